@@ -1,0 +1,1 @@
+"""What is recorded: the chain, its rules, keys, checkpoints and stores."""

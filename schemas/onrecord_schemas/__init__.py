@@ -1,0 +1,1 @@
+"""What is said: plans, commands, events and packets."""

@@ -1,0 +1,36 @@
+"""The struct that every message derives from, and the vocabulary they share."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+
+class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Defaults are left out when encoded, so adding an optional field changes no stored bytes and no hash."""
+
+
+Hash = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}$", max_length=64, description="BLAKE3, in hex")]
+PublicKey = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}$", max_length=64, description="Ed25519, in hex")]
+Signature = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{128}$", max_length=128, description="Ed25519, in hex")]
+# The look-ahead is there because Python's `$` also matches before a final line feed.
+Slug = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]*$(?!\n)", max_length=128)]
+Label = Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
+Prose = Annotated[str, msgspec.Meta(max_length=20_000)]
+Seq = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+
+Kind = Literal["confirmatory", "diagnostic", "screening", "exploratory"]
+Outcome = Literal["CONFIRMED", "REFUTED", "INCONCLUSIVE", "INVALID", "GO", "RE-SCOPE", "DROP", "RANKED"]
+Disposition = Literal[
+    "adopt-challenger",
+    "retain-baseline",
+    "reject-challenger",
+    "reduce-scope",
+    "revise",
+    "acquire-evidence",
+    "rerun",
+    "go",
+    "re-scope",
+    "drop",
+]
+Status = Literal["held", "breached", "unresolved"]

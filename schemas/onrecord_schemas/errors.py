@@ -1,0 +1,33 @@
+"""The ways in which an action fails. Each has its own exit status and says what to do next."""
+
+from typing import ClassVar
+
+
+class OnrecordError(Exception):
+    exit_status: ClassVar[int]
+
+
+class Refused(OnrecordError):
+    """The input or the action is not acceptable. Nothing was recorded."""
+
+    exit_status = 2
+
+
+class NotFound(Refused):
+    """The ledger holds no such experiment, run, member or evidence."""
+
+
+class NotAuthorized(Refused):
+    """The signer is unknown, or lacks the role."""
+
+
+class Tampered(OnrecordError):
+    """The record does not verify, or contradicts what this machine saw before."""
+
+    exit_status = 3
+
+
+class Unreachable(OnrecordError):
+    """The ledger or a worker did not answer. Sending the same request again is safe."""
+
+    exit_status = 4

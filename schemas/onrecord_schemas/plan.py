@@ -1,0 +1,194 @@
+"""The plan: a decision, and the rule that will make it."""
+
+from datetime import date
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from onrecord_schemas.base import Count, Disposition, Kind, Label, Message, Prose, Slug
+
+BASELINE = "baseline"
+CHALLENGER = "challenger"
+
+Expression = Annotated[str, Meta(min_length=1)]
+Probability = Annotated[float, Meta(gt=0, lt=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0)]
+Identity = dict[Label, Label]
+
+
+class Arm(Message, frozen=True):
+    name: Label
+    preexisting: bool = False
+    identity: Identity = {}
+    per_run: tuple[Label, ...] = ()
+    columns: dict[Label, Label] = {}
+    role: Literal["challenger", "ablation"] = "challenger"
+    share: Positive = 1.0
+
+
+class Summaries(Message, frozen=True):
+    """The columns of a warehouse table that has one row for each arm and metric."""
+
+    metric: Label = "metric"
+    n: Label = "n"
+    mean: Label = "mean"
+    variance: Label = "variance"
+
+
+class EvidenceSpec(Message, frozen=True):
+    id: Label = "id"
+    arm: Label | None = None
+    segment: Label | None = None
+    cluster: Label | None = None
+    repeat: Label | None = None
+    where: Expression | None = None
+    count: Count | None = None
+    manifest: Label | None = None
+    suite: Label | None = None
+    srm_alpha: Probability = 0.001
+    summaries: Summaries | None = None
+
+
+class Metric(Message, frozen=True):
+    value: Expression
+    where: Expression | None = None
+    per: Expression | None = None
+    summary: str = "mean"
+    repeats: str = "mean"
+    missing: Literal["invalid", "drop"] | float = "invalid"
+    max_missing: Share = 0.05
+    range: tuple[float, float] | None = None
+    covariate: Expression | None = None
+    completion_proxy: bool = False
+
+
+class Bound(Message, frozen=True):
+    """A comparison of one metric, and the side of a bar on which it must lie. Two bars ask for equivalence."""
+
+    metric: Label
+    compare: Literal["difference", "ratio", "challenger"] = "difference"
+    segment: Label | None = None
+    across: Literal["pooled", "segment-median"] = "pooled"
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+class Primary(Bound, frozen=True):
+    drop_at: float | None = None
+    on_inconclusive: Literal["acquire-evidence", "retain-baseline", "revise", "reduce-scope"] = "acquire-evidence"
+
+
+class Guardrail(Bound, frozen=True):
+    read: Literal["interval", "observed"] = "interval"
+    on_breach: Literal["reject-challenger", "reduce-scope", "revise"] = "reject-challenger"
+
+
+class Tolerance(Message, frozen=True):
+    """A limit on a flaw in the measurement, such as truncation, and what follows when an arm exceeds it."""
+
+    metric: Label
+    at_most: float
+    consequence: Literal["abort", "recalibrate", "proceed"]
+    ceiling: float | None = None
+
+
+class Assumptions(Message, frozen=True):
+    """What the author expects of the data; the design statement is computed from it."""
+
+    discordance: Share | None = None
+    rate: Share | None = None
+    sd: Positive | None = None
+    cluster_size: Annotated[float, Meta(ge=1)] = 1.0
+    icc: Share = 0.0
+    power: Probability = 0.8
+
+
+class Rung(Message, frozen=True):
+    gap: Slug
+    rung: Annotated[int, Meta(ge=0, le=9)]
+
+
+class Plan(Message, frozen=True):
+    id: Slug
+    decision: Prose
+    hypothesis: Prose
+    arms: dict[Slug, Arm]
+    metrics: dict[Label, Metric]
+    primary: Primary
+    kind: Kind = "confirmatory"
+    design: Literal["paired", "randomized"] = "paired"
+    alpha: Probability = 0.05
+    n_min: Count = 0
+    evidence: EvidenceSpec = EvidenceSpec()
+    guardrails: dict[Label, Guardrail] = {}
+    tolerances: dict[Label, Tolerance] = {}
+    weights: dict[Label, Share] = {}
+    horizon: Count | None = None
+    looks: tuple[Share, ...] = ()
+    evaluator: Label | None = None
+    change: Prose | tuple[Label, ...] = ()
+    requires: tuple[Slug, ...] = ()
+
+    # Nothing from here on can change a computed disposition; see NOT_THE_RULE.
+    reweight: dict[Label, Share] = {}
+    states: Expression | None = None
+    exposure: Expression | None = None
+    interaction: tuple[Slug, Slug, Slug] | None = None
+    assumptions: Assumptions | None = None
+    prediction: tuple[float, float] | None = None
+    ladder: Rung | None = None
+    mechanism: Prose | None = None
+    confounds: tuple[Prose, ...] = ()
+    prohibited_inferences: tuple[Prose, ...] = ()
+    dispositions: tuple[Disposition, ...] = ()
+    owner: Slug | None = None
+    second_signer: Slug | None = None
+    segment_owners: dict[Label, Slug] = {}
+    due: date | None = None
+    expires: date | None = None
+    expires_on: tuple[Label, ...] = ()
+
+    @property
+    def challengers(self) -> list[str]:
+        """The keys of the arms that could be adopted, `challenger` first."""
+        others = sorted(key for key, arm in self.arms.items() if arm.role == "challenger")
+        return [CHALLENGER, *(key for key in others if key not in (BASELINE, CHALLENGER))]
+
+
+# A field that is not listed here belongs to the rule, so forgetting one errs on the strict side.
+NOT_THE_RULE = frozenset(
+    {
+        "id",
+        "decision",
+        "hypothesis",
+        "change",
+        "reweight",
+        "states",
+        "exposure",
+        "interaction",
+        "assumptions",
+        "prediction",
+        "ladder",
+        "mechanism",
+        "confounds",
+        "prohibited_inferences",
+        "dispositions",
+        "owner",
+        "second_signer",
+        "segment_owners",
+        "due",
+        "expires",
+        "expires_on",
+    }
+)
+
+
+class DesignStatement(Message, frozen=True):
+    """What a design can resolve, stated before any result."""
+
+    cases: int
+    deff: float
+    n_eff: float
+    mde: float | None
+    warnings: tuple[str, ...] = ()

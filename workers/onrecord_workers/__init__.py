@@ -1,0 +1,1 @@
+"""What is computed: statistics, the evaluator and the worker that records its verdicts."""
