@@ -9,6 +9,7 @@ from onrecord_schemas.base import Count, Disposition, Kind, Label, Message, Pros
 
 BASELINE = "baseline"
 CHALLENGER = "challenger"
+FROZEN = "blake3:"
 
 Expression = Annotated[str, Meta(min_length=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
@@ -48,6 +49,12 @@ class EvidenceSpec(Message, frozen=True):
     suite: Label | None = None
     srm_alpha: Probability = 0.001
     summaries: Summaries | None = None
+
+    @property
+    def manifest_hash(self) -> str | None:
+        """An author gives a path; the ledger holds `blake3:` and the hash of the case list."""
+        frozen = self.manifest is not None and self.manifest.startswith(FROZEN)
+        return str(self.manifest).removeprefix(FROZEN) if frozen else None
 
 
 class Metric(Message, frozen=True):
@@ -127,10 +134,10 @@ class Plan(Message, frozen=True):
     horizon: Count | None = None
     looks: tuple[Share, ...] = ()
     evaluator: Label | None = None
-    change: Prose | tuple[Label, ...] = ()
     requires: tuple[Slug, ...] = ()
 
     # Nothing from here on can change a computed disposition; see NOT_THE_RULE.
+    change: Prose | tuple[Label, ...] = ()
     reweight: dict[Label, Share] = {}
     states: Expression | None = None
     exposure: Expression | None = None
@@ -154,6 +161,12 @@ class Plan(Message, frozen=True):
         """The keys of the arms that could be adopted, `challenger` first."""
         others = sorted(key for key, arm in self.arms.items() if arm.role == "challenger")
         return [CHALLENGER, *(key for key in others if key not in (BASELINE, CHALLENGER))]
+
+    @property
+    def judged_metrics(self) -> set[str]:
+        """The metrics that the rule reads. The others are exploratory, and can change no disposition."""
+        limits = (*self.guardrails.values(), *self.tolerances.values())
+        return {self.primary.metric, *(limit.metric for limit in limits)}
 
 
 # A field that is not listed here belongs to the rule, so forgetting one errs on the strict side.

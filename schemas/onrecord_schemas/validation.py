@@ -1,0 +1,167 @@
+"""What makes a well-typed plan usable. Every problem is reported, each by its key."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+import msgspec
+
+from onrecord_schemas.columns import column_types, expressions, filter_types
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.expression import columns, parse
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Bound, Plan
+
+MAX_ARMS = 32
+MAX_METRICS = 500
+MAX_LOOKS = 20
+
+QUANTILE = re.compile(r"p(\d{1,2}(?:\.\d+)?)")
+REPEATS = re.compile(r"mean|pass@([1-9]\d{0,3})|all-of-([1-9]\d{0,3})")
+
+
+def check_plan(plan: Plan) -> None:
+    column_types(plan)
+    filter_types(plan)
+    checks = (_words, _arms, _metrics, _primary, _limits, _mixes, _stopping, _numbers)
+    if problems := [problem for check in checks for problem in check(plan)]:
+        raise Refused("; ".join(problems))
+
+
+def quantile_of(summary: str) -> float | None:
+    """0.95 for "p95"; None for a summary that is no quantile."""
+    found = QUANTILE.fullmatch("p50" if summary == "median" else summary)
+    return float(found[1]) / 100 if found else None
+
+
+def _words(plan: Plan) -> Iterator[str]:
+    for key in ("decision", "hypothesis"):
+        if not getattr(plan, key).strip():
+            yield f"{key} is empty"
+    if plan.id in plan.requires:
+        yield "requires names the plan itself"
+    if plan.prediction and plan.prediction[0] > plan.prediction[1]:
+        yield "prediction must be [low, high]"
+
+
+def _arms(plan: Plan) -> Iterator[str]:
+    for key in (BASELINE, CHALLENGER):
+        if key not in plan.arms:
+            yield f"arms.{key} is missing"
+        elif plan.arms[key].role == "ablation":
+            yield f"arms.{key}.role: only a further arm can be an ablation"
+    if len(plan.arms) > MAX_ARMS:
+        yield f"arms: there are more than {MAX_ARMS}"
+    if plan.evidence.arm and len({arm.name for arm in plan.arms.values()}) < len(plan.arms):
+        yield "arms: two arms have one name, so the arm column cannot tell them apart"
+    for key, arm in plan.arms.items():
+        if both := sorted(set(arm.per_run) & set(arm.identity)):
+            yield f"arms.{key}: {both[0]!r} is in both identity and per_run"
+    if plan.interaction and (len(set(plan.interaction) & (set(plan.arms) - {BASELINE})) < 3):
+        yield "interaction must name three arms other than the baseline: one change, the other, and both"
+
+
+def _metrics(plan: Plan) -> Iterator[str]:
+    if len(plan.metrics) > MAX_METRICS:
+        yield f"metrics: there are more than {MAX_METRICS}"
+    for name, metric in plan.metrics.items():
+        key = f"metrics.{name}"
+        if not columns(metric.value):
+            yield f"{key}.value names no column"
+        if metric.summary not in ("mean", "sum") and not quantile_of(metric.summary):
+            yield f'{key}.summary is {metric.summary!r}; use "mean", "sum", "median" or a quantile such as "p95"'
+        if not REPEATS.fullmatch(metric.repeats):
+            yield f'{key}.repeats is {metric.repeats!r}; use "mean", or "pass@k" or "all-of-k" with a number for k'
+        if metric.summary != "mean" and (metric.per or metric.covariate or metric.repeats != "mean"):
+            yield f'{key}: per, covariate and repeats need summary = "mean"'
+        if metric.covariate and plan.design != "randomized":
+            yield f'{key}.covariate needs design = "randomized"'
+        if metric.range and metric.range[0] >= metric.range[1]:
+            yield f"{key}.range must be [lowest, highest]"
+    if plan.design == "randomized":
+        for key, source in expressions(plan):
+            if any(node.op == "baseline" for node in parse(source).walk()):
+                yield f"{key}: a randomized unit has no paired baseline row"
+    elif plan.evidence.summaries:
+        yield 'evidence.summaries needs design = "randomized"'
+    if plan.evidence.where and any(node.op == "baseline" for node in parse(plan.evidence.where).walk()):
+        yield "evidence.where cannot use baseline.x; put that in a metric's where"
+
+
+def _bound(plan: Plan, key: str, bound: Bound) -> Iterator[str]:
+    yield from _known_metric(plan, key, bound.metric)
+    if bound.at_least is None and bound.at_most is None:
+        yield f"{key} needs at_least or at_most"
+    elif bound.at_least is not None and bound.at_most is not None and bound.at_least > bound.at_most:
+        yield f"{key}: at_least is above at_most"
+    if (bound.segment or bound.across != "pooled") and not plan.evidence.segment:
+        yield f"{key} needs evidence.segment, the column that holds segments"
+    if bound.across != "pooled" and (bound.segment or bound.compare != "ratio"):
+        yield f'{key}.across = "segment-median" needs compare = "ratio" and no segment'
+
+
+def _known_metric(plan: Plan, key: str, metric: str) -> Iterator[str]:
+    if metric not in plan.metrics:
+        yield f"{key}.metric is {metric!r}, which is not among the metrics ({', '.join(plan.metrics)})"
+
+
+def _primary(plan: Plan) -> Iterator[str]:
+    primary = plan.primary
+    yield from _bound(plan, "primary", primary)
+    if primary.metric in plan.metrics and plan.metrics[primary.metric].completion_proxy:
+        yield f"primary.metric {primary.metric!r} is a completion_proxy: finishing is not being right"
+    if plan.kind != "diagnostic":
+        if primary.drop_at is not None:
+            yield 'primary.drop_at needs kind = "diagnostic"'
+    elif primary.drop_at is None or (primary.at_least is None) == (primary.at_most is None):
+        yield "primary: a diagnostic needs drop_at, and one of at_least and at_most"
+    elif (primary.at_least is not None and primary.drop_at > primary.at_least) or (
+        primary.at_most is not None and primary.drop_at < primary.at_most
+    ):
+        yield "primary.drop_at lies inside the GO band"
+
+
+def _limits(plan: Plan) -> Iterator[str]:
+    for name, guardrail in plan.guardrails.items():
+        yield from _bound(plan, f"guardrails.{name}", guardrail)
+    for name, tolerance in plan.tolerances.items():
+        key = f"tolerances.{name}"
+        yield from _known_metric(plan, key, tolerance.metric)
+        if (tolerance.consequence == "proceed") != (tolerance.ceiling is not None):
+            yield f'{key}: a ceiling goes with consequence = "proceed", which needs one'
+        elif tolerance.ceiling is not None and tolerance.ceiling < tolerance.at_most:
+            yield f"{key}.ceiling is below at_most"
+
+
+def _mixes(plan: Plan) -> Iterator[str]:
+    for key, mix in (("weights", plan.weights), ("reweight", plan.reweight)):
+        if mix and not math.isclose(sum(mix.values()), 1, abs_tol=0.0051):
+            yield f"{key} add up to {sum(mix.values()):g}, not 1"
+    for key in ("weights", "reweight", "segment_owners"):
+        if getattr(plan, key) and not plan.evidence.segment:
+            yield f"{key} needs evidence.segment, the column that holds segments"
+
+
+def _stopping(plan: Plan) -> Iterator[str]:
+    if not plan.looks:
+        return
+    if not plan.horizon:
+        yield "looks are shares of the horizon, which is missing"
+    if plan.looks[-1] != 1 or any(a >= b for a, b in pairwise((0, *plan.looks))) or len(plan.looks) > MAX_LOOKS:
+        yield f"looks must be at most {MAX_LOOKS} rising shares of the horizon that end with 1, such as [0.5, 1.0]"
+
+
+def _numbers(plan: Plan) -> Iterator[str]:
+    def non_finite(key: str, value: object) -> Iterator[str]:
+        if isinstance(value, float) and not math.isfinite(value):
+            yield f"{key} is {value}, not a finite number"
+        elif isinstance(value, Mapping):
+            for name, item in value.items():
+                yield from non_finite(f"{key}.{name}".lstrip("."), item)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                yield from non_finite(key, item)
+
+    yield from non_finite("", msgspec.to_builtins(plan))
+    if plan.alpha > 0.5:
+        yield f"alpha is {plan.alpha:g}; it is the error rate, such as 0.05, and not the confidence level"

@@ -1,0 +1,43 @@
+"""What every command shares: the ledger, `--json`, and output in which users' text stays text."""
+
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from onrecord.terminal import plain
+
+if TYPE_CHECKING:
+    from onrecord.client import Client
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+reason_option = click.option("--reason", required=True, help="Why, in writing. It stays on the record.")
+
+
+def open_client() -> "Client":
+    """The ledger that ONRECORD_LEDGER names, closed when the command ends."""
+    from onrecord.client import Client
+    from onrecord.terminal import progress
+
+    return click.get_current_context().with_resource(Client(progress=progress))
+
+
+def emit(value: object, as_json: bool, text: str | Callable[[], str]) -> None:
+    """Prints `value` as JSON, or else `text` with its control characters made visible."""
+    if as_json:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    else:
+        click.echo(plain(text if isinstance(text, str) else text(), keep="\n"))
+
+
+def assignments(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    """The callback of an option that is repeated as KEY=VALUE."""
+    pairs: dict[str, str] = {}
+    for value in values:
+        key, _, text = value.partition("=")
+        if not key or not text or key in pairs:
+            raise click.BadParameter(f"{value!r}: give KEY=VALUE, with a value, and each key once")
+        pairs[key] = text
+    return pairs
