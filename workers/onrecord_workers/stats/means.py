@@ -1,0 +1,84 @@
+"""Means of any scores: weighted or not, clustered or not, with or without denominators."""
+
+import math
+
+import numpy as np
+
+from onrecord_workers.stats.arms import Arm
+from onrecord_workers.stats.clusters import Units, design_effect, jackknife, units_of
+from onrecord_workers.stats.contrast import Contrast, Level
+from onrecord_workers.stats.critical import critical
+from onrecord_workers.stats.sample import Floats
+from onrecord_workers.stats.scale import Scale
+from onrecord_workers.stats.score import score_margin, skew_allowance
+
+
+def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
+    units = units_of(len(arm.residuals), arm.clusters, arm.variances)
+    deff = 1.0
+    if arm.clusters is not None:
+        deff = design_effect(jackknife(arm.residuals, arm.weights, arm.clusters), arm.residuals)
+
+    def margin(side: int) -> float:
+        unseen = scale.room(arm.mean, side) if arm.weights is None else arm.leverage * scale.reach
+        found = _margin(side * arm.residuals, unseen, units, deff, alpha)
+        return max(found, _lost_clusters(units, scale, alpha) * _cluster_room(arm, scale, side))
+
+    return Level(arm.mean, margin, units.information(deff))
+
+
+def paired_means(old: Arm, new: Arm, scale: Scale, alpha: float, theta: float) -> Contrast:
+    """The design effect is measured once, on the contrast at `theta`."""
+    count = len(new.residuals)
+    weighted = old.variances is not None or new.variances is not None
+    variances = _variances(old) + _variances(new) if weighted else None
+    units = units_of(count, new.clusters, variances)
+    # An arm whose population lies in one unit has no variance to measure, however wide the other's is.
+    if weighted and not all(units_of(count, new.clusters, arm.variances).df for arm in (old, new)):
+        units = units._replace(df=0.0)
+    deff = 1.0
+    if new.clusters is not None:
+        before, after = (jackknife(arm.residuals, arm.weights, new.clusters) for arm in (old, new))
+        residuals = new.residuals - theta * old.residuals
+        if np.abs(residuals).max() > 1e-12 * max(new.leverage * scale.reach, abs(new.mean)):
+            deff = design_effect(after - theta * before, residuals)
+    low = scale.floor if math.isfinite(scale.floor) else 0.0
+    high = low + scale.reach
+
+    def margin(theta: float, side: int) -> float:
+        if weighted:
+            unseen = scale.reach * max(new.leverage, abs(theta) * old.leverage)
+        else:
+            mean = new.mean - theta * old.mean
+            unseen = max(side * (low - theta * high - mean), side * (high - theta * low - mean))
+        found = _margin(side * (new.residuals - theta * old.residuals), unseen, units, deff, alpha)
+        room = max(_cluster_room(new, scale, side), abs(theta) * _cluster_room(old, scale, -side))
+        return max(found, _lost_clusters(units, scale, alpha) * room)
+
+    return Contrast(old.mean, new.mean, margin, units.information(deff))
+
+
+def _variances(arm: Arm) -> Floats:
+    return np.ones(len(arm.residuals)) if arm.variances is None else arm.variances
+
+
+def _margin(towards: Floats, unseen: float, units: Units, deff: float, alpha: float) -> float:
+    if not units.df:
+        return math.inf
+    count, t = len(towards), critical(alpha, units.df)
+    # The jackknife has already allowed for the mean being estimated.
+    k = t * t * max(deff / count, 1 / (count - 1))
+    found = score_margin(towards, 1 / count, unseen, k)
+    return found + skew_allowance(found, float(towards @ towards) / count, k, t)
+
+
+def _lost_clusters(units: Units, scale: Scale, alpha: float) -> float:
+    """The share of clusters that may collapse whole without one being seen. Small moves say nothing about those."""
+    z = critical(alpha)
+    return 0.0 if scale.pass_fail else z * z / 2 / (units.even_clusters + z * z)
+
+
+def _cluster_room(arm: Arm, scale: Scale, side: int) -> float:
+    """How far a cluster's mean falls or rises in a collapse: to the end of the range, or else to zero."""
+    end = scale.ceiling if side > 0 else scale.floor
+    return max(0.0, side * ((end if math.isfinite(end) else 0.0) - arm.mean))
