@@ -1,0 +1,169 @@
+"""Design figures for a plan: before it runs, from a pilot, and after an inconclusive result."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.packet import Packet, PrimaryReading, Reading
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, Bound, DesignStatement, Plan, Primary
+from onrecord_workers.design.sizes import MAX_CASES, Design, normal_points, split_variance
+
+# With fewer clusters, t is over 8% larger than the normal value on which the MDE rests.
+FEW_CLUSTERS = 15
+NO_CHANGE = {"difference": 0.0, "ratio": 1.0}
+
+
+class Shortfall(Struct, frozen=True):
+    """How many more are needed. `clusters` is None where cases are independent, or their number is not known."""
+
+    cases: int
+    clusters: int | None
+
+
+def design_statement(plan: Plan, cases: int | None) -> DesignStatement | None:
+    """What `cases` can resolve under the plan's assumptions. Without a count, n_min stands in."""
+    cases = cases or plan.n_min
+    if not cases:
+        return None
+    assumed, variance = plan.assumptions or Assumptions(), _variance(plan)
+    size = Design(variance, assumed.cluster_size, assumed.icc, _alpha(plan), assumed.power).with_cases(cases)
+    mde = size.mde if 0 < size.mde < math.inf else None
+    warnings = [*_margin_warnings(plan, size.n_eff, mde), *_band_warnings(plan, size.n_eff)]
+    if cases < plan.n_min:
+        warnings.append(f"n_min is {plan.n_min:,}, but there are only {cases:,} cases: no run can be conclusive.")
+    if size.clusters is not None and size.clusters < FEW_CLUSTERS:
+        warnings.append(f"With {size.clusters} cluster(s), the interval will be wider than the MDE suggests.")
+    if plan.evidence.cluster and mde and assumed.cluster_size == 1:
+        warnings.append("The MDE treats clustered cases as independent; give assumptions.cluster_size and icc.")
+    return DesignStatement(cases, size.deff, size.n_eff, mde, tuple(warnings))
+
+
+def pilot_design(plan: Plan, packet: Packet, alpha: float, power: float) -> Design:
+    """The design that repeats a pilot's spread and clustering. A small pilot's wide interval counts against it."""
+    primary = packet.primary
+    if primary is None or primary.low is None or primary.high is None or not primary.n_eff:
+        raise Refused(f"the pilot gives no interval for its primary metric: {packet.reason}")
+    error = (primary.high - primary.low) / 2 / _critical(plan)
+    return Design(error * error * primary.n_eff, _cluster_size(primary) or 1.0, primary.icc or 0.0, alpha, power)
+
+
+def cases_to_settle(plan: Plan, packet: Packet) -> Shortfall | None:
+    """How many more cases would settle an inconclusive packet at the plan's power, if its estimates are the truth.
+
+    None where more of the same cannot be shown to help: a reading has no bound, or lies on its bar.
+    """
+    primary = packet.primary
+    if packet.outcome != "INCONCLUSIVE" or primary is None or not primary.n:
+        return None
+    z, z_power = normal_points(_alpha(plan), (plan.assumptions or Assumptions()).power)
+    open_guardrails = [(plan.guardrails[name], one) for name, one in packet.guardrails.items() if one.status != "held"]
+    narrowing = max(_narrowing(bound, reading) for bound, reading in [(plan.primary, primary), *open_guardrails])
+    root = narrowing * max(1.0, 1 + z_power / z)
+    needed = max(primary.n * root * root, plan.n_min)
+    if not primary.n < needed <= MAX_CASES:
+        return None
+    more, size = math.ceil(needed) - primary.n, _cluster_size(primary)
+    return Shortfall(more, math.ceil(more / size) if size else None)
+
+
+def _narrowing(bound: Bound, reading: Reading) -> float:
+    """How many times narrower the interval must be to leave every bar that it holds; 0 if it holds none."""
+    if reading.estimate is None:
+        return math.inf
+    narrowing = 0.0
+    for bar in _bars(bound):
+        end = reading.low if bar < reading.estimate else reading.high
+        if end is None or bar == reading.estimate:
+            return math.inf
+        if (times := (end - reading.estimate) / (bar - reading.estimate)) >= 1:
+            narrowing = max(narrowing, times)
+    return narrowing
+
+
+def _cluster_size(primary: PrimaryReading) -> float | None:
+    return 1 + (primary.deff - 1) / primary.icc if primary.icc and primary.deff else None
+
+
+def _alpha(plan: Plan) -> float:
+    return plan.alpha / len(plan.challengers)
+
+
+def _critical(plan: Plan) -> float:
+    return normal_points(_alpha(plan), 0.5)[0]
+
+
+def _narrowest(plan: Plan, n_eff: float) -> float:
+    """How far the score interval of a constant pass/fail sample reaches."""
+    return 1 / (1 + n_eff / _critical(plan) ** 2)
+
+
+def _bars(bound: Bound) -> list[float]:
+    drop_at = bound.drop_at if isinstance(bound, Primary) else None
+    return [bar for bar in (bound.at_least, bound.at_most, drop_at) if bar is not None]
+
+
+def _variance(plan: Plan) -> float:
+    """One case's part in the variance of the primary estimate; 0 where the assumptions do not give it."""
+    assumed, compare = plan.assumptions, plan.primary.compare
+    if assumed is None or plan.metrics[plan.primary.metric].summary != "mean":
+        return 0.0
+    variance = assumed.sd * assumed.sd if assumed.sd else (assumed.rate or 0) * (1 - (assumed.rate or 0))
+    if plan.design == "randomized":
+        total = sum(arm.share for arm in plan.arms.values())
+        old, new = (plan.arms[key].share / total for key in (BASELINE, CHALLENGER))
+        variance = variance / new if compare == "challenger" else split_variance(variance, old, new)
+    elif compare != "challenger" and not assumed.sd:
+        # With a rate alone, pairing is taken to gain nothing.
+        variance = 2 * variance if assumed.discordance is None else assumed.discordance
+    if compare == "ratio":
+        return variance / assumed.rate / assumed.rate if assumed.rate else 0.0
+    return variance
+
+
+def _expected(plan: Plan) -> float | None:
+    """The predicted result; failing that, the assumed rate, or no change where the rule would accept it."""
+    primary = plan.primary
+    if plan.prediction:
+        return sum(plan.prediction) / 2
+    if primary.compare == "challenger":
+        return plan.assumptions.rate if plan.assumptions else None
+    same = NO_CHANGE[primary.compare]
+    above, below = (
+        primary.at_least is None or primary.at_least < same,
+        primary.at_most is None or same < primary.at_most,
+    )
+    return same if above and below else None
+
+
+def _margin_warnings(plan: Plan, n_eff: float, mde: float | None) -> Iterator[str]:
+    expected, bars = _expected(plan), _bars(plan.primary)
+    if expected is None or not bars:
+        return
+    gap = min(abs(bar - expected) for bar in bars)
+    narrowest = _narrowest(plan, n_eff)
+    if mde and gap < mde:
+        yield (
+            f"The design cannot resolve its margin: the bar is {gap:.3g} from the expected {expected:g},"
+            f" and the minimum detectable effect is {mde:.3g}."
+        )
+    elif plan.primary.compare != "challenger" and gap < narrowest:
+        yield (
+            f"On pass/fail scores the design cannot resolve its margin of {gap:.3g}:"
+            f" even arms that agree on every case leave {narrowest:.3g} open."
+        )
+
+
+def _band_warnings(plan: Plan, n_eff: float) -> Iterator[str]:
+    """Bands that no result at all could reach."""
+    go, drop = plan.primary.at_least, plan.primary.drop_at
+    if plan.primary.compare != "challenger" or go is None or drop is None or not 0 <= drop < go <= 1:
+        return
+    z, narrowest = _critical(plan), _narrowest(plan, n_eff)
+    if go >= 1 - narrowest:
+        yield f"GO is out of reach: if every case passes, the interval still starts at {1 - narrowest:.3g}."
+    if drop <= narrowest:
+        yield f"DROP is out of reach: if no case passes, the interval still ends at {narrowest:.3g}."
+    if z * (math.sqrt(drop * (1 - drop)) + math.sqrt(go * (1 - go))) >= (go - drop) * math.sqrt(n_eff):
+        yield f"RE-SCOPE is out of reach: no interval on these cases fits between {drop:g} and {go:g}."

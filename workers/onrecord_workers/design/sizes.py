@@ -1,0 +1,58 @@
+"""The minimum detectable effect of a number of cases, and the number that an effect needs."""
+
+import math
+from statistics import NormalDist
+
+from msgspec import Struct
+
+from onrecord_schemas.errors import Refused
+
+MAX_CASES = 10**12
+
+
+def normal_points(alpha: float, power: float) -> tuple[float, float]:
+    """How many standard errors the interval spans on one side, and how many more give the power."""
+    z, normal = -NormalDist().inv_cdf(alpha / 2), NormalDist()
+    # With no effect at all the power is already alpha / 2.
+    return z, max(-z, normal.inv_cdf(power))
+
+
+def split_variance(variance: float, baseline_share: float, challenger_share: float) -> float:
+    """The variance that one unit of the total adds to a difference between independent arms with these shares."""
+    return variance * (1 / baseline_share + 1 / challenger_share)
+
+
+class Size(Struct, frozen=True):
+    cases: int
+    clusters: int | None
+    deff: float
+    n_eff: float
+    mde: float
+
+
+class Design(Struct, frozen=True):
+    """With n independent cases the estimate has variance `variance` / n."""
+
+    variance: float
+    cluster_size: float = 1.0
+    icc: float = 0.0
+    alpha: float = 0.05
+    power: float = 0.8
+
+    @property
+    def deff(self) -> float:
+        return 1 + (self.cluster_size - 1) * self.icc
+
+    def with_cases(self, cases: int) -> Size:
+        clusters = math.ceil(cases / self.cluster_size) if self.cluster_size > 1 else None
+        return Size(cases, clusters, self.deff, cases / self.deff, self._one_case_mde / math.sqrt(cases))
+
+    def for_effect(self, effect: float) -> Size:
+        root = self._one_case_mde / abs(effect)
+        if not root <= math.sqrt(MAX_CASES):
+            raise Refused(f"an effect of {effect:g} would need more than {MAX_CASES:,} cases")
+        return self.with_cases(max(1, math.ceil(root * root)))
+
+    @property
+    def _one_case_mde(self) -> float:
+        return sum(normal_points(self.alpha, self.power)) * math.sqrt(self.variance * self.deff)
