@@ -1,0 +1,135 @@
+"""CSV and TSV, as programs write them and as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+
+from onrecord.readers.arrays import Array, from_strings
+from onrecord.readers.files import File
+from onrecord.readers.formats import Claim
+from onrecord.readers.headers import SEARCHED_ROWS, find_header
+from onrecord.readers.limits import MAX_COLUMNS, MAX_RECORD_BYTES, MAX_ROWS, MIB, at_most
+from onrecord.readers.numerals import SURE_COMMA, SURE_POINT
+from onrecord.readers.sheet import Sheet, Wanted
+from onrecord_schemas.errors import Refused
+
+DELIMITERS = "\t;|,"
+BATCH_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class _Layout:
+    delimiter: str
+    header: list[str]
+    lines_above_data: int
+    sample: list[list[str]]
+    fit: tuple[int, bool, int, int]
+
+
+def claim(file: File) -> Claim:
+    return Claim.ANY_TEXT
+
+
+def read(file: File, wanted: Wanted) -> Sheet:
+    if "\0" in file.opening[:1000]:
+        raise Refused("it is in no format that onrecord reads; see docs/inputs.md")
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    encoding, quotes = file.scanned
+    opening = file.head.decode(encoding, "ignore")
+    layout = max((_layout(opening, mark, wanted) for mark in DELIMITERS if mark in opening or mark == ","), key=_fit)
+    at_most(MAX_COLUMNS, len(layout.header), "columns")
+    used = [position for position, name in enumerate(layout.header) if name in wanted]
+    # Arrow would take the rest of the file for one value after a quote that is never closed.
+    regular = quotes % 2 == 0 and not any(cell.startswith(' "') for row in layout.sample for cell in row)
+    arrays = _read_regular(file, encoding, layout, used, quotes > 0) if regular and used else None
+    arrays = arrays or _read_irregular(file, encoding, layout, used)
+
+    def place(row: int) -> str:
+        return f"line {next(islice(_rows(file, encoding, layout), row, None))[0]}"
+
+    columns = {layout.header[position]: array for position, array in zip(used, arrays, strict=True)}
+    rows = len(arrays[0]) if arrays else 1
+    return Sheet("csv", layout.header, columns, rows, place, _decimal_points(layout), hand_edited=True)
+
+
+def _fit(layout: _Layout) -> tuple[int, bool, int, int]:
+    return layout.fit
+
+
+def _layout(opening: str, delimiter: str, wanted: Wanted) -> _Layout:
+    reader = csv.reader(io.StringIO(opening, newline=""), delimiter=delimiter)
+    rows, lines = zip(*((row, reader.line_num) for row in islice(reader, SEARCHED_ROWS)), strict=True)
+    position, named = find_header([[_unpadded(cell) for cell in row] for row in rows], wanted)
+    header, sample = [_unpadded(cell) for cell in rows[position]], list(rows[position:])
+    even = sum(len(row) == len(header) for row in sample)
+    return _Layout(delimiter, header, lines[position], sample, (named, len(header) > 1, even, len(header)))
+
+
+def _unpadded(name: str) -> str:
+    return name.strip().removeprefix('"').removesuffix('"') if name.startswith(' "') else name
+
+
+def _decimal_points(layout: _Layout) -> bool:
+    def seen(pattern: str) -> bool:
+        return any(re.search(pattern, cell.strip()) for row in layout.sample for cell in row)
+
+    return layout.delimiter == "," or seen(SURE_POINT) or not (layout.delimiter == ";" or seen(SURE_COMMA))
+
+
+def _read_regular(file: File, encoding: str, layout: _Layout, used: list[int], quoted: bool) -> list[Array] | None:
+    """None if some row is longer or shorter than the header."""
+    names = [str(position) for position in range(len(layout.header))]
+    types = {names[position]: pa.string() for position in used}
+    reading = arrow_csv.ReadOptions(
+        use_threads=file.size > MIB,
+        skip_rows=layout.lines_above_data,
+        column_names=names,
+        encoding=encoding.removesuffix("-sig"),
+    )
+    parsing = arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=quoted)
+    converting = arrow_csv.ConvertOptions(
+        column_types=types, include_columns=list(types), null_values=[""], strings_can_be_null=True
+    )
+    try:
+        return list(arrow_csv.read_csv(file.open(), reading, parsing, converting).columns)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _read_irregular(file: File, encoding: str, layout: _Layout, used: list[int]) -> list[Array]:
+    chunks: list[list[Array]] = [[] for _ in used]
+    rows, count = _rows(file, encoding, layout), 0
+    while used and (batch := [[cells[position] for position in used] for _, cells in islice(rows, BATCH_ROWS)]):
+        count += len(batch)
+        at_most(MAX_ROWS, count, "rows")
+        for column, values in zip(chunks, zip(*batch, strict=True), strict=True):
+            column.append(from_strings(values))
+    return [pa.chunked_array(column, pa.string()) for column in chunks]
+
+
+def _rows(file: File, encoding: str, layout: _Layout) -> Iterator[tuple[int, list[str]]]:
+    """Each row with the line on which it starts. Blank cells past the header's last are allowed."""
+    width = len(layout.header)
+    needed = max((position + 1 for position, name in enumerate(layout.header) if name.strip()), default=0)
+    with file.text(encoding) as text:
+        lines = islice(text, layout.lines_above_data, None)
+        reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True, strict=True)
+        line = layout.lines_above_data + 1
+        try:
+            for cells in reader:
+                if "".join(cells if len(cells) < needed else cells[width:]).strip():
+                    raise Refused(
+                        f"line {line} has {len(cells)} fields where the header has {width}; "
+                        f"complete or remove it, and quote values that hold {layout.delimiter!r}"
+                    )
+                if cells:
+                    yield line, cells + [""] * (width - len(cells))
+                line = layout.lines_above_data + reader.line_num + 1
+        except csv.Error as error:
+            raise Refused(f"line {line}: a quoted value is not closed properly ({error})") from error

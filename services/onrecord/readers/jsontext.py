@@ -1,0 +1,162 @@
+"""Reads JSON and JSON Lines a piece at a time, so that memory does not grow with the file."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import IO, Any
+
+import msgspec
+
+from onrecord.readers.files import File
+from onrecord.readers.limits import MAX_RECORD_BYTES, MIB, within
+from onrecord_schemas.errors import Refused
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_DECODER = json.JSONDecoder()
+_LINES = msgspec.json.Decoder()
+
+
+def is_lines(file: File) -> bool:
+    """Whether one object follows another. Inside a JSON document, a comma would stand between them."""
+    named = file.suffix in (".jsonl", ".ndjson")
+    return file.opening.startswith("{") and (named or re.search(r"\}[ \t\r]*\n\s*\{", file.opening) is not None)
+
+
+def first_line(file: File) -> dict[str, Any]:
+    """The first record of a JSON Lines file; empty for any other file."""
+    if not is_lines(file):
+        return {}
+    with document(file) as cursor:
+        return dict(cursor.value())
+
+
+def line_batches(file: File, decoder: "msgspec.json.Decoder[Any]" = _LINES) -> Iterator[list[Any]]:
+    """`decoder` may skip what is not wanted. Python's parser takes over where a harness wrote NaN or Infinity."""
+    for above, block in _line_blocks(file):
+        try:
+            yield decoder.decode_lines(block)
+        except (msgspec.DecodeError, UnicodeError):
+            lines = enumerate(block.split(b"\n"), above + 1)
+            yield [_lenient(line, number, decoder) for number, line in lines if line.strip()]
+        file.advance(len(block))
+
+
+def _lenient(line: bytes, number: int, decoder: "msgspec.json.Decoder[Any]") -> Any:
+    try:
+        return decode(line, decoder)
+    except ValueError as error:
+        raise Refused(f"line {number} is not a JSON record: {getattr(error, 'msg', error)}") from error
+
+
+def decode(data: bytes, decoder: "msgspec.json.Decoder[Any]") -> Any:
+    try:
+        return decoder.decode(data)
+    except msgspec.DecodeError:
+        return msgspec.convert(json.loads(data), decoder.type)
+
+
+def _line_blocks(file: File) -> Iterator[tuple[int, bytes]]:
+    """Whole lines in UTF-8, each block with the number of lines above it."""
+    above, pending = 0, bytearray()
+    for block in file.blocks() if file.encoding == "utf-8" else _transcoded(file):
+        pending += block
+        within(MAX_RECORD_BYTES, len(pending), f"line {above + 1}")
+        if b"\n" in block:
+            end = pending.rindex(b"\n") + 1
+            yield above, bytes(memoryview(pending)[:end])
+            above += block.count(b"\n")
+            del pending[:end]
+    yield above, bytes(pending)
+
+
+def _transcoded(file: File) -> Iterator[bytes]:
+    with file.text() as text:
+        yield from iter(lambda: text.read(MIB).encode(), b"")
+
+
+def line_of(file: File, row: int) -> str:
+    with file.text() as text:
+        numbers = (number for number, line in enumerate(text, 1) if line.strip())
+        return f"line {next(islice(numbers, row, None), row + 1)}"
+
+
+@contextmanager
+def document(file: File) -> Iterator["Cursor"]:
+    with file.text() as text:
+        yield Cursor(file, text)
+
+
+class Cursor:
+    """A position in a JSON document. It steps through the outer arrays and objects; `json` parses each value."""
+
+    def __init__(self, file: File, stream: IO[str]) -> None:
+        self._file, self._stream = file, stream
+        self._text, self._at, self._lines_dropped = "", 0, 0
+
+    def _read_more(self) -> bool:
+        held = len(self._text) - self._at
+        within(MAX_RECORD_BYTES, held, "a JSON value")
+        if more := self._stream.read(min(max(MIB, 3 * held), MAX_RECORD_BYTES + 1 - held)):
+            self._file.advance(self._at)
+            self._lines_dropped += self._text.count("\n", 0, self._at)
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)
+
+    def _invalid(self, problem: str, at: int) -> Refused:
+        line = self._lines_dropped + self._text.count("\n", 0, at) + 1
+        return Refused(f"line {line} is not valid JSON: {problem}")
+
+    def peek(self) -> str:
+        """The next character that is not white space; empty at the end."""
+        while True:
+            if space := _SPACE.match(self._text, self._at):
+                self._at = space.end()
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
+
+    def _take(self, *expected: str) -> str:
+        if (found := self.peek()) not in expected:
+            raise self._invalid(
+                f"expected {' or '.join(expected) or 'the end'}" if found else "it is cut off", self._at
+            )
+        self._at += 1
+        return found
+
+    def finish(self) -> None:
+        self._take("")
+
+    def value(self, decoder: json.JSONDecoder = _DECODER) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = decoder.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                unfinished = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 20
+                if not (unfinished and self._read_more()):
+                    raise self._invalid("it is cut off" if unfinished else error.msg, error.pos) from error
+            else:
+                # A number at the end of the buffer may have more digits to come.
+                if end < len(self._text) - 2 or not self._read_more():
+                    self._at = end
+                    return value
+
+    def _steps(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        if self.peek() == closing:
+            self._take(closing)
+            return
+        yield
+        while self._take(",", closing) == ",":
+            yield
+
+    def items(self) -> Iterator[Any]:
+        return (self.value() for _ in self._steps("[", "]"))
+
+    def keys(self) -> Iterator[str]:
+        """Each key of an object. The caller reads its value before asking for the next."""
+        for _ in self._steps("{", "}"):
+            key = self.value()
+            self._take(":")
+            yield str(key)
