@@ -48,6 +48,10 @@ class Node(msgspec.Struct, frozen=True, array_like=True):
     def is_column(self) -> bool:
         return self.op in ("column", "baseline")
 
+    @property
+    def is_condition(self) -> bool:
+        return self.op in ("==", "!=", "<", "<=", ">", ">=", "and", "or", "not", "in", "contains")
+
     def walk(self) -> Iterator["Node"]:
         yield self
         for operand in self.operands:

@@ -1,4 +1,4 @@
-"""The packet: everything that the evaluator computes from a plan and its evidence."""
+"""The packet: everything that the evaluator computes from a plan and its evidence (docs/verdicts.md)."""
 
 from typing import Literal
 
@@ -23,6 +23,8 @@ class Reading(Part, frozen=True, kw_only=True):
 
 
 class PrimaryReading(Reading, frozen=True, kw_only=True):
+    """`gains` counts the cases whose value rose, whichever direction the plan favours."""
+
     gains: int | None = None
     losses: int | None = None
     mcnemar_p: float | None = None
@@ -31,6 +33,7 @@ class PrimaryReading(Reading, frozen=True, kw_only=True):
     deff: float | None = None
     n_eff: float | None = None
     mde: float | None = None
+    quartiles: tuple[float, float] | None = None
 
 
 class GuardrailReading(Reading, frozen=True, kw_only=True):
@@ -38,10 +41,42 @@ class GuardrailReading(Reading, frozen=True, kw_only=True):
     zero_tolerance: bool = False
     cases: tuple[str, ...] = ()
     case_count: int = 0
+    quartiles: tuple[float, float] | None = None
+
+
+class ToleranceReading(Part, frozen=True, kw_only=True):
+    status: Literal["within", "under-ceiling", "exceeded", "unresolved"]
+    baseline: float | None = None
+    challenger: float | None = None
 
 
 class MetricReading(Reading, frozen=True, kw_only=True):
+    """The primary metric is compared as the plan's primary says; every other metric, by its difference."""
+
     role: Literal["primary", "guardrail", "exploratory"]
+
+
+class Reweighted(Reading, frozen=True, kw_only=True):
+    """The primary under another mix. `drift` is the share of cases that would have to change segment to match it."""
+
+    suite_mix: dict[str, float] = {}
+    drift: float | None = None
+    drift_p: float | None = None
+
+
+class Rank(Part, frozen=True, kw_only=True):
+    """An arm's own reading, and its difference from the leader. Only a `separated` arm can be eliminated."""
+
+    arm: str
+    reading: Reading
+    gap: Reading | None = None
+    mde: float | None = None
+    separated: bool = False
+
+
+class CaseList(Part, frozen=True, kw_only=True):
+    cases: tuple[str, ...] = ()
+    case_count: int = 0
 
 
 class Check(Part, frozen=True, kw_only=True):
@@ -60,7 +95,7 @@ class Transition(Part, frozen=True, kw_only=True):
 
 
 class Negative(Part, frozen=True, kw_only=True):
-    """Something that counts against the challenger, or against the run."""
+    """Something that counts against the challenger, or against the run. `segment` names a segment that was harmed."""
 
     kind: str
     detail: str
@@ -68,13 +103,15 @@ class Negative(Part, frozen=True, kw_only=True):
 
 
 class Contest(Part, frozen=True, kw_only=True):
-    """One challenger judged against the baseline."""
+    """One challenger judged against the baseline. `bundle` lists what differs, if that is more than one change."""
 
     outcome: Outcome
     disposition: Disposition
     reason: str
     primary: PrimaryReading | None = None
     guardrails: dict[str, GuardrailReading] = {}
+    tolerances: dict[str, ToleranceReading] = {}
+    bundle: tuple[str, ...] = ()
 
 
 class Packet(Contest, frozen=True, kw_only=True):
@@ -89,10 +126,38 @@ class Packet(Contest, frozen=True, kw_only=True):
     arm: str = "challenger"
     rivals: dict[str, Contest] = {}
     look: int = 1
+    # The error rate of each interval, after the plan's is shared among challengers and looks.
+    alpha: float | None = None
     checks: dict[str, Check] = {}
-    metrics: dict[str, MetricReading] = {}
-    segments: dict[str, dict[str, Reading]] = {}
-    transitions: tuple[Transition, ...] = ()
     negative_evidence: tuple[Negative, ...] = ()
     unmatched_literals: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
+
+    # Nothing from here on took part in the decision, and an invalid packet holds none of it.
+    metrics: dict[str, MetricReading] = {}
+    segments: dict[str, dict[str, Reading]] = {}
+    transitions: tuple[Transition, ...] = ()
+    always_failing: dict[str, CaseList] = {}
+    reweighted: Reweighted | None = None
+    lift: dict[Literal["absolute", "relative"], Reading] = {}
+    exposure: dict[str, Reading] = {}
+    ablations: dict[str, Reading] = {}
+    interaction: Reading | None = None
+    ranking: tuple[Rank, ...] = ()
+
+
+class CaseRow(Part, frozen=True, kw_only=True):
+    """One case of the primary metric. A value or state is null in an arm to which the unit was not assigned."""
+
+    id: str
+    segment: str | None
+    cluster: str | None
+    baseline: float | None
+    challenger: float | None
+    baseline_state: str | None
+    challenger_state: str | None
+
+
+class CasePage(Part, frozen=True, kw_only=True):
+    total: int
+    rows: tuple[CaseRow, ...] = ()

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from onrecord_schemas.base import Count, Disposition, Kind, Label, Message, Prose, Slug
+from onrecord_schemas.expression import parse
 
 BASELINE = "baseline"
 CHALLENGER = "challenger"
@@ -68,6 +69,7 @@ class Metric(Message, frozen=True):
     range: tuple[float, float] | None = None
     covariate: Expression | None = None
     completion_proxy: bool = False
+    weighted: bool = True
 
 
 class Bound(Message, frozen=True):
@@ -79,6 +81,11 @@ class Bound(Message, frozen=True):
     across: Literal["pooled", "segment-median"] = "pooled"
     at_least: float | None = None
     at_most: float | None = None
+
+    @property
+    def direction(self) -> int:
+        """1 where higher is better, -1 where lower is, and 0 for equivalence."""
+        return (self.at_least is not None) - (self.at_most is not None)
 
 
 class Primary(Bound, frozen=True):
@@ -167,6 +174,12 @@ class Plan(Message, frozen=True):
         """The metrics that the rule reads. The others are exploratory, and can change no disposition."""
         limits = (*self.guardrails.values(), *self.tolerances.values())
         return {self.primary.metric, *(limit.metric for limit in limits)}
+
+    def zero_tolerance(self, guardrail: Guardrail) -> bool:
+        """Whether one row can breach it: the challenger's sum, or its rate of a condition, must be at most 0."""
+        metric = self.metrics[guardrail.metric]
+        counts = metric.summary == "sum" or (metric.summary == "mean" and parse(metric.value).is_condition)
+        return counts and guardrail.compare == "challenger" and guardrail.at_most == 0
 
 
 # A field that is not listed here belongs to the rule, so forgetting one errs on the strict side.
