@@ -11,20 +11,20 @@ from onrecord_schemas.plan import Plan
 ColumnType = Literal["number", "text", "either"]
 
 
-def expressions(plan: Plan) -> Iterator[tuple[str, str]]:
+def expressions(plan: Plan, rule_only: bool = False) -> Iterator[tuple[str, str]]:
     """Each expression that is evaluated on stored evidence, with its key in the plan."""
-    for name, metric in plan.metrics.items():
+    for name in sorted(plan.judged_metrics if rule_only else plan.metrics):
         for key in ("value", "where", "per", "covariate"):
-            if source := getattr(metric, key):
+            if source := getattr(plan.metrics[name], key):
                 yield f"metrics.{name}.{key}", source
-    for key in ("states", "exposure"):
+    for key in () if rule_only else ("states", "exposure"):
         if source := getattr(plan, key):
             yield key, source
 
 
-def column_types(plan: Plan) -> dict[str, ColumnType]:
+def column_types(plan: Plan, rule_only: bool = False) -> dict[str, ColumnType]:
     """The columns that evidence stores for the plan's expressions."""
-    return _infer(list(expressions(plan)))
+    return _infer(list(expressions(plan, rule_only)))
 
 
 def filter_types(plan: Plan) -> dict[str, ColumnType]:

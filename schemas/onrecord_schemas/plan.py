@@ -175,6 +175,17 @@ class Plan(Message, frozen=True):
         limits = (*self.guardrails.values(), *self.tolerances.values())
         return {self.primary.metric, *(limit.metric for limit in limits)}
 
+    @property
+    def bounds(self) -> dict[str, Bound]:
+        """The primary and each guardrail, under its key in the plan."""
+        return {"primary": self.primary, **{f"guardrails.{name}": bound for name, bound in self.guardrails.items()}}
+
+    def weights_of(self, bound: Bound) -> dict[str, float]:
+        """The segment weights under which a bound is read. Only a mean over all segments has any."""
+        metric = self.metrics[bound.metric]
+        pooled = bound.segment is None and bound.across == "pooled"
+        return self.weights if pooled and metric.summary == "mean" and metric.weighted else {}
+
     def zero_tolerance(self, guardrail: Guardrail) -> bool:
         """Whether one row can breach it: the challenger's sum, or its rate of a condition, must be at most 0."""
         metric = self.metrics[guardrail.metric]

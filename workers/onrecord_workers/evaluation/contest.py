@@ -1,0 +1,124 @@
+"""Reads the rule's bounds for one challenger."""
+
+import re
+
+import numpy as np
+
+from onrecord_schemas.base import Status
+from onrecord_schemas.packet import Contest, GuardrailReading, PrimaryReading, Reading, ToleranceReading
+from onrecord_schemas.plan import BASELINE, Bound, Guardrail, Plan, Tolerance
+from onrecord_workers import stats
+from onrecord_workers.evaluation import bars
+from onrecord_workers.evaluation.cases import CaseStudy
+from onrecord_workers.evaluation.disposition import Readings, decide
+from onrecord_workers.evaluation.labels import NO_CASES, listed
+from onrecord_workers.evaluation.study import Study
+
+
+def judge(study: Study, arm: str) -> Contest:
+    plan = study.plan
+    readings = Readings(
+        _primary(study, arm),
+        {name: _guardrail(study, plan.guardrails[name], arm) for name in sorted(plan.guardrails)},
+        {name: read_tolerance(study, plan.tolerances[name], arm) for name in sorted(plan.tolerances)},
+    )
+    outcome, disposition, reason = decide(plan, readings, study.interim)
+    return Contest(
+        outcome=outcome, disposition=disposition, reason=reason, bundle=_bundle(plan, arm), **readings._asdict()
+    )
+
+
+def withhold(study: Study, arm: str, reason: str) -> Contest:
+    """What an invalid run still shows: a zero-tolerance breach stands, however broken the rest."""
+    guardrails = {
+        name: GuardrailReading(
+            status="breached", zero_tolerance=True, cases=listed(study.evidence.ids, cases), case_count=len(cases)
+        )
+        for name, guardrail in sorted(study.plan.guardrails.items())
+        if study.plan.zero_tolerance(guardrail) and (cases := study.breaches(guardrail, arm)) is not None
+    }
+    if guardrails:
+        reason = f"{reason.removesuffix('.')}; even so, guardrail {' and '.join(guardrails)} was breached."
+    return Contest(outcome="INVALID", disposition="rerun", reason=reason, guardrails=guardrails)
+
+
+def _primary(study: Study, arm: str) -> PrimaryReading:
+    plan = study.plan
+    found = study.read(plan.primary, arm)
+    gains = losses = p = None
+    if isinstance(study, CaseStudy) and study.layout.paired:
+        pairs = study.cases(plan.primary, arm)
+        moved = pairs.movement()
+        gains, losses = int(np.count_nonzero(moved > 0)), int(np.count_nonzero(moved < 0))
+        # The exact test takes every pair as independent, and as worth the same.
+        plain = not plan.evidence.cluster and not plan.weights_of(plan.primary)
+        if plain and found.n and pairs.pass_or_fail and np.array_equal(pairs.old.counted, pairs.new.counted):
+            p = stats.mcnemar_p(gains, losses)
+    return PrimaryReading(
+        **found.fields,
+        gains=gains,
+        losses=losses,
+        mcnemar_p=p,
+        case_worth=1 / found.n if found.n else None,
+        icc=found.estimate.icc,
+        deff=found.estimate.deff,
+        n_eff=found.estimate.n_eff,
+        mde=found.estimate.mde,
+        quartiles=found.quartiles,
+    )
+
+
+def _guardrail(study: Study, guardrail: Guardrail, arm: str) -> GuardrailReading:
+    found = study.read(guardrail, arm)
+    status = _status(study, guardrail, arm, found.reading)
+    cases = NO_CASES if status == "held" else study.offenders(guardrail, arm)
+    return GuardrailReading(
+        **found.fields,
+        status=status,
+        zero_tolerance=study.plan.zero_tolerance(guardrail),
+        cases=listed(study.evidence.ids, cases),
+        case_count=len(cases),
+        quartiles=found.quartiles,
+    )
+
+
+def _status(study: Study, guardrail: Guardrail, arm: str, reading: Reading) -> Status:
+    counted = study.plan.metrics[guardrail.metric].summary == "sum" and guardrail.across == "pooled"
+    status = bars.status(guardrail, reading, observed=counted or guardrail.read == "observed")
+    if study.plan.zero_tolerance(guardrail):
+        if study.breaches(guardrail, arm) is not None:
+            return "breached"
+        return "unresolved" if study.unexamined(guardrail, arm) else status
+    if counted and study.interim:
+        # Counting is not over: only a limit that is already passed is settled.
+        over = guardrail.compare == "challenger" and guardrail.direction < 0 and status == "breached"
+        return "breached" if over else "unresolved"
+    return status
+
+
+def read_tolerance(study: Study, tolerance: Tolerance, arm: str) -> ToleranceReading:
+    """A flaw in the measurement is read as observed and unweighted, in whichever arm has more of it."""
+    found = study.read(Bound(tolerance.metric), arm, mix={}).estimate
+    values = {"baseline": found.baseline, "challenger": found.challenger}
+    known = [value for value in values.values() if value is not None]
+    limit = tolerance.at_most if tolerance.ceiling is None else tolerance.ceiling
+    if any(bars.side(value, limit) > 0 for value in known):
+        return ToleranceReading(status="exceeded", **values)
+    if len(known) < len(values):
+        return ToleranceReading(status="unresolved", **values)
+    return ToleranceReading(
+        status="under-ceiling" if bars.side(max(known), tolerance.at_most) > 0 else "within", **values
+    )
+
+
+def _bundle(plan: Plan, arm: str) -> tuple[str, ...]:
+    """The identity keys that differ from the baseline's, unless they are just the declared change."""
+    old, new = plan.arms[BASELINE], plan.arms[arm]
+    keys = (old.identity.keys() | new.identity.keys()) - {*old.per_run, *new.per_run}
+    differing = {key for key in keys if old.identity.get(key) != new.identity.get(key)}
+    if isinstance(plan.change, str):
+        declared = keys & {plan.change, *re.findall(r"[\w-]+", plan.change.lower())}
+    else:
+        declared = set(plan.change)
+    bundled = bool(differing - declared) if declared else len(differing) > 1
+    return tuple(sorted(differing)) if bundled else ()

@@ -1,0 +1,126 @@
+"""Readings that describe a result and take no part in deciding it."""
+
+from collections import defaultdict
+from typing import Any, Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from onrecord_schemas.expression import parse
+from onrecord_schemas.packet import MetricReading, Rank, Reading, Reweighted
+from onrecord_schemas.plan import BASELINE, Bound
+from onrecord_workers import stats
+from onrecord_workers.evaluation import bars
+from onrecord_workers.evaluation.cases import CaseStudy
+from onrecord_workers.evaluation.disposition import merit
+from onrecord_workers.evaluation.expressions import numbers
+from onrecord_workers.evaluation.states import always_failing, label, transitions
+from onrecord_workers.evaluation.study import Study
+from onrecord_workers.evidence import Evidence, take
+
+MAX_PERIODS = 64
+
+
+def explore(study: Study, arm: str) -> dict[str, Any]:
+    """The packet's fields for the challenger that it describes."""
+    plan = study.plan
+    ablations = sorted(key for key, own in plan.arms.items() if own.role == "ablation")
+    fields: dict[str, Any] = _metrics(study, arm) | {
+        "ablations": {key: study.read(plan.primary, key).reading for key in ablations},
+        "lift": _lift(study, arm) if plan.design == "randomized" else {},
+        "ranking": _ranking(study) if plan.kind == "screening" else (),
+    }
+    if isinstance(study, CaseStudy):
+        fields |= {
+            "transitions": transitions(study, arm) if study.layout.paired else (),
+            "always_failing": always_failing(study, arm),
+            "reweighted": _reweighted(study, arm),
+            "exposure": _exposure(study, arm),
+            "interaction": _interaction(study),
+        }
+    return fields
+
+
+def _metrics(study: Study, arm: str) -> dict[str, Any]:
+    plan, judged = study.plan, study.plan.judged_metrics
+    metrics = {}
+    segments: dict[str, dict[str, Reading]] = defaultdict(dict)
+    for name in sorted(plan.metrics):
+        role: Literal["primary", "guardrail", "exploratory"] = "guardrail" if name in judged else "exploratory"
+        bound = Bound(name)
+        if name == plan.primary.metric:
+            role, bound = "primary", replace(plan.primary, segment=None, across="pooled")
+        metrics[name] = MetricReading(**study.read(bound, arm).fields, role=role)
+        if isinstance(study, CaseStudy) and study.layout.segments:
+            question = study.question(bound)
+            for segment, part in study.comparison(bound, arm).by_segment():
+                segments[segment][name] = part.read(question, {}).reading
+    return {"metrics": metrics, "segments": dict(segments)}
+
+
+def _pooled(study: Study, compare: Literal["difference", "ratio", "challenger"]) -> Bound:
+    return replace(study.plan.primary, compare=compare, across="pooled")
+
+
+def _lift(study: Study, arm: str) -> dict[str, Reading]:
+    ratio = study.read(_pooled(study, "ratio"), arm).reading
+    shifted = {name: value - 1 for name in ("estimate", "low", "high") if (value := getattr(ratio, name)) is not None}
+    return {"absolute": study.read(_pooled(study, "difference"), arm).reading, "relative": replace(ratio, **shifted)}
+
+
+def _ranking(study: Study) -> tuple[Rank, ...]:
+    plan = study.plan
+    readings = {key: study.read(_pooled(study, "challenger"), key).reading for key in (BASELINE, *plan.challengers)}
+
+    def score(key: str) -> float:
+        return merit(plan.primary, study.read(_pooled(study, plan.primary.compare), key).estimate.estimate)
+
+    leader, *others = sorted(readings, key=score, reverse=True)
+    ranks = [Rank(arm=leader, reading=readings[leader])]
+    for key in others:
+        found = study.read(_pooled(study, "difference"), key, leader)
+        gap, mde = found.reading, found.estimate.mde
+        separated = mde is not None and abs(gap.estimate or 0) >= mde and bars.against_zero(gap) != 0
+        ranks.append(Rank(arm=key, reading=readings[key], gap=gap, mde=mde, separated=separated))
+    return tuple(ranks)
+
+
+def _reweighted(study: CaseStudy, arm: str) -> Reweighted | None:
+    plan, segments = study.plan, study.layout.segments
+    if not plan.reweight or not segments:
+        return None
+    bound = replace(plan.primary, segment=None, across="pooled")
+    pairs = study.cases(bound, arm)
+    cases = pairs.new.cases if study.layout.paired else np.concatenate([pairs.old.cases, pairs.new.cases])
+    sizes = np.bincount(segments.codes[cases], minlength=len(segments.labels)).tolist()
+    counts = dict.fromkeys(sorted(plan.reweight), 0) | dict(zip(segments.labels.tolist(), sizes, strict=True))
+    fields = study.read(bound, arm, mix=plan.reweight).fields
+    if not len(cases):
+        return Reweighted(**fields)
+    mix = {name: count / len(cases) for name, count in counts.items()}
+    total = sum(sorted(plan.reweight.values()))
+    target = {name: plan.reweight.get(name, 0.0) / total for name in counts}
+    wanted = [name for name in counts if target[name]]
+    p = stats.sample_ratio_p([counts[name] for name in wanted], [target[name] for name in wanted])
+    drift = sum(abs(mix[name] - target[name]) for name in counts) / 2
+    return Reweighted(**fields, suite_mix=mix, drift=drift, drift_p=p)
+
+
+def _exposure(study: CaseStudy, arm: str) -> dict[str, Reading]:
+    """The primary for each value of `exposure`, earliest first, from the rows that have that value."""
+    if not (source := study.plan.exposure):
+        return {}
+    layout = study.layout
+    times = {key: numbers(parse(source), layout.scope(key)) for key in (BASELINE, arm)}
+    periods = np.unique(np.concatenate(list(times.values())))
+    readings = {}
+    for period in periods[np.isfinite(periods)][:MAX_PERIODS].tolist():
+        rows = {key: take(layout.frames[key].rows, np.flatnonzero(own == period)) for key, own in times.items()}
+        part = CaseStudy(study.plan, Evidence(layout.ids, rows))
+        part.alpha = study.alpha
+        readings[label(period)] = part.read(study.plan.primary, arm).reading
+    return readings
+
+
+def _interaction(study: CaseStudy) -> Reading | None:
+    return None

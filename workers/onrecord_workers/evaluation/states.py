@@ -1,0 +1,105 @@
+"""The state of each case in each arm, and how cases move between states."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onrecord_schemas.expression import parse
+from onrecord_schemas.packet import CaseList, Transition
+from onrecord_schemas.plan import BASELINE
+from onrecord_workers.evaluation.cases import CaseStudy
+from onrecord_workers.evaluation.comparison import Comparison, Side, in_segment, is_binary
+from onrecord_workers.evaluation.expressions import numbers
+from onrecord_workers.evaluation.labels import listed, spread
+from onrecord_workers.evidence import Codes, Text
+
+MAX_TRANSITIONS = 200
+
+_MISSING, _EXCLUDED, _MIXED, _BLANK = "(missing)", "(excluded)", "(mixed)", "(blank)"
+
+
+class States(NamedTuple):
+    """For each case of an arm's frame, a position in `names`."""
+
+    names: list[str]
+    codes: Codes
+
+    def marked(self, name: str, cases: np.ndarray) -> "States":
+        if not cases.any():
+            return self
+        names = self.names if name in self.names else [*self.names, name]
+        return States(names, np.where(cases, names.index(name), self.codes))
+
+
+def states(study: CaseStudy, arm: str) -> tuple[States, States]:
+    """The baseline's states and the arm's: those that the plan declares, or else those of the primary metric."""
+    if source := study.plan.states:
+        return _declared(study, source, BASELINE), _declared(study, source, arm)
+    primary, layout = study.plan.primary, study.layout
+    old, new = measures = study.measure(primary.metric, BASELINE), study.measure(primary.metric, arm)
+    if all(own.per is None and is_binary(own.rows.values) for own in measures):
+        names = ["pass", _MIXED, "fail"] if primary.direction < 0 else ["fail", _MIXED, "pass"]
+        found = [States(names, (own.values > 0).astype(np.int8) + (own.values >= 1)) for own in measures]
+    else:
+        found = [States(["scored"], np.zeros(len(own.values), np.int8)) for own in measures]
+        if layout.paired:
+            sides = (Side(layout.frames[arm].cases, own.values, own.counted, own.per) for own in measures)
+            moved = Comparison(layout, *sides).movement()
+            found[1] = States(["lower", "same", "higher"], moved + 1).marked("scored", ~old.counted & new.counted)
+    before, after = (
+        named.marked(_EXCLUDED, ~(own.counted & in_segment(layout, primary.segment)[layout.frames[key].cases])).marked(
+            _MISSING, own.lost == 1
+        )
+        for key, named, own in zip((BASELINE, arm), found, measures, strict=True)
+    )
+    return before, after
+
+
+def _declared(study: CaseStudy, source: str, arm: str) -> States:
+    frame, scope, node = study.layout.frames[arm], study.layout.scope(arm), parse(source)
+    column, unknown = scope.lookup(node) if node.is_column else (None, None)
+    if isinstance(column, Text) and unknown is not None:
+        rows = States(column.labels.tolist(), column.codes).marked(_BLANK, unknown | (column.codes < 0))
+    else:
+        distinct, codes = np.unique(numbers(node, scope), return_inverse=True)
+        rows = States([_BLANK if value != value else label(value) for value in distinct.tolist()], codes)
+    row, differ = spread(frame.slots, rows.codes, len(frame.cases))
+    return States(rows.names, np.append(rows.codes, 0)[row]).marked(_MIXED, differ).marked(_MISSING, row < 0)
+
+
+def label(value: float) -> str:
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def transitions(study: CaseStudy, arm: str) -> tuple[Transition, ...]:
+    """The most frequent first."""
+    before, after = states(study, arm)
+    width = len(after.names)
+    moves = (before.codes.astype(np.int64) * width + after.codes).astype(np.min_scalar_type(len(before.names) * width))
+    order = np.argsort(moves, kind="stable")
+    ordered = moves[order]
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    counts = np.diff(starts, append=len(moves))
+    frequent = np.argsort(-counts, kind="stable")[:MAX_TRANSITIONS]
+    cases = study.layout.frames[arm].cases[order]
+    return tuple(
+        Transition(
+            baseline=before.names[int(ordered[start]) // width],
+            challenger=after.names[int(ordered[start]) % width],
+            count=count,
+            cases=listed(study.evidence.ids, cases[start : start + count]),
+        )
+        for start, count in zip(starts[frequent].tolist(), counts[frequent].tolist(), strict=True)
+    )
+
+
+def always_failing(study: CaseStudy, arm: str) -> dict[str, CaseList]:
+    """In each arm that repeats a pass-or-fail primary, the cases that never passed."""
+    primary, found = study.plan.primary, {}
+    for key in (BASELINE, arm):
+        frame, own = study.layout.frames[key], study.measure(primary.metric, key)
+        if frame.repeated and own.per is None and is_binary(own.rows.values):
+            passes = frame.total(own.rows.counted & (own.rows.values == (primary.direction >= 0)))
+            cases = frame.cases[own.counted & (passes == 0) & in_segment(study.layout, primary.segment)[frame.cases]]
+            found[key] = CaseList(cases=listed(study.evidence.ids, cases), case_count=len(cases))
+    return found

@@ -1,0 +1,72 @@
+"""What the rule asks of evidence, whether that holds a row for each case or a warehouse's summaries."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from onrecord_schemas.packet import Check, Reading
+from onrecord_schemas.plan import BASELINE, Assumptions, Bound, Guardrail, Plan
+from onrecord_schemas.validation import quantile_of
+from onrecord_workers import stats
+from onrecord_workers.evaluation.labels import NO_CASES
+from onrecord_workers.evidence import Codes, Evidence
+
+
+class Found(NamedTuple):
+    estimate: stats.Estimate
+    n: int
+    quartiles: tuple[float, float] | None = None
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What every kind of reading holds."""
+        found = self.estimate
+        values = {"baseline": found.baseline, "challenger": found.challenger, "estimate": found.estimate}
+        return values | {"low": found.low, "high": found.high, "n": self.n}
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**self.fields)
+
+
+class Study(ABC):
+    def __init__(self, plan: Plan, evidence: Evidence, size: int) -> None:
+        self.plan, self.evidence, self.size = plan, evidence, size
+        shares = plan.looks or (1.0,)
+        # The cases that each look needs. Rounding first keeps 0.07 of 100 from needing 8.
+        self.stops = [math.ceil(round(share * (plan.horizon or 0), 6)) for share in shares]
+        self.look = max(1, sum(size >= stop for stop in self.stops))
+        self.interim = self.look < len(shares)
+        self.alpha = stats.nominal_alpha(plan.alpha, shares[: self.look], len(plan.challengers))
+
+    def question(self, bound: Bound) -> stats.Question:
+        metric = self.plan.metrics[bound.metric]
+        return stats.Question(
+            compare=bound.compare,
+            summary=quantile_of(metric.summary) or ("sum" if metric.summary == "sum" else "mean"),
+            paired=self.plan.design == "paired",
+            alpha=self.alpha,
+            range=metric.range,
+            power=(self.plan.assumptions or Assumptions()).power,
+        )
+
+    @abstractmethod
+    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Found:
+        """The bound's comparison of two arms. `mix` takes the place of the plan's segment weights."""
+
+    @abstractmethod
+    def checks(self) -> dict[str, Check]:
+        """The implementation checks that belong to this form of evidence."""
+
+    @abstractmethod
+    def breaches(self, guardrail: Guardrail, arm: str) -> Codes | None:
+        """The cases that breach a zero-tolerance guardrail, if it is breached. Safe to ask of broken evidence."""
+
+    def unexamined(self, guardrail: Guardrail, arm: str) -> bool:
+        """Whether a breach could lie in rows that are missing."""
+        return False
+
+    def offenders(self, guardrail: Guardrail, arm: str) -> Codes:
+        """The cases that pull a guardrail towards its breach."""
+        return NO_CASES

@@ -1,0 +1,83 @@
+"""Checks that the metrics which the rule reads have a usable value for enough of their cases."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from onrecord_schemas.packet import Check
+from onrecord_schemas.plan import BASELINE, Metric
+from onrecord_workers import stats
+from onrecord_workers.evaluation.bars import side
+from onrecord_workers.evaluation.case_checks import naming
+from onrecord_workers.evaluation.comparison import in_segment
+from onrecord_workers.evaluation.layout import Layout
+from onrecord_workers.evaluation.measures import Measure
+from onrecord_workers.evidence import Codes
+
+Fault = tuple[str, Codes]
+
+
+def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict[str, Check]:
+    plan = layout.plan
+    values: list[Fault] = []
+    unweighted: list[Fault] = []
+    for name in sorted(plan.judged_metrics):
+        metric, measures = plan.metrics[name], {arm: measure(name, arm) for arm in sorted(plan.arms)}
+        for arm, own in measures.items():
+            impossible = layout.frames[arm].having(own.rows.impossible)
+            values.append((f"in {arm} with a value that {name} cannot take", impossible))
+        if metric.missing != "drop":
+            values += _missing(layout, name, metric, measures)
+        elif any(own.lost.any() for own in measures.values()):
+            values += _dropped(layout, name, measures)
+            values += [] if layout.paired else _uneven_loss(layout, name, measures)
+        if any(bound.metric == name and plan.weights_of(bound) for bound in plan.bounds.values()):
+            unweighted += _unweighted(layout, name, measures)
+    checks = {"values": naming(layout, dict(values))}
+    return checks | {"weights": naming(layout, dict(unweighted))} if plan.weights else checks
+
+
+def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
+    cause = "blank or non-finite" if metric.repeats == "mean" else f"blank, or too few repeats for {metric.repeats}"
+    for arm, own in measures.items():
+        frame = layout.frames[arm]
+        yield f"in {arm} with no value for {name} ({cause})", frame.cases[(own.lost > 0) & (frame.counts > 0)]
+
+
+def _dropped(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """The cap holds for the metric's population, and for each segment that a bound reads by itself."""
+    plan = layout.plan
+    cap = plan.metrics[name].max_missing
+    segments = sorted({bound.segment for bound in plan.bounds.values() if bound.metric == name and bound.segment})
+    for segment in (None, *segments):
+        for arm, own in measures.items():
+            if layout.paired and arm == BASELINE:
+                continue
+            partner = measures[BASELINE] if layout.paired else own
+            cases = layout.frames[arm].cases
+            lost, inside = np.maximum(own.lost, partner.lost), in_segment(layout, segment)[cases]
+            population = np.count_nonzero((own.counted | partner.counted | (lost > 0)) & inside)
+            if population and side(share := float(lost[inside].sum() / population), cap) > 0:
+                place = f"{f'{BASELINE} or ' * layout.paired}{arm}{f', segment {segment}' if segment else ''}"
+                limit = f"{share:.1%}, where max_missing is {cap:.1%}"
+                yield f"in {place} with no value for {name} ({limit})", cases[inside & (lost > 0)]
+
+
+def _uneven_loss(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """Outcomes that go missing more often in one arm undo randomization, as a sample-ratio mismatch does."""
+    lost = {arm: layout.frames[arm].cases[own.lost > 0] for arm, own in measures.items()}
+    p = stats.sample_ratio_p([len(cases) for cases in lost.values()], [len(own.lost) for own in measures.values()])
+    if p < layout.plan.evidence.srm_alpha:
+        yield from ((f"in {arm} with no value for {name} (uneven by arm, p = {p:.2g})", lost[arm]) for arm in lost)
+
+
+def _unweighted(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """A segment that the weights forget would otherwise vanish from the mean."""
+    if not (segments := layout.segments):
+        return
+    forgotten = np.array([label not in layout.plan.weights for label in segments.labels.tolist()] + [False])
+    for arm, own in measures.items():
+        cases = layout.frames[arm].cases[own.counted]
+        if len(cases := cases[forgotten[segments.codes[cases]]]):
+            example = segments.labels[int(segments.codes[cases[0]])]
+            yield f"of {name} in {arm} whose segment has no weight, such as {example!r}", cases

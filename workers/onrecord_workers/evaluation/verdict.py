@@ -1,0 +1,87 @@
+"""Checks a run, judges each challenger, and assembles the packet."""
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+from onrecord_ledger.hashing import digest_of, plan_hash
+from onrecord_schemas.packet import Check, Contest, Packet
+from onrecord_schemas.plan import CHALLENGER, Plan
+from onrecord_workers.evaluation.cases import CaseStudy
+from onrecord_workers.evaluation.checks import check, check_run
+from onrecord_workers.evaluation.contest import judge, read_tolerance, withhold
+from onrecord_workers.evaluation.disposition import best
+from onrecord_workers.evaluation.exploration import explore
+from onrecord_workers.evaluation.literals import examine
+from onrecord_workers.evaluation.remarks import caveats, negative_evidence
+from onrecord_workers.evaluation.study import Study
+from onrecord_workers.evaluation.summaries import SummaryStudy
+from onrecord_workers.evaluation.words import sentence
+from onrecord_workers.evidence import Evidence
+
+# Raised whenever the same plan and evidence could give another packet.
+METHOD = 1
+
+
+@np.errstate(all="ignore")
+def evaluate(plan: Plan, evidence: Evidence, evidence_hash: str) -> Packet:
+    """Evidence that does not fit the plan gives an invalid packet, not an error."""
+    study = SummaryStudy(plan, evidence) if plan.evidence.summaries else CaseStudy(plan, evidence)
+    checks = check_run(study)
+    if all(own.passed for own in checks.values()):
+        checks |= _calibration(study)
+    if failed := [own for own in checks.values() if not own.passed]:
+        reason = sentence(f"the run is invalid: {failed[0].detail}")
+        contests = {key: withhold(study, key, reason) for key in plan.challengers}
+    else:
+        contests = {key: judge(study, key) for key in plan.challengers}
+    arm = CHALLENGER if failed else best(plan, contests)
+    hashes = {"plan_hash": plan_hash(plan), "evidence_hash": evidence_hash}
+    discrete = {
+        "method": METHOD,
+        "look": study.look,
+        "arm": arm,
+        "checks": {name: [own.passed, own.case_count] for name, own in checks.items()},
+        "contests": {key: _discrete(contest) for key, contest in contests.items()},
+    }
+    packet = Packet(
+        **asdict(contests.pop(arm)),
+        **({} if failed else explore(study, arm)),
+        **hashes,
+        result_hash=digest_of(hashes | discrete),
+        experiment=plan.id,
+        method=METHOD,
+        arm=arm,
+        rivals=contests,
+        look=study.look,
+        alpha=study.alpha,
+        checks=checks,
+        unmatched_literals=tuple(examine(plan, evidence).unmatched),
+    )
+    return replace(
+        packet,
+        negative_evidence=tuple(negative_evidence(plan, packet)),
+        caveats=tuple(map(sentence, caveats(study, packet))),
+    )
+
+
+def _calibration(study: Study) -> dict[str, Check]:
+    """A tolerance that asks for recalibration voids the run, so that the rerun is judged with no result seen."""
+    plan = study.plan
+    tolerances = {name: own for name, own in sorted(plan.tolerances.items()) if own.consequence == "recalibrate"}
+    problems = [
+        f"tolerance {name} is exceeded ({tolerance.metric} is above {tolerance.at_most:g}), so recalibrate"
+        for name, tolerance in tolerances.items()
+        if any(read_tolerance(study, tolerance, arm).status == "exceeded" for arm in plan.challengers)
+    ]
+    return {"tolerances": check(problems)} if tolerances else {}
+
+
+def _discrete(contest: Contest) -> dict[str, object]:
+    primary = contest.primary
+    return {
+        "outcome": contest.outcome,
+        "disposition": contest.disposition,
+        "primary": [primary.n, primary.gains, primary.losses] if primary else None,
+        "guardrails": {name: [own.status, own.n, own.case_count] for name, own in contest.guardrails.items()},
+        "tolerances": {name: own.status for name, own in contest.tolerances.items()},
+    }

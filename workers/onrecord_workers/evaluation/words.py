@@ -1,0 +1,37 @@
+"""How numbers and lists are written in a packet's sentences."""
+
+from collections.abc import Sequence
+
+from onrecord_schemas.plan import Bound
+
+_LISTED = 5
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def several(items: Sequence[str], separator: str = ", ") -> str:
+    more = [f"and {len(items) - _LISTED:,} more"] if len(items) > _LISTED else []
+    return separator.join([*items[:_LISTED], *more])
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def bar(bound: Bound) -> str:
+    """Such as "a difference of at least 0.05". Bars are written in full, since the plan chose every digit."""
+    noun = {"difference": "a difference", "ratio": "a ratio", "challenger": "a value"}[bound.compare]
+    noun = "a median segment ratio" if bound.across == "segment-median" else noun
+    if not bound.direction:
+        return f"{noun} between {bound.at_least:.12g} and {bound.at_most:.12g}"
+    return (
+        f"{noun} of at least {bound.at_least:.12g}"
+        if bound.direction > 0
+        else f"{noun} of at most {bound.at_most:.12g}"
+    )
