@@ -154,7 +154,15 @@ class Cursor:
     def items(self) -> Iterator[Any]:
         return (self.value() for _ in self._steps("[", "]"))
 
-    def keys(self) -> Iterator[str]:
+    def skip(self, levels: int = 3) -> None:
+        """Steps over a value that may be too large to hold."""
+        if not levels or self.peek() not in ("[", "{"):
+            self.value()
+            return
+        for _ in self._steps("[", "]") if self.peek() == "[" else self.members():
+            self.skip(levels - 1)
+
+    def members(self) -> Iterator[str]:
         """Each key of an object. The caller reads its value before asking for the next."""
         for _ in self._steps("{", "}"):
             key = self.value()
