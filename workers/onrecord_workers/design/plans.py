@@ -40,12 +40,12 @@ def design_statement(plan: Plan, cases: int | None) -> DesignStatement | None:
     return DesignStatement(cases, size.deff, size.n_eff, mde, tuple(warnings))
 
 
-def pilot_design(plan: Plan, packet: Packet, alpha: float, power: float) -> Design:
+def pilot_design(packet: Packet, alpha: float, power: float) -> Design:
     """The design that repeats a pilot's spread and clustering. A small pilot's wide interval counts against it."""
     primary = packet.primary
-    if primary is None or primary.low is None or primary.high is None or not primary.n_eff:
+    if primary is None or primary.low is None or primary.high is None or not primary.n_eff or not packet.alpha:
         raise Refused(f"the pilot gives no interval for its primary metric: {packet.reason}")
-    error = (primary.high - primary.low) / 2 / _critical(plan)
+    error = (primary.high - primary.low) / 2 / normal_points(packet.alpha, power)[0]
     return Design(error * error * primary.n_eff, _cluster_size(primary) or 1.0, primary.icc or 0.0, alpha, power)
 
 
@@ -57,7 +57,7 @@ def cases_to_settle(plan: Plan, packet: Packet) -> Shortfall | None:
     primary = packet.primary
     if packet.outcome != "INCONCLUSIVE" or primary is None or not primary.n:
         return None
-    z, z_power = normal_points(_alpha(plan), (plan.assumptions or Assumptions()).power)
+    z, z_power = normal_points(packet.alpha or plan.alpha, (plan.assumptions or Assumptions()).power)
     open_guardrails = [(plan.guardrails[name], one) for name, one in packet.guardrails.items() if one.status != "held"]
     narrowing = max(_narrowing(bound, reading) for bound, reading in [(plan.primary, primary), *open_guardrails])
     root = narrowing * max(1.0, 1 + z_power / z)

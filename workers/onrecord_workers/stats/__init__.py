@@ -2,6 +2,7 @@
 
 from onrecord_workers.stats.compare import estimate, from_moments, median_ratio
 from onrecord_workers.stats.counts import all_of_k, mcnemar_p, pass_at_k, sample_ratio_p
+from onrecord_workers.stats.factorial import interaction
 from onrecord_workers.stats.sample import Estimate, Moments, Question, Sample
 from onrecord_workers.stats.spending import nominal_alpha
 
@@ -13,6 +14,7 @@ __all__ = [
     "all_of_k",
     "estimate",
     "from_moments",
+    "interaction",
     "mcnemar_p",
     "median_ratio",
     "nominal_alpha",

@@ -11,10 +11,10 @@ from onrecord_workers.stats.clusters import compact
 from onrecord_workers.stats.contrast import Level, combine, point_of, read_contrast, read_level
 from onrecord_workers.stats.means import mean_level, paired_means
 from onrecord_workers.stats.moments import moments_level, scale_of_moments
-from onrecord_workers.stats.quantiles import quantile_correlation, quantile_level
+from onrecord_workers.stats.quantiles import Quantile, quantile_contrast, quantile_correlation
 from onrecord_workers.stats.rates import paired_rates, wilson
-from onrecord_workers.stats.sample import Estimate, Floats, Moments, Question, Sample
-from onrecord_workers.stats.scale import PASS_FAIL, UNLIMITED, Scale, scale_of
+from onrecord_workers.stats.sample import Estimate, Moments, Question, Sample
+from onrecord_workers.stats.scale import PASS_FAIL, Scale, scale_of
 
 
 @np.errstate(all="ignore")
@@ -23,21 +23,24 @@ def estimate(baseline: Sample, challenger: Sample, question: Question) -> Estima
     if question.summary == "sum":
         old, new = (float(arm.values.sum()) if len(_population(arm).values) else None for arm in (baseline, challenger))
         point = point_of(old, new, question)
-        return _finite(Estimate(old, new, point, point, point))
+        return Estimate(old, new, point, point, point).finite()
     baseline, challenger = (_simplest(arm) for arm in (baseline, challenger))
     if question.summary == "mean":
-        return _finite(_means(baseline, challenger, question))
-    return _finite(_quantiles(baseline, challenger, question, question.summary))
+        return _means(baseline, challenger, question).finite()
+    return _quantiles(baseline, challenger, question, question.summary).finite()
 
 
 def from_moments(baseline: Moments, challenger: Moments, question: Question) -> Estimate:
     """The comparison of two independent means, each known only by its moments."""
     old, new = (arm.mean if arm.n else None for arm in (baseline, challenger))
     if point_of(old, new, question) is None:
-        return _finite(Estimate(old, new))
+        return Estimate(old, new).finite()
     arms = [challenger] if question.compare == "challenger" else [baseline, challenger]
     scale = scale_of_moments(arms, question.range)
-    return _finite(_read(old, [moments_level(arm, scale, question.alpha) for arm in arms], question, scale.limits))
+    levels = [moments_level(arm, scale, question.alpha) for arm in arms]
+    if question.compare == "challenger":
+        return read_level(old, levels[0], question, scale.limits).finite()
+    return read_contrast(combine(*levels), question, scale.limits).finite()
 
 
 def median_ratio(ratios: Sequence[float], alpha: float) -> tuple[Estimate, tuple[float, float] | None]:
@@ -52,32 +55,39 @@ def median_ratio(ratios: Sequence[float], alpha: float) -> tuple[Estimate, tuple
 
 def _means(baseline: Sample, challenger: Sample, question: Question) -> Estimate:
     alone = question.compare == "challenger"
-    if alone or not question.paired:
-        baseline, challenger = _population(baseline), _population(challenger)
-    samples = [challenger] if alone else [baseline, challenger]
-    if all(len(sample.values) for sample in samples):
-        scale = scale_of([_population(sample).values for sample in samples], question.range)
-        if scale.pass_fail and question.paired and not alone and _plain(baseline) and _plain(challenger):
-            old_passes, new_passes = int(np.count_nonzero(baseline.values)), int(np.count_nonzero(challenger.values))
-            both = round(float(baseline.values @ challenger.values))
-            return _table(both, new_passes - both, old_passes - both, len(baseline.values), question)
+    paired = question.paired and not alone
+    populations = [_population(baseline), _population(challenger)]
+    if not paired:
+        baseline, challenger = populations
+    scale = _scale(populations[alone:], question)
+    if paired and scale.pass_fail and _plain(baseline) and _plain(challenger) and len(challenger.values):
+        old_passes, new_passes = int(np.count_nonzero(baseline.values)), int(np.count_nonzero(challenger.values))
+        both = round(float(baseline.values.dot(challenger.values)))
+        return _table(both, new_passes - both, old_passes - both, len(challenger.values), question)
     old, new = arm_of(baseline, question.shares), arm_of(challenger, question.shares)
     before, after = (arm.mean if arm else None for arm in (old, new))
-    point = point_of(before, after, question)
-    if point is None:
+    if new is None or (point := point_of(before, after, question)) is None:
         return Estimate(before, after)
-    arms = [arm for arm in ([new] if alone else [old, new]) if arm]
-    if any(_population(sample).per is not None for sample in samples):
-        # A ratio of sums is not held to the range of its numerators.
-        scale = Scale(0.0 if scale.floor >= 0 and _positive(samples) else -math.inf, math.inf, *scale[2:])
-    if question.paired and not alone:
-        theta = point if question.compare == "ratio" else 1.0
-        return read_contrast(paired_means(arms[0], arms[1], scale, question.alpha, theta), question, scale.limits)
-    if not alone and challenger.covariate is not None:
-        levels = [mean_level(arm, scale, question.alpha) for arm in adjusted(samples, arms, question.shares)]
+    if old is None or alone:
+        return read_level(before, _level(challenger, new, scale, question.alpha), question, scale.limits)
+    if paired:
+        contrast = paired_means(old, new, scale, question.alpha, point if question.compare == "ratio" else 1.0)
+    elif challenger.covariate is not None:
+        arms = adjusted(populations, [old, new], question.shares)
+        contrast = combine(*(mean_level(arm, scale, question.alpha) for arm in arms))
     else:
-        levels = [_level(sample, arm, scale, question.alpha) for sample, arm in zip(samples, arms, strict=True)]
-    return _read(before, levels, question, scale.limits)
+        contrast = combine(_level(baseline, old, scale, question.alpha), _level(challenger, new, scale, question.alpha))
+    return read_contrast(contrast, question, scale.limits)
+
+
+def _scale(populations: list[Sample], question: Question) -> Scale:
+    scale = scale_of([sample.values for sample in populations], question.range)
+    denominators = [sample.per for sample in populations if sample.per is not None]
+    if not denominators:
+        return scale
+    # A ratio of sums is not held to the range of its numerators.
+    positive = scale.floor >= 0 and all(per.min() >= 0 for per in denominators)
+    return scale._replace(floor=0.0 if positive else -math.inf, ceiling=math.inf)
 
 
 def _level(sample: Sample, arm: Arm, scale: Scale, alpha: float) -> Level:
@@ -94,28 +104,17 @@ def _table(both: int, gains: int, losses: int, cases: int, question: Question) -
 
 def _quantiles(baseline: Sample, challenger: Sample, question: Question, q: float) -> Estimate:
     samples = [_population(baseline), _population(challenger)]
-    used = [sample.values for sample in samples[question.compare == "challenger" :] if len(sample.values)]
-    scale = scale_of(used, question.range) if used else Scale(*UNLIMITED, 0.0)
-    old, new = (
-        quantile_level(arm.values, arm.clusters, q, question.alpha, scale.reach) if len(arm.values) else None
-        for arm in samples
-    )
-    before, after = (level.value if level else None for level in (old, new))
+    scale = _scale(samples[question.compare == "challenger" :], question)
+    old, new = (Quantile(arm, q, question.alpha, scale.reach) if len(arm.values) else None for arm in samples)
+    before, after = (arm.value if arm else None for arm in (old, new))
     if new is None or point_of(before, after, question) is None:
         return Estimate(before, after)
     if old is None or question.compare == "challenger":
-        return read_level(before, new, question, scale.limits)
+        return read_level(before, new.level(), question, scale.limits)
     correlation = None
     if question.paired:
-        marked = _marked(baseline), _marked(challenger)
-        correlation = quantile_correlation(*marked, challenger.clusters, q, question.alpha)
-    return read_contrast(combine(old, new, correlation), question, scale.limits)
-
-
-def _read(baseline: float | None, levels: list[Level], question: Question, limits: tuple[float, float]) -> Estimate:
-    if question.compare == "challenger":
-        return read_level(baseline, levels[0], question, limits)
-    return read_contrast(combine(levels[0], levels[1]), question, limits)
+        correlation = quantile_correlation((baseline, challenger), (old.value, new.value), question.alpha)
+    return read_contrast(quantile_contrast(old, new, correlation), question, scale.limits)
 
 
 def _simplest(sample: Sample) -> Sample:
@@ -136,15 +135,3 @@ def _population(sample: Sample) -> Sample:
 
 def _plain(sample: Sample) -> bool:
     return sample.per is None and sample.clusters is None and sample.strata is None
-
-
-def _positive(samples: list[Sample]) -> bool:
-    return all(sample.per is None or sample.per.min() >= 0 for sample in samples)
-
-
-def _marked(sample: Sample) -> Floats:
-    return sample.values if sample.per is None else np.where(sample.per != 0, sample.values, np.nan)
-
-
-def _finite(found: Estimate) -> Estimate:
-    return Estimate._make(value if value is not None and math.isfinite(value) else None for value in found)

@@ -39,29 +39,26 @@ class Contrast(NamedTuple):
     information: Information | None
 
 
-def combine(baseline: Level, challenger: Level, correlation: float | None = None) -> Contrast:
-    """Square and add two arms' margins (MOVER). Arms with a correlation are paired, and so share their cases."""
+def combine(baseline: Level, challenger: Level) -> Contrast:
+    """Square and add the margins of two independent arms (MOVER)."""
     old = {side: baseline.margin(side) for side in (BELOW, ABOVE)}
     new = {side: challenger.margin(side) for side in (BELOW, ABOVE)}
 
     def margin(theta: float, side: int) -> float:
-        own, other = new[side], abs(theta) * old[-side if theta > 0 else side] if theta else 0.0
-        if math.inf in (own, other):
-            return math.inf
-        return math.sqrt(
-            max(0.0, own * own + other * other - math.copysign(2, theta) * (correlation or 0) * own * other)
-        )
+        return math.hypot(new[side], theta * old[-side if theta > 0 else side])
 
-    first, second = baseline.information, challenger.information
-    if first is None or second is None:
-        information = None
-    elif correlation is not None:
-        information = max(first, second, key=lambda arm: arm.deff)
-    else:
-        cases = first.cases + second.cases
-        deff = cases / (first.cases / first.deff + second.cases / second.deff)
-        information = Information(cases, deff, (first.icc * first.cases + second.icc * second.cases) / cases)
+    information = pooled(baseline.information, challenger.information, paired=False)
     return Contrast(baseline.value, challenger.value, margin, information)
+
+
+def pooled(old: Information | None, new: Information | None, *, paired: bool) -> Information | None:
+    if old is None or new is None:
+        return None
+    if paired:
+        return max(old, new, key=lambda arm: arm.deff)
+    cases = old.cases + new.cases
+    deff = cases / (old.cases / old.deff + new.cases / new.deff)
+    return Information(cases, deff, (old.icc * old.cases + new.icc * new.cases) / cases)
 
 
 def point_of(baseline: float | None, challenger: float | None, question: Question) -> float | None:

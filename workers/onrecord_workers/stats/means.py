@@ -1,6 +1,8 @@
 """Means of any scores: weighted or not, clustered or not, with or without denominators."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from onrecord_workers.stats.contrast import Contrast, Level
 from onrecord_workers.stats.critical import critical
 from onrecord_workers.stats.sample import Floats
 from onrecord_workers.stats.scale import Scale
-from onrecord_workers.stats.score import score_margin, skew_allowance
+from onrecord_workers.stats.score import score_margin, skew_term
+
+FEW_UNITS = 50
 
 
 def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
@@ -21,7 +25,7 @@ def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
 
     def margin(side: int) -> float:
         unseen = scale.room(arm.mean, side) if arm.weights is None else arm.leverage * scale.reach
-        found = _margin(side * arm.residuals, unseen, units, deff, alpha)
+        found = _margin([(side, arm)], unseen, units, deff, alpha)
         return max(found, _lost_clusters(units, scale, alpha) * _cluster_room(arm, scale, side))
 
     return Level(arm.mean, margin, units.information(deff))
@@ -51,7 +55,7 @@ def paired_means(old: Arm, new: Arm, scale: Scale, alpha: float, theta: float) -
         else:
             mean = new.mean - theta * old.mean
             unseen = max(side * (low - theta * high - mean), side * (high - theta * low - mean))
-        found = _margin(side * (new.residuals - theta * old.residuals), unseen, units, deff, alpha)
+        found = _margin([(side, new), (-side * theta, old)], unseen, units, deff, alpha)
         room = max(_cluster_room(new, scale, side), abs(theta) * _cluster_room(old, scale, -side))
         return max(found, _lost_clusters(units, scale, alpha) * room)
 
@@ -62,14 +66,32 @@ def _variances(arm: Arm) -> Floats:
     return np.ones(len(arm.residuals)) if arm.variances is None else arm.variances
 
 
-def _margin(towards: Floats, unseen: float, units: Units, deff: float, alpha: float) -> float:
+def _margin(terms: Sequence[tuple[float, Arm]], unseen: float, units: Units, deff: float, alpha: float) -> float:
+    """The upper margin of the sum of these multiples of the arms' means."""
     if not units.df:
         return math.inf
+    towards = reduce(np.add, (factor * arm.residuals for factor, arm in terms))
     count, t = len(towards), critical(alpha, units.df)
+    variance = float(towards.dot(towards)) / count
     # The jackknife has already allowed for the mean being estimated.
     k = t * t * max(deff / count, 1 / (count - 1))
     found = score_margin(towards, 1 / count, unseen, k)
-    return found + skew_allowance(found, float(towards @ towards) / count, k, t)
+    skew = skew_term(found, variance, k, t)
+    # A small sample understates a long tail, so the term may narrow the interval only as units accumulate.
+    found += skew if skew > 0 else skew * max(0.0, 1 - FEW_UNITS / units.df)
+    return found + _shrinking_denominators(terms, towards, math.sqrt(k / variance) / count if variance else 0.0)
+
+
+def _shrinking_denominators(terms: Sequence[tuple[float, Arm]], towards: Floats, tilt: float) -> float:
+    """Fieller's allowance: on the way to a bound a denominator can shrink, which magnifies its arm's move."""
+    extra = 0.0
+    for factor, arm in terms:
+        if arm.weights is not None:
+            move, left = factor * tilt * float(arm.residuals.dot(towards)), 1 + tilt * float(arm.weights.dot(towards))
+            if not left > 0:
+                return math.inf
+            extra += move / left - move
+    return max(0.0, extra)
 
 
 def _lost_clusters(units: Units, scale: Scale, alpha: float) -> float:

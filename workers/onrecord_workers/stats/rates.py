@@ -6,7 +6,7 @@ import numpy as np
 
 from onrecord_workers.stats.contrast import Contrast, Information, Level
 from onrecord_workers.stats.critical import critical
-from onrecord_workers.stats.score import score_margin, skew_allowance
+from onrecord_workers.stats.score import score_margin, skew_term
 
 
 def wilson(passes: float, cases: float, alpha: float) -> Level:
@@ -27,6 +27,6 @@ def paired_rates(both: int, gains: int, losses: int, neither: int, alpha: float,
     def margin(theta: float, side: int) -> float:
         towards, mean = side * (after - theta * before), new - theta * old
         found = score_margin(towards, shares, 1 - mean if side > 0 else theta + mean, k)
-        return found + skew * skew_allowance(found, float(shares @ (towards * towards)), k, z)
+        return found + skew * max(0.0, skew_term(found, float(shares @ (towards * towards)), k, z))
 
     return Contrast(old, new, margin, Information(cases))

@@ -1,5 +1,6 @@
 """What goes into a method, and what comes out."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -58,3 +59,6 @@ class Estimate(NamedTuple):
     deff: float | None = None
     n_eff: float | None = None
     mde: float | None = None
+
+    def finite(self) -> "Estimate":
+        return Estimate(*[value if value is not None and math.isfinite(value) else None for value in self])

@@ -35,10 +35,10 @@ def scale_of(arms: list[Floats], declared: tuple[float, float] | None) -> Scale:
     values = np.concatenate(arms)
     if declared in (None, (0, 1)) and np.count_nonzero(values) == np.count_nonzero(values == 1):
         return PASS_FAIL
-    least = float(values.min())
+    least = float(values.min(initial=math.inf))
     if declared is None:
         return Scale(0.0 if least >= 0 else -math.inf, math.inf, _size_biased(np.abs(values)))
-    floor, ceiling = min(declared[0], least), max(declared[1], float(values.max()))
+    floor, ceiling = min(declared[0], least), max(declared[1], float(values.max(initial=-math.inf)))
     return Scale(floor, ceiling, max(_size_biased(values - floor), _size_biased(ceiling - values)))
 
 

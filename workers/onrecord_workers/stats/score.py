@@ -28,16 +28,19 @@ def score_margin(towards: Floats, shares: Floats | float, unseen: float, k: floa
     pole = 1.0
     for _ in range(50):
         inverse = 1 / (pole - towards)
-        level = float(squares @ inverse) / pole
-        if level <= k * (1 + 1e-10):
+        level = float(squares.dot(inverse)) / pole
+        if not level > k:
             break
-        slope = (float(squares @ (inverse * inverse)) + level) / pole
+        slope = (float(squares.dot(inverse * inverse)) + level) / pole
         pole += 2 * level * (math.sqrt(level / k) - 1) / slope
+        # Each step squares the error, so this one has brought it to about 1e-10.
+        if level < k * (1 + 1e-5):
+            break
     return start * pole * k / (1 + k)
 
 
-def skew_allowance(margin: float, variance: float, k: float, critical: float) -> float:
-    """The Cornish-Fisher term for the skewness at a score bound, where it widens the interval; otherwise 0."""
+def skew_term(margin: float, variance: float, k: float, critical: float) -> float:
+    """What the Cornish-Fisher expansion adds to a score margin, for the skewness at its bound."""
     if not margin > 0:
         return 0.0
-    return max(0.0, k * (variance / margin + margin) - margin) * max(0.0, 1 - 1 / critical**2) / 6
+    return (k * (variance / margin + margin) - margin) * max(0.0, 1 - 1 / critical**2) / 6
