@@ -29,6 +29,7 @@ class PrimaryReading(Reading, frozen=True, kw_only=True):
     losses: int | None = None
     mcnemar_p: float | None = None
     case_worth: float | None = None
+    clusters: int | None = None
     icc: float | None = None
     deff: float | None = None
     n_eff: float | None = None

@@ -172,8 +172,7 @@ class Plan(Message, frozen=True):
     @property
     def judged_metrics(self) -> set[str]:
         """The metrics that the rule reads. The others are exploratory, and can change no disposition."""
-        limits = (*self.guardrails.values(), *self.tolerances.values())
-        return {self.primary.metric, *(limit.metric for limit in limits)}
+        return {own.metric for own in self.bounds.values()} | {own.metric for own in self.tolerances.values()}
 
     @property
     def bounds(self) -> dict[str, Bound]:
@@ -185,6 +184,10 @@ class Plan(Message, frozen=True):
         metric = self.metrics[bound.metric]
         pooled = bound.segment is None and bound.across == "pooled"
         return self.weights if pooled and metric.summary == "mean" and metric.weighted else {}
+
+    def interim(self, cases: int) -> bool:
+        """Whether a run of this size is a look before the last."""
+        return len(self.looks) > 1 and cases < (self.horizon or 0)
 
     def zero_tolerance(self, guardrail: Guardrail) -> bool:
         """Whether one row can breach it: the challenger's sum, or its rate of a condition, must be at most 0."""

@@ -17,13 +17,13 @@ MAX_METRICS = 500
 MAX_LOOKS = 20
 
 QUANTILE = re.compile(r"p(\d{1,2}(?:\.\d+)?)")
-REPEATS = re.compile(r"mean|pass@([1-9]\d{0,3})|all-of-([1-9]\d{0,3})")
+REPEATS = re.compile(r"mean|sum|pass@([1-9]\d{0,3})|all-of-([1-9]\d{0,3})")
 
 
 def check_plan(plan: Plan) -> None:
-    column_types(plan)
     filter_types(plan)
-    checks = (_words, _arms, _metrics, _primary, _limits, _mixes, _stopping, _numbers)
+    column_types(plan)
+    checks = (_words, _arms, _metrics, _summaries, _primary, _limits, _mixes, _stopping, _numbers)
     if problems := [problem for check in checks for problem in check(plan)]:
         raise Refused("; ".join(problems))
 
@@ -71,21 +71,45 @@ def _metrics(plan: Plan) -> Iterator[str]:
         if metric.summary not in ("mean", "sum") and not quantile_of(metric.summary):
             yield f'{key}.summary is {metric.summary!r}; use "mean", "sum", "median" or a quantile such as "p95"'
         if not REPEATS.fullmatch(metric.repeats):
-            yield f'{key}.repeats is {metric.repeats!r}; use "mean", or "pass@k" or "all-of-k" with a number for k'
-        if metric.summary != "mean" and (metric.per or metric.covariate or metric.repeats != "mean"):
-            yield f'{key}: per, covariate and repeats need summary = "mean"'
+            yield f'{key}.repeats is {metric.repeats!r}; use "mean", "sum", or such as "pass@3" or "all-of-3"'
+        if metric.summary != "mean" and (metric.per or metric.covariate or metric.repeats not in ("mean", "sum")):
+            yield f'{key}: per, covariate, pass@k and all-of-k need summary = "mean"'
+        if metric.per and metric.repeats not in ("mean", "sum"):
+            yield f"{key}: a ratio of sums has no {metric.repeats}"
         if metric.covariate and plan.design != "randomized":
             yield f'{key}.covariate needs design = "randomized"'
         if metric.range and metric.range[0] >= metric.range[1]:
             yield f"{key}.range must be [lowest, highest]"
+        elif (
+            metric.range
+            and isinstance(metric.missing, float)
+            and not metric.range[0] <= metric.missing <= metric.range[1]
+        ):
+            yield f"{key}.missing lies outside its range"
+    if reserved := sorted(name for name in column_types(plan) if name.startswith("@")):
+        yield f"column {reserved[0]!r}: names that begin with @ are reserved; map it with an arm's columns"
     if plan.design == "randomized":
         for key, source in expressions(plan):
             if any(node.op == "baseline" for node in parse(source).walk()):
                 yield f"{key}: a randomized unit has no paired baseline row"
-    elif plan.evidence.summaries:
-        yield 'evidence.summaries needs design = "randomized"'
     if plan.evidence.where and any(node.op == "baseline" for node in parse(plan.evidence.where).walk()):
         yield "evidence.where cannot use baseline.x; put that in a metric's where"
+
+
+def _summaries(plan: Plan) -> Iterator[str]:
+    if not plan.evidence.summaries:
+        return
+    if plan.design != "randomized":
+        yield 'evidence.summaries needs design = "randomized"'
+    needs_rows = {
+        f"evidence.{key}": getattr(plan.evidence, key) for key in ("segment", "cluster", "repeat", "manifest")
+    }
+    needs_rows |= {"states": plan.states, "exposure": plan.exposure, "interaction": plan.interaction}
+    yield from (f"{key} needs a row for each unit, which summaries lack" for key, used in needs_rows.items() if used)
+    for name, metric in plan.metrics.items():
+        plain = not (metric.where or metric.per or metric.covariate or quantile_of(metric.summary))
+        if not plain or parse(metric.value).op != "column" or (metric.repeats, metric.missing) != ("mean", "invalid"):
+            yield f"metrics.{name}: with summaries, a metric is the mean or sum of one row, whose name is its value"
 
 
 def _bound(plan: Plan, key: str, bound: Bound) -> Iterator[str]:
@@ -94,6 +118,8 @@ def _bound(plan: Plan, key: str, bound: Bound) -> Iterator[str]:
         yield f"{key} needs at_least or at_most"
     elif bound.at_least is not None and bound.at_most is not None and bound.at_least > bound.at_most:
         yield f"{key}: at_least is above at_most"
+    if bound.compare == "ratio" and bound.at_least is not None and bound.at_least <= 0:
+        yield f"{key}.at_least is {bound.at_least:g}, but a ratio of 1 means no change; 0.95 allows a 5% fall"
     if (bound.segment or bound.across != "pooled") and not plan.evidence.segment:
         yield f"{key} needs evidence.segment, the column that holds segments"
     if bound.across != "pooled" and (bound.segment or bound.compare != "ratio"):
@@ -108,8 +134,15 @@ def _known_metric(plan: Plan, key: str, metric: str) -> Iterator[str]:
 def _primary(plan: Plan) -> Iterator[str]:
     primary = plan.primary
     yield from _bound(plan, "primary", primary)
-    if primary.metric in plan.metrics and plan.metrics[primary.metric].completion_proxy:
-        yield f"primary.metric {primary.metric!r} is a completion_proxy: finishing is not being right"
+    if metric := plan.metrics.get(primary.metric):
+        if metric.completion_proxy:
+            yield f"primary.metric {primary.metric!r} is a completion_proxy: finishing is not being right"
+        if metric.summary == "sum" and plan.design == "randomized":
+            yield f"primary.metric {primary.metric!r} is a sum, which grows with the size of an arm; use its mean"
+        if metric.summary != "mean":
+            yield from (
+                f"{key} needs a primary that is a mean" for key in ("reweight", "interaction") if getattr(plan, key)
+            )
     if plan.kind != "diagnostic":
         if primary.drop_at is not None:
             yield 'primary.drop_at needs kind = "diagnostic"'
@@ -143,6 +176,8 @@ def _mixes(plan: Plan) -> Iterator[str]:
 
 
 def _stopping(plan: Plan) -> Iterator[str]:
+    if plan.horizon and plan.evidence.count is not None and plan.evidence.count < plan.horizon:
+        yield "horizon is above evidence.count, so no run could reach it"
     if not plan.looks:
         return
     if not plan.horizon:

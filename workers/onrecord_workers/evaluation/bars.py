@@ -38,8 +38,5 @@ def against_zero(reading: Reading, compare: str = "difference") -> int:
     """1 where the interval shows a rise, -1 where it shows a fall, and 0 where it shows neither."""
     if compare == "challenger":
         return 0
-    if compare == "difference":
-        sign, unchanged = 1, Bound("", at_least=0.0)
-    else:
-        sign, unchanged = -1 if (reading.baseline or 0) < 0 else 1, Bound("", "ratio", at_least=1.0)
-    return sign * {"held": 1, "breached": -1, "unresolved": 0}[status(unchanged, reading)]
+    unchanged = Bound("", "ratio", at_least=1.0) if compare == "ratio" else Bound("", at_least=0.0)
+    return {"held": 1, "breached": -1, "unresolved": 0}[status(unchanged, reading)]

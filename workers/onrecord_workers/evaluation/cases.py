@@ -1,6 +1,7 @@
 """Answers the rule's questions from rows of cases."""
 
 from collections.abc import Mapping
+from copy import copy
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from onrecord_schemas.validation import quantile_of
 from onrecord_workers import stats
 from onrecord_workers.evaluation.bars import ROUNDING
 from onrecord_workers.evaluation.case_checks import check_cases
-from onrecord_workers.evaluation.comparison import Comparison, in_segment
-from onrecord_workers.evaluation.labels import NO_CASES, position
+from onrecord_workers.evaluation.comparison import Comparison, Measured, in_segment
+from onrecord_workers.evaluation.labels import NO_CASES, Mask, position
 from onrecord_workers.evaluation.layout import Layout
 from onrecord_workers.evaluation.measures import Measure, measure
 from onrecord_workers.evaluation.study import Found, Study
@@ -28,25 +29,35 @@ class CaseStudy(Study):
         super().__init__(plan, evidence, self.layout.size)
         self._measures: dict[tuple[str, str], Measure] = {}
         self._found: dict[object, Found] = {}
+        self._only: Mapping[str, Mask] = {}
+
+    def narrowed(self, rows: Mapping[str, Mask]) -> "CaseStudy":
+        """The same study of only some of each arm's rows."""
+        part = copy(self)
+        part._measures, part._found, part._only = {}, {}, rows
+        return part
 
     def measure(self, metric: str, arm: str) -> Measure:
-        own = self._measures.pop((metric, arm), None)
-        own = own or measure(self.plan.metrics[metric], self.layout.frames[arm], self.layout.scope(arm))
+        own = self._measures.pop((metric, arm), None) or measure(
+            self.plan.metrics[metric], self.layout.frames[arm], self.layout.scope(arm), self._only.get(arm)
+        )
         self._measures[metric, arm] = own
         if len(self._measures) > _KEPT_MEASURES:
             del self._measures[next(iter(self._measures))]
         return own
 
+    def measured(self, metric: str, *arms: str) -> Measured:
+        return [(arm, self.measure(metric, arm)) for arm in arms]
+
     def cases(self, bound: Bound, arm: str, against: str = BASELINE) -> Comparison:
         """The cases that a bound covers, each with one value an arm."""
-        arms = ((key, self.measure(bound.metric, key)) for key in (against, arm))
-        return Comparison.of_cases(self.layout, *arms).within(bound.segment)
+        return Comparison.of_cases(self.layout, self.measured(bound.metric, against, arm)).within(bound.segment)
 
     def comparison(self, bound: Bound, arm: str, against: str = BASELINE) -> Comparison:
-        repeated = any(self.layout.frames[key].repeated for key in (against, arm))
-        if repeated and quantile_of(self.plan.metrics[bound.metric].summary):
-            arms = ((key, self.measure(bound.metric, key)) for key in (against, arm))
-            return Comparison.of_rows(self.layout, *arms).within(bound.segment)
+        metric = self.plan.metrics[bound.metric]
+        repeated = metric.repeats == "mean" and any(self.layout.frames[key].repeated for key in (against, arm))
+        if repeated and quantile_of(metric.summary):
+            return Comparison.of_rows(self.layout, self.measured(bound.metric, against, arm)).within(bound.segment)
         return self.cases(bound, arm, against)
 
     def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Found:
@@ -75,9 +86,11 @@ class CaseStudy(Study):
         return frame.having(rows) if rows.any() else None
 
     def unexamined(self, guardrail: Guardrail, arm: str) -> bool:
-        cases = self.layout.frames[arm].cases[self.measure(guardrail.metric, arm).lost > 0]
-        unplaced = self.layout.presence == 0
-        return bool((in_segment(self.layout, guardrail.segment) | unplaced)[cases].any())
+        layout = self.layout
+        if layout.listed is not None and (layout.listed & (layout.presence == 0)).any():
+            return True
+        cases = layout.frames[arm].cases[self.measure(guardrail.metric, arm).lost > 0]
+        return bool(in_segment(layout, guardrail.segment)[cases].any())
 
     def offenders(self, guardrail: Guardrail, arm: str) -> Codes:
         if self.plan.zero_tolerance(guardrail):
@@ -88,7 +101,7 @@ class CaseStudy(Study):
                 return NO_CASES
             pairs = self.cases(guardrail, arm)
             moved = pairs.movement()
-            return pairs.new.cases[moved == -guardrail.direction if guardrail.direction else moved != 0]
+            return pairs.new.keep(moved == -guardrail.direction if guardrail.direction else moved != 0).cases
         side = self.comparison(guardrail, arm).new
         counting = self.plan.metrics[guardrail.metric].summary == "sum"
         wrong = np.zeros(len(side.cases), bool)
@@ -118,7 +131,7 @@ def _sampled_sum(comparison: Comparison, question: stats.Question) -> Found:
     """A primary claims more than what was counted, so its sum takes the interval of the mean, scaled up."""
     size = len(comparison.new.cases)
     old, new = (side._replace(counted=np.ones(size, bool)) for side in (comparison.old, comparison.new))
-    mean = comparison._replace(old=old, new=new).read(question._replace(summary="mean"), {}).estimate
+    mean = comparison._replace(old=old, new=new, limits=None).read(question._replace(summary="mean"), {}).estimate
     sums = ["baseline", "challenger"] + ([] if question.compare == "ratio" else ["estimate", "low", "high", "mde"])
     scaled = {name: value * size for name in sums if (value := getattr(mean, name)) is not None}
     return Found(mean._replace(**scaled), comparison.size(question.compare))

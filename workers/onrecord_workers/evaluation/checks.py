@@ -73,5 +73,5 @@ def _misfits(plan: Plan, evidence: Evidence) -> Iterator[str]:
     if spec.manifest and evidence.listed is None:
         yield "the evidence lacks the plan's case list"
     elif spec.manifest_hash and evidence.listed is not None:
-        if digest(evidence.ids.select(evidence.listed).data) != spec.manifest_hash:
-            yield "the evidence holds a case list other than the plan's"
+        frozen = digest(evidence.ids.select(evidence.listed).data)
+        yield from ["the evidence holds a case list other than the plan's"] * (frozen != spec.manifest_hash)

@@ -1,6 +1,6 @@
 """One metric in two arms, in the form that the statistical methods take."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,11 @@ from onrecord_workers import stats
 from onrecord_workers.evaluation.bars import ROUNDING
 from onrecord_workers.evaluation.labels import Mask, position
 from onrecord_workers.evaluation.layout import Layout
-from onrecord_workers.evaluation.measures import Measure
+from onrecord_workers.evaluation.measures import Measure, is_binary
 from onrecord_workers.evaluation.study import Found
 from onrecord_workers.evidence import Codes, Numbers
+
+Measured = Sequence[tuple[str, Measure]]
 
 
 class Side(NamedTuple):
@@ -35,31 +37,29 @@ class Comparison(NamedTuple):
     layout: Layout
     old: Side
     new: Side
+    limits: tuple[float, float] | None = None
     # Whether each entry is one repeat, and not a whole case.
     by_row: bool = False
 
     @classmethod
-    def of_cases(cls, layout: Layout, *arms: tuple[str, Measure]) -> "Comparison":
-        old, new = (
-            Side(layout.frames[key].cases, own.values, own.counted, own.per, own.covariate).keep(usable)
-            for (key, own), usable in zip(arms, usable_cases(layout, *(own for _, own in arms)), strict=True)
-        )
-        return cls(layout, old, new)
+    def of_cases(cls, layout: Layout, arms: Measured) -> "Comparison":
+        old, new = sides_of(layout, arms)
+        return cls(layout, old, new, shared_limits(arms))
 
     @classmethod
-    def of_rows(cls, layout: Layout, *arms: tuple[str, Measure]) -> "Comparison":
+    def of_rows(cls, layout: Layout, arms: Measured) -> "Comparison":
         """For a quantile, whose tail would vanish if each case's repeats were averaged."""
         old, new = (
             Side(layout.frames[key].rows.case, own.rows.values, own.rows.counted).keep(
                 own.rows.counted & usable[layout.frames[key].slots]
             )
-            for (key, own), usable in zip(arms, usable_cases(layout, *(own for _, own in arms)), strict=True)
+            for (key, own), usable in zip(arms, _usable_cases(layout, arms), strict=True)
         )
         if layout.paired:
             cases, values = np.concatenate([old.cases, new.cases]), np.concatenate([old.values, new.values])
             is_old = np.arange(len(cases)) < len(old.cases)
             old, new = Side(cases, values * is_old, is_old), Side(cases, values * ~is_old, ~is_old)
-        return cls(layout, old, new, by_row=True)
+        return cls(layout, old, new, shared_limits(arms), by_row=True)
 
     def within(self, segment: str | None) -> "Comparison":
         if segment is None:
@@ -78,10 +78,12 @@ class Comparison(NamedTuple):
             edges = np.searchsorted(codes[order], np.arange(len(segments.labels) + 1)).tolist()
             pieces.append(map(side.take(order).take, map(slice, edges, edges[1:])))
         for name, old, new in zip(segments.labels.tolist(), *pieces, strict=True):
-            yield name, Comparison(self.layout, old, new, self.by_row)
+            yield name, Comparison(self.layout, old, new, self.limits, self.by_row)
 
     def read(self, question: stats.Question, mix: Mapping[str, float]) -> Found:
         strata = None
+        if self.limits != question.range:
+            question = question._replace(range=self.limits)
         if mix and (segments := self.layout.segments):
             names = segments.labels.tolist()
             # The last stratum holds the share of segments that the evidence lacks, which leaves the mean undefined.
@@ -89,7 +91,7 @@ class Comparison(NamedTuple):
             question = question._replace(shares=(*(mix.get(name, 0.0) for name in names), absent))
             strata = segments.codes
         old, new = self.sample(self.old, strata), self.sample(self.new, strata)
-        return Found(stats.estimate(old, new, question), self.size(question.compare))
+        return Found.of(stats.estimate(old, new, question), self.size(question.compare), question)
 
     def sample(self, side: Side, strata: Codes | None = None) -> stats.Sample:
         per = side.per if side.per is not None or side.counted.all() else side.counted.astype(np.float64)
@@ -100,11 +102,8 @@ class Comparison(NamedTuple):
 
     def size(self, compare: str) -> int:
         """The number of cases on which a comparison rests."""
-        if compare == "challenger":
-            parts = [self.new.cases[self.new.counted]]
-        else:
-            parts = [self.new.cases] if self.layout.paired else [self.old.cases, self.new.cases]
-        return sum(len(np.unique(cases) if self.by_row else cases) for cases in parts)
+        cases = self.new.cases[self.new.counted] if compare == "challenger" else self.all_cases
+        return len(np.unique(cases) if self.by_row else cases)
 
     def movement(self) -> Codes:
         """For each paired case: 1 if it rose, -1 if it fell, and 0 if it did neither or one arm does not count it."""
@@ -116,16 +115,33 @@ class Comparison(NamedTuple):
         return ((new > old + slack) & both).astype(np.int8) - ((new < old - slack) & both)
 
     @property
+    def all_cases(self) -> Codes:
+        return self.new.cases if self.layout.paired else np.concatenate([self.old.cases, self.new.cases])
+
+    @property
     def pass_or_fail(self) -> bool:
         return all(side.per is None and is_binary(side.values) for side in (self.old, self.new))
 
 
-def is_binary(values: Numbers) -> bool:
-    return bool(np.all((values == 0) | (values == 1)))
+def sides_of(layout: Layout, arms: Measured) -> list[Side]:
+    return [
+        Side(layout.frames[key].cases, own.values, own.counted, own.per, own.covariate).keep(usable)
+        for (key, own), usable in zip(arms, _usable_cases(layout, arms), strict=True)
+    ]
 
 
-def usable_cases(layout: Layout, *measures: Measure) -> list[Mask]:
+def shared_limits(arms: Measured) -> tuple[float, float] | None:
+    """One arm's averaged passes give limits that the other's single passes share, but its scores might not."""
+    limits = max((own.limits for _, own in arms if own.limits), default=None)
+    for _, own in arms:
+        if limits and own.limits != limits and not (limits == (0, 1) and is_binary(own.values)):
+            return None
+    return limits
+
+
+def _usable_cases(layout: Layout, arms: Measured) -> list[Mask]:
     """The cases that each arm brings to a comparison. A case that one paired arm lacks is dropped from all."""
+    measures = [own for _, own in arms]
     if not layout.paired:
         return [own.counted for own in measures]
     counted = np.any([own.counted for own in measures], axis=0)

@@ -10,9 +10,10 @@ from onrecord_schemas.plan import BASELINE, Bound, Guardrail, Plan, Tolerance
 from onrecord_workers import stats
 from onrecord_workers.evaluation import bars
 from onrecord_workers.evaluation.cases import CaseStudy
-from onrecord_workers.evaluation.disposition import Readings, decide
+from onrecord_workers.evaluation.disposition import Readings, breach, decide
 from onrecord_workers.evaluation.labels import NO_CASES, listed
 from onrecord_workers.evaluation.study import Study
+from onrecord_workers.evaluation.words import sentence, several
 
 
 def judge(study: Study, arm: str) -> Contest:
@@ -23,6 +24,7 @@ def judge(study: Study, arm: str) -> Contest:
         {name: read_tolerance(study, plan.tolerances[name], arm) for name in sorted(plan.tolerances)},
     )
     outcome, disposition, reason = decide(plan, readings, study.interim)
+    reason = sentence(f"in arm {arm}, {reason}" if len(plan.challengers) > 1 else reason)
     return Contest(
         outcome=outcome, disposition=disposition, reason=reason, bundle=_bundle(plan, arm), **readings._asdict()
     )
@@ -38,14 +40,18 @@ def withhold(study: Study, arm: str, reason: str) -> Contest:
         if study.plan.zero_tolerance(guardrail) and (cases := study.breaches(guardrail, arm)) is not None
     }
     if guardrails:
-        reason = f"{reason.removesuffix('.')}; even so, guardrail {' and '.join(guardrails)} was breached."
-    return Contest(outcome="INVALID", disposition="rerun", reason=reason, guardrails=guardrails)
+        reason += f"; even so, {several([breach(name, reading) for name, reading in guardrails.items()], ' and ')}"
+    return Contest(outcome="INVALID", disposition="rerun", reason=sentence(reason), guardrails=guardrails)
 
 
 def _primary(study: Study, arm: str) -> PrimaryReading:
     plan = study.plan
     found = study.read(plan.primary, arm)
-    gains = losses = p = None
+    gains = losses = p = clusters = None
+    if isinstance(study, CaseStudy) and study.layout.clusters:
+        pairs = study.cases(plan.primary, arm)
+        codes = study.layout.clusters.codes[pairs.all_cases]
+        clusters = int(np.count_nonzero(np.bincount(codes)))
     if isinstance(study, CaseStudy) and study.layout.paired:
         pairs = study.cases(plan.primary, arm)
         moved = pairs.movement()
@@ -60,6 +66,7 @@ def _primary(study: Study, arm: str) -> PrimaryReading:
         losses=losses,
         mcnemar_p=p,
         case_worth=1 / found.n if found.n else None,
+        clusters=clusters,
         icc=found.estimate.icc,
         deff=found.estimate.deff,
         n_eff=found.estimate.n_eff,

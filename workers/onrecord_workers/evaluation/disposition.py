@@ -8,7 +8,7 @@ from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.packet import Contest, GuardrailReading, PrimaryReading, ToleranceReading
 from onrecord_schemas.plan import Bound, Plan
 from onrecord_workers.evaluation import bars
-from onrecord_workers.evaluation.words import bar, number, plural, sentence, several
+from onrecord_workers.evaluation.words import bar, number, plural, several
 
 Decision = tuple[Outcome, Disposition, str]
 
@@ -26,8 +26,8 @@ def decide(plan: Plan, readings: Readings, interim: bool) -> Decision:
     outcome, disposition, reason = _row(plan, readings)
     if plan.kind == "screening":
         if any(reading.status == "breached" for reading in readings.guardrails.values()):
-            return "RANKED", disposition, sentence(f"{reason}; screening only ranks")
-        return "RANKED", "acquire-evidence", sentence(f"{_result(plan, readings.primary)}; screening only ranks")
+            return "RANKED", disposition, f"{reason}; screening only ranks"
+        return "RANKED", "acquire-evidence", f"{_result(plan, readings.primary)}; screening only ranks"
     if outcome == "INCONCLUSIVE" and disposition == "acquire-evidence":
         if interim:
             reason += "; carry on to the next look"
@@ -35,7 +35,7 @@ def decide(plan: Plan, readings: Readings, interim: bool) -> Decision:
             disposition = "re-scope"
         else:
             disposition = plan.primary.on_inconclusive
-    return outcome, disposition, sentence(reason)
+    return outcome, disposition, reason
 
 
 def _row(plan: Plan, readings: Readings) -> Decision:
@@ -109,9 +109,9 @@ def merit(bound: Bound, value: float | None) -> float:
     """Greater for a value further on the right side of a bound."""
     if value is None:
         return float("-inf")
-    return bound.direction * value or -abs(value - ((bound.at_least or 0) + (bound.at_most or 0)) / 2) * (
-        not bound.direction
-    )
+    if bound.at_least is None or bound.at_most is None:
+        return bound.direction * value
+    return -abs(value - (bound.at_least + bound.at_most) / 2)
 
 
 def best(plan: Plan, contests: dict[str, Contest]) -> str:

@@ -12,11 +12,11 @@ from onrecord_schemas.plan import BASELINE, Bound
 from onrecord_workers import stats
 from onrecord_workers.evaluation import bars
 from onrecord_workers.evaluation.cases import CaseStudy
+from onrecord_workers.evaluation.comparison import Comparison, in_segment, shared_limits, sides_of
 from onrecord_workers.evaluation.disposition import merit
 from onrecord_workers.evaluation.expressions import numbers
 from onrecord_workers.evaluation.states import always_failing, label, transitions
-from onrecord_workers.evaluation.study import Study
-from onrecord_workers.evidence import Evidence, take
+from onrecord_workers.evaluation.study import Found, Study
 
 MAX_PERIODS = 64
 
@@ -90,8 +90,7 @@ def _reweighted(study: CaseStudy, arm: str) -> Reweighted | None:
     if not plan.reweight or not segments:
         return None
     bound = replace(plan.primary, segment=None, across="pooled")
-    pairs = study.cases(bound, arm)
-    cases = pairs.new.cases if study.layout.paired else np.concatenate([pairs.old.cases, pairs.new.cases])
+    cases = study.cases(bound, arm).all_cases
     sizes = np.bincount(segments.codes[cases], minlength=len(segments.labels)).tolist()
     counts = dict.fromkeys(sorted(plan.reweight), 0) | dict(zip(segments.labels.tolist(), sizes, strict=True))
     fields = study.read(bound, arm, mix=plan.reweight).fields
@@ -115,12 +114,21 @@ def _exposure(study: CaseStudy, arm: str) -> dict[str, Reading]:
     periods = np.unique(np.concatenate(list(times.values())))
     readings = {}
     for period in periods[np.isfinite(periods)][:MAX_PERIODS].tolist():
-        rows = {key: take(layout.frames[key].rows, np.flatnonzero(own == period)) for key, own in times.items()}
-        part = CaseStudy(study.plan, Evidence(layout.ids, rows))
-        part.alpha = study.alpha
+        part = study.narrowed({key: own == period for key, own in times.items()})
         readings[label(period)] = part.read(study.plan.primary, arm).reading
     return readings
 
 
 def _interaction(study: CaseStudy) -> Reading | None:
-    return None
+    """What two changes add together beyond the sum of what each adds alone, as an unweighted difference."""
+    plan, layout = study.plan, study.layout
+    if not plan.interaction:
+        return None
+    arms = study.measured(plan.primary.metric, BASELINE, *plan.interaction)
+    inside = in_segment(layout, plan.primary.segment)
+    sides = [side.keep(inside[side.cases]) for side in sides_of(layout, arms)]
+    four = Comparison(layout, sides[0], sides[-1])
+    question = study.question(_pooled(study, "difference"))._replace(range=shared_limits(arms))
+    base, first, second, both = map(four.sample, sides)
+    n = len(sides[0].cases) if layout.paired else sum(len(side.cases) for side in sides)
+    return Found(stats.interaction(base, first, second, both, question), n).reading

@@ -60,10 +60,9 @@ class Layout:
             self.presence += own > 0
         self.size = int(np.count_nonzero(self.presence))
         self.listed = evidence.listed if plan.evidence.manifest else None
-        # At an interim look, the rest of a manifest has yet to be run.
-        self.interim = bool(plan.looks) and self.size < (plan.horizon or 0)
         self.expected = self.presence > 0
-        if self.listed is not None and not self.interim:
+        # At an interim look, the rest of a manifest has yet to be run.
+        if self.listed is not None and not plan.interim(self.size):
             self.expected |= self.listed
         shared = np.flatnonzero(self.expected)
         self.frames = {

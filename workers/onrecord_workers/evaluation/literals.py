@@ -12,6 +12,8 @@ from onrecord_schemas.plan import Plan
 from onrecord_workers.evaluation.expressions import Scope, numbers, text_test
 from onrecord_workers.evidence import SEGMENT, Column, Evidence, Labels, Numbers, Text
 
+MAX_SEGMENT_READINGS = 500_000
+
 
 class Literal(NamedTuple):
     """Text that the plan looks for in a column: as the whole of a value or, if `within`, as a part."""
@@ -29,6 +31,11 @@ class Findings(NamedTuple):
 
 def admit(plan: Plan, evidence: Evidence) -> None:
     """Refuses evidence that the plan would misread. Nothing is recorded, and no outcome is revealed."""
+    columns = (rows.columns.get(SEGMENT) for rows in evidence.arms.values())
+    segments = max((len(column.labels) for column in columns if isinstance(column, Text)), default=0)
+    if segments * len(plan.metrics) > MAX_SEGMENT_READINGS:
+        size = f"{segments:,} segments times {len(plan.metrics)} metrics"
+        raise Refused(f"evidence.segment: {size} is more than {MAX_SEGMENT_READINGS:,} readings; use coarser segments")
     _refuse(examine(plan, evidence))
 
 
@@ -75,29 +82,38 @@ def _in_expression(key: str, source: str) -> Iterator[Literal]:
                 yield from (Literal(key, str(subject.value), text, node.op == "contains") for text in texts)
 
 
-def _fold(text: str, gap: str = "") -> str:
-    return gap.join(unicodedata.normalize("NFKC", text).casefold().split())
+def _fold(text: str, within: bool) -> str:
+    """Spaces count in a search within a value, where they mark the edges of words."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return folded if within else "".join(folded.split())
 
 
 def _search(literals: Iterable[Literal], labels: Mapping[str, set[Labels]]) -> Findings:
     # Spellings excuse one another only within one key: another metric's cannot catch what this one misses.
     wanted: dict[tuple[str, bool], dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
     for key, column, text, within in literals:
-        wanted[column, within][key, _fold(text, " " * within)].append(text)
+        wanted[column, within][key, _fold(text, within)].append(text)
     near_misses, unmatched = [], set()
     for (column, within), groups in wanted.items():
-        values: dict[str, list[str]] = defaultdict(list)
-        for own in labels.get(column, ()):
-            for folded, value in zip(_fold(own.data.decode(), " " * within).split("\0"), own.tolist(), strict=False):
-                values[folded].append(value)
+        alike = _alike({folded for _, folded in groups}, labels.get(column, ()), within)
         place = "the segment column" if column == SEGMENT else f"column {column!r}"
         for (key, folded), spellings in groups.items():
-            alike = [v for f, vs in values.items() if folded in f for v in vs] if within else values.get(folded, [])
-            found = {text: {v for v in alike if (text in v if within else text == v)} for text in spellings}
+            found = {text: {v for v in alike[folded] if (text in v if within else text == v)} for text in spellings}
             unmatched |= {text for text in spellings if text and not found[text]}
-            if missed := set(alike).difference(*found.values()):
-                near_misses.append(
-                    f"{key} has {spellings[0]!r} but {place} has {min(missed)[:200]!r}, "
-                    "which differs only in case or spacing"
-                )
+            if missed := alike[folded].difference(*found.values()):
+                clash = f"{key} has {spellings[0]!r} but {place} has {min(missed)[:200]!r}"
+                near_misses.append(f"{clash}, which differs only in case or spacing")
     return Findings(near_misses, sorted(unmatched))
+
+
+def _alike(wanted: set[str], labels: Iterable[Labels], within: bool) -> dict[str, set[str]]:
+    """For each folded literal, the values that match it once they are folded too."""
+    alike: dict[str, set[str]] = {text: set() for text in wanted}
+    for own in labels:
+        for folded, value in zip(_fold(own.data.decode(), within).split("\0"), own.tolist(), strict=False):
+            if within:
+                for text in filter(folded.__contains__, wanted):
+                    alike[text].add(value)
+            elif folded in wanted:
+                alike[folded].add(value)
+    return alike

@@ -43,16 +43,24 @@ class Measure(NamedTuple):
     counted: Mask
     # The share of each case's rows that are missing: 1 for a case that is absent.
     lost: Numbers
+    # The least and the most that a case's value can be, where that is known.
+    limits: tuple[float, float] | None
 
 
-def measure(metric: Metric, frame: Frame, scope: Scope) -> Measure:
-    rows = _row_values(metric, scope)
-    if frame.plain and metric.repeats == "mean":
-        return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, frame.total(rows.missing))
+def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None) -> Measure:
+    """`only` narrows the population to some rows."""
+    rows = _row_values(metric, scope, only)
+    limits = None if rows.impossible.any() else metric.range
+    if frame.plain and metric.repeats in ("mean", "sum"):
+        return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, frame.total(rows.missing), limits)
     counted, missing = frame.total(rows.counted), frame.total(rows.missing)
     lost = np.where(frame.counts > 0, missing / np.maximum(frame.counts, 1), 1.0)
     # A sum, or a ratio of sums, takes 0 from a repeat outside the population; a mean passes over it.
     repeats = np.maximum(frame.counts - missing if metric.summary == "sum" or metric.per else counted, 1)
+    if metric.repeats == "sum":
+        repeats, limits = np.ones(len(lost)), None
+    elif rows.per is None and is_binary(rows.values):
+        limits = limits or (0.0, 1.0)
     values = frame.total(rows.values) / repeats
     if (rule := REPEATS.fullmatch(metric.repeats)) and rule.lastindex:
         combine = stats.pass_at_k if rule[1] else stats.all_of_k
@@ -62,15 +70,21 @@ def measure(metric: Metric, frame: Frame, scope: Scope) -> Measure:
         values, counted = np.where(too_few, 0.0, values), np.where(too_few, 0.0, counted)
     per = None if rows.per is None else frame.total(rows.per) / repeats
     covariate = None if rows.covariate is None else frame.total(rows.covariate) / repeats
-    return Measure(rows, values, per, covariate, counted > 0, lost)
+    return Measure(rows, values, per, covariate, counted > 0, lost, limits)
 
 
-def _row_values(metric: Metric, scope: Scope) -> RowValues:
+def is_binary(values: Numbers) -> bool:
+    return bool(np.all((values == 0) | (values == 1)))
+
+
+def _row_values(metric: Metric, scope: Scope, only: Mask | None) -> RowValues:
     values = numbers(parse(metric.value), scope)
     where, per, covariate = (
         numbers(parse(source), scope) if source else None for source in (metric.where, metric.per, metric.covariate)
     )
     inside = np.ones(scope.rows, bool) if where is None else where != 0
+    if only is not None:
+        inside &= only
     filled = np.zeros(scope.rows, bool)
     if not isinstance(metric.missing, str):
         filled = np.isnan(values) & inside
@@ -86,7 +100,7 @@ def _row_values(metric: Metric, scope: Scope) -> RowValues:
     impossible = np.zeros(scope.rows, bool) if per is None else per < 0
     if metric.range:
         impossible |= (values < metric.range[0]) | (values > metric.range[1])
-    if metric.repeats != "mean":
+    if metric.repeats not in ("mean", "sum"):
         impossible |= (values != 0) & (values != 1)
     if not counted.all():
         values = np.where(counted, values, 0.0)

@@ -83,13 +83,13 @@ def caveats(study: Study, packet: Packet) -> Iterator[str]:
         return
     where = plan.metrics[plan.primary.metric].where
     if where and (plan.kind == "diagnostic" or any(node.op == "baseline" for node in parse(where).walk())):
-        yield (
-            f"{plan.primary.metric} covers only the {plural(primary.n, 'case')} of {study.size:,} where {where.strip()}; "
-            "as a rescue rate, it is an upper bound for the rest"
-        )
-    if packet.outcome == "INCONCLUSIVE" and primary.estimate is not None and plan.primary.compare != "challenger":
-        if not bars.against_zero(primary, plan.primary.compare) and bars.status(plan.primary, primary) != "held":
-            yield "no difference was shown, which does not show that there is none"
+        population = f"the {plural(primary.n, 'case')} of {study.size:,} where {where.strip()}"
+        yield f"{plan.primary.metric} covers only {population}; as a rescue rate, it is an upper bound for the rest"
+    undecided = primary.estimate is not None and bars.status(plan.primary, primary) == "unresolved"
+    if undecided and plan.primary.compare != "challenger" and not bars.against_zero(primary, plan.primary.compare):
+        yield "no difference was shown, which does not show that there is none"
+    if plan.primary.compare == "ratio" and primary.baseline is not None and primary.baseline <= 0:
+        yield "a ratio is defined only over a baseline above 0"
     if packet.bundle:
         yield f"the arms differ in {several(packet.bundle)}, so this is a bundle: no one change can be credited"
     if close := [rank.arm for rank in packet.ranking if rank.gap and not rank.separated]:
@@ -113,6 +113,8 @@ def _rows(study: CaseStudy, arm: str) -> Iterator[str]:
         if frame.repeated and (fewest := frame.counts[frame.counts > 0].min()) < (most := frame.counts.max()):
             yield f"the cases of {key} have from {fewest} to {most} repeats; retrying only failures would bias it"
     for name, metric in sorted(study.plan.metrics.items()):
+        if metric.summary == "sum" and metric.repeats == "mean" and study.layout.frames[arm].repeated:
+            yield f'{name} adds up the average repeat of each case; repeats = "sum" would count every row'
         for key in (BASELINE, arm):
             own = study.measure(name, key)
             if lost := np.count_nonzero(own.lost):

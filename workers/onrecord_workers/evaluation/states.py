@@ -8,9 +8,10 @@ from onrecord_schemas.expression import parse
 from onrecord_schemas.packet import CaseList, Transition
 from onrecord_schemas.plan import BASELINE
 from onrecord_workers.evaluation.cases import CaseStudy
-from onrecord_workers.evaluation.comparison import Comparison, Side, in_segment, is_binary
+from onrecord_workers.evaluation.comparison import Comparison, Side, in_segment
 from onrecord_workers.evaluation.expressions import numbers
-from onrecord_workers.evaluation.labels import listed, spread
+from onrecord_workers.evaluation.labels import Mask, listed, spread
+from onrecord_workers.evaluation.measures import is_binary
 from onrecord_workers.evidence import Codes, Text
 
 MAX_TRANSITIONS = 200
@@ -24,7 +25,7 @@ class States(NamedTuple):
     names: list[str]
     codes: Codes
 
-    def marked(self, name: str, cases: np.ndarray) -> "States":
+    def marked(self, name: str, cases: Mask) -> "States":
         if not cases.any():
             return self
         names = self.names if name in self.names else [*self.names, name]
@@ -37,14 +38,15 @@ def states(study: CaseStudy, arm: str) -> tuple[States, States]:
         return _declared(study, source, BASELINE), _declared(study, source, arm)
     primary, layout = study.plan.primary, study.layout
     old, new = measures = study.measure(primary.metric, BASELINE), study.measure(primary.metric, arm)
-    if all(own.per is None and is_binary(own.rows.values) for own in measures):
+    totalled = study.plan.metrics[primary.metric].repeats == "sum"
+    if all(own.per is None and is_binary(own.values if totalled else own.rows.values) for own in measures):
         names = ["pass", _MIXED, "fail"] if primary.direction < 0 else ["fail", _MIXED, "pass"]
         found = [States(names, (own.values > 0).astype(np.int8) + (own.values >= 1)) for own in measures]
     else:
         found = [States(["scored"], np.zeros(len(own.values), np.int8)) for own in measures]
         if layout.paired:
-            sides = (Side(layout.frames[arm].cases, own.values, own.counted, own.per) for own in measures)
-            moved = Comparison(layout, *sides).movement()
+            was, now = (Side(layout.frames[arm].cases, own.values, own.counted, own.per) for own in measures)
+            moved = Comparison(layout, was, now).movement()
             found[1] = States(["lower", "same", "higher"], moved + 1).marked("scored", ~old.counted & new.counted)
     before, after = (
         named.marked(_EXCLUDED, ~(own.counted & in_segment(layout, primary.segment)[layout.frames[key].cases])).marked(

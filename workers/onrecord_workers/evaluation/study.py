@@ -18,6 +18,13 @@ class Found(NamedTuple):
     n: int
     quartiles: tuple[float, float] | None = None
 
+    @classmethod
+    def of(cls, estimate: stats.Estimate, n: int, question: stats.Question) -> "Found":
+        """Over a negative baseline, a worse challenger would have the greater ratio, so there is none."""
+        if question.compare == "ratio" and (estimate.baseline or 0) < 0:
+            estimate = stats.Estimate(estimate.baseline, estimate.challenger)
+        return cls(estimate, n)
+
     @property
     def fields(self) -> dict[str, Any]:
         """What every kind of reading holds."""
@@ -37,7 +44,7 @@ class Study(ABC):
         # The cases that each look needs. Rounding first keeps 0.07 of 100 from needing 8.
         self.stops = [math.ceil(round(share * (plan.horizon or 0), 6)) for share in shares]
         self.look = max(1, sum(size >= stop for stop in self.stops))
-        self.interim = self.look < len(shares)
+        self.interim = plan.interim(size)
         self.alpha = stats.nominal_alpha(plan.alpha, shares[: self.look], len(plan.challengers))
 
     def question(self, bound: Bound) -> stats.Question:
@@ -64,7 +71,7 @@ class Study(ABC):
         """The cases that breach a zero-tolerance guardrail, if it is breached. Safe to ask of broken evidence."""
 
     def unexamined(self, guardrail: Guardrail, arm: str) -> bool:
-        """Whether a breach could lie in rows that are missing."""
+        """Whether a breach could lie in rows that are missing, or in listed cases that have not been run."""
         return False
 
     def offenders(self, guardrail: Guardrail, arm: str) -> Codes:

@@ -37,12 +37,12 @@ class SummaryStudy(Study):
             return Found(stats.Estimate(), 0)
         question = self.question(bound)
         n = new.n if bound.compare == "challenger" else old.n + new.n
-        if question.summary == "sum":
-            # A rounded mean times n must not turn a count of 3 into 3.0001, which would breach "at most 3".
-            totals = [own.n * own.mean for own in (old, new)]
-            counts = [round(t) if abs(t - round(t)) < 1e-3 * abs(t) else t for t in totals]
-            return Found(stats.estimate(*(stats.Sample(np.array([c], float)) for c in counts), question), n)
-        return Found(stats.from_moments(old, new, question), n)
+        if question.summary != "sum":
+            return Found.of(stats.from_moments(old, new, question), n, question)
+        # A rounded mean times n must not turn a count of 3 into 3.0001, which would breach "at most 3".
+        totals = (own.n * own.mean for own in (old, new))
+        before, after = (stats.Sample(np.array([round(t) if abs(t - round(t)) < 1e-3 else t], float)) for t in totals)
+        return Found.of(stats.estimate(before, after, question), n, question)
 
     def checks(self) -> dict[str, Check]:
         problems = []

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from onrecord_schemas.expression import parse
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, Metric
 from onrecord_workers import stats
@@ -38,7 +39,11 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
 
 
 def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
-    cause = "blank or non-finite" if metric.repeats == "mean" else f"blank, or too few repeats for {metric.repeats}"
+    cause = "blank or non-finite"
+    if metric.repeats not in ("mean", "sum"):
+        cause = f"blank, or too few repeats for {metric.repeats}"
+    elif any(node.op == "text" for source in (metric.value, metric.where) if source for node in parse(source).walk()):
+        cause += "; if blank text is ordinary, say so, as in: x != '' and x == 'a'"
     for arm, own in measures.items():
         frame = layout.frames[arm]
         yield f"in {arm} with no value for {name} ({cause})", frame.cases[(own.lost > 0) & (frame.counts > 0)]

@@ -1,5 +1,7 @@
 """Checks a run, judges each challenger, and assembles the packet."""
 
+from typing import Any
+
 import numpy as np
 from msgspec.structs import asdict, replace
 
@@ -30,12 +32,12 @@ def evaluate(plan: Plan, evidence: Evidence, evidence_hash: str) -> Packet:
     if all(own.passed for own in checks.values()):
         checks |= _calibration(study)
     if failed := [own for own in checks.values() if not own.passed]:
-        reason = sentence(f"the run is invalid: {failed[0].detail}")
+        reason = f"the run is invalid: {failed[0].detail}"
         contests = {key: withhold(study, key, reason) for key in plan.challengers}
     else:
         contests = {key: judge(study, key) for key in plan.challengers}
     arm = CHALLENGER if failed else best(plan, contests)
-    hashes = {"plan_hash": plan_hash(plan), "evidence_hash": evidence_hash}
+    hashes: dict[str, Any] = {"plan_hash": plan_hash(plan), "evidence_hash": evidence_hash}
     discrete = {
         "method": METHOD,
         "look": study.look,
