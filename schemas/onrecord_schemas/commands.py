@@ -1,7 +1,7 @@
 """Commands: what a member asks of the ledger, and signs."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
@@ -25,6 +25,7 @@ FORMAT = 1
 RULES = 1
 
 Role = Literal["admin", "author", "runner", "worker", "owner", "reader"]
+ROLES: tuple[Role, ...] = get_args(Role)
 Credential = Literal["key", "token", "invitation"]
 Ground = Literal[
     "measurement-invalid", "metric-gamed", "rare-severe-failure", "harm-to-segment", "accepted-risk", "other"
@@ -43,7 +44,7 @@ class CreateLedger(Action, frozen=True, tag="create-ledger/1"):
 
 
 class Grant(Action, frozen=True, tag="grant/1"):
-    """Adds a member, or sets the roles of one. For a token or an invitation, `key` is derived from its secret."""
+    """Gives a member a key, or sets a key's roles. A token's or invitation's key is derived from its secret."""
 
     name: Slug
     key: PublicKey
@@ -59,8 +60,11 @@ class Rotate(Action, frozen=True, tag="rotate/1"):
 
 
 class Revoke(Action, frozen=True, tag="revoke/1"):
+    """Revokes one key of a member, or all of them."""
+
     name: Slug
     reason: Prose
+    key: PublicKey | None = None
 
 
 class Preregister(Action, frozen=True, tag="preregister/1"):
@@ -75,7 +79,7 @@ class Amend(Action, frozen=True, tag="amend/1"):
 
 
 class Source(Message, frozen=True):
-    """A file that results were read from. `arm` is absent when it held several arms or was a side table."""
+    """A file that results were read from. It is listed once for each arm; a side table has none."""
 
     name: Label
     digest: Hash | None = None
@@ -88,11 +92,15 @@ class Source(Message, frozen=True):
 
 
 class Profile(Message, frozen=True):
-    """What the rules need to know of evidence: its case set, and a fingerprint for each arm and column."""
+    """What the rules need to know of evidence: its case set, and a fingerprint for each arm and column.
+
+    `constant` names the columns that hold one value throughout, whose fingerprints say little about their origin.
+    """
 
     cases: Hash
     count: Count
     fingerprints: dict[Slug, dict[Label, Hash]]
+    constant: dict[Slug, tuple[Label, ...]] = {}
 
 
 class Signed(Message, frozen=True):
@@ -159,6 +167,9 @@ class Result(Message, frozen=True):
     @property
     def finding(self) -> Finding:
         return self.findings[self.arm]
+
+    def is_negative(self, arm: str) -> bool:
+        return self.findings[arm].outcome not in ("CONFIRMED", "GO", "RANKED") or bool(self.harmed and arm == self.arm)
 
 
 class RecordVerdict(Action, frozen=True, tag="record-verdict/1"):

@@ -115,7 +115,7 @@ def encode(evidence: Evidence) -> bytes:
         sections.append(evidence.listed.astype(np.uint8).tobytes())
     arms = {}
     for key in sorted(evidence.arms):
-        rows = _sorted(evidence.arms[key])
+        rows = in_order(evidence.arms[key])
         sections.append(rows.case.astype("<u4").tobytes())
         headers = {}
         for name in sorted(rows.columns):
@@ -145,7 +145,7 @@ def encode_column(column: Column) -> tuple[_ColumnHeader, bytes]:
     return _ColumnHeader("f8"), numbers.astype("<f8").tobytes()
 
 
-def _sorted(rows: Rows) -> Rows:
+def in_order(rows: Rows) -> Rows:
     """By case, then by each column in order of name, with missing text first and missing numbers last."""
     if np.all(rows.case[1:] > rows.case[:-1]):
         return rows

@@ -1,0 +1,81 @@
+"""The `onrecord` command. A command's module is imported only when it runs, to keep start-up short."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from onrecord_schemas.errors import OnrecordError, Refused
+
+# Section, then module, then the commands that it defines.
+COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "Decide": {
+        "inputs": ("init", "manifest", "check"),
+        "decide": ("preregister", "amend", "run", "compare", "override", "cosign", "gate"),
+        "design": ("design",),
+    },
+    "Read": {"read": ("show", "list", "log"), "reports": ("report", "cases", "ui")},
+    "Supersede": {"supersede": ("expire", "affect", "withdraw", "note", "erase")},
+    "Registers": {"registers": ("link", "explain", "links", "rung", "ladder", "predictions", "negatives")},
+    "Audit": {"audit": ("export", "verify", "checkpoint", "import", "rebuild", "forget")},
+    "Members": {"members": ("key", "members", "grant", "invite", "join", "token", "rotate", "revoke")},
+    "Service": {"service": ("serve", "worker", "doctor"), "decide": ("retry",), "demo": ("demo",)},
+}
+_MODULES = {name: module for section in COMMANDS.values() for module, names in section.items() for name in names}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        defined = vars(import_module(f"onrecord.cli.{_MODULES[cmd_name]}")).values()
+        return next(item for item in defined if isinstance(item, click.Command) and item.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, modules in COMMANDS.items():
+            commands = (self.get_command(ctx, name) for names in modules.values() for name in names)
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:<11}", c.get_short_help_str(90)) for c in commands if c])
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="onrecord", prog_name="onrecord")
+def onrecord() -> None:
+    """Fix the rule before the results exist, compute the verdict, and let a stranger recompute it.
+
+    \b
+    Start with `onrecord demo`, then `init`, `preregister`, `run` and `gate`.
+    ONRECORD_LEDGER is a folder (./.onrecord by default), or a redis:// or http(s):// URL.
+    Exit: 0 done, 2 refused, 3 not verified, 4 unreachable, 10 refuted, 11 undecided, 12 invalid.
+    """
+
+
+def main() -> None:
+    # The statistics multiply no large matrices, and starting BLAS's threads takes longer than a small run.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Start-up makes many objects and frees none.
+    gc.set_threshold(100_000)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        onrecord()
+    except OnrecordError as error:
+        _fail(str(error), error.exit_status)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), Refused.exit_status)
+    except UnicodeEncodeError:
+        _fail("an argument is not valid UTF-8", Refused.exit_status)
+    finally:
+        gc.freeze()
+
+
+def _fail(message: str, status: int) -> None:
+    from onrecord.terminal import plain
+
+    click.echo(f"onrecord: {plain(message)}", err=True)
+    sys.exit(status)

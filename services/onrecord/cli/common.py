@@ -11,6 +11,7 @@ from onrecord.terminal import plain
 
 if TYPE_CHECKING:
     from onrecord.client import Client
+    from onrecord_schemas.views import Logged
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 reason_option = click.option("--reason", required=True, help="Why, in writing. It stays on the record.")
@@ -41,3 +42,22 @@ def assignments(context: click.Context, option: click.Parameter, values: tuple[s
             raise click.BadParameter(f"{value!r}: give KEY=VALUE, with a value, and each key once")
         pairs[key] = text
     return pairs
+
+
+identity_option = click.option(
+    "--identity",
+    multiple=True,
+    callback=assignments,
+    metavar="KEY=VALUE",
+    help="The challenger's identity. Repeatable.",
+)
+
+
+def paging_options(command: Callable[..., None]) -> Callable[..., None]:
+    entry = click.IntRange(1, 2**53)
+    before = click.option("--before", type=entry, metavar="SEQ", help="Only what is older than this entry.")
+    return click.option("--limit", type=entry, default=50, show_default=True, help="How many.")(before(command))
+
+
+def recorded(entry: "Logged", as_json: bool) -> None:
+    emit(entry, as_json, plain(f"Entry {entry.seq}: {entry.by} {entry.summary}"))

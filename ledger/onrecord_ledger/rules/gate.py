@@ -1,0 +1,145 @@
+"""The gate: may this candidate be deployed? The first rule that applies decides (docs/record.md)."""
+
+from datetime import UTC, datetime
+
+import msgspec
+
+from onrecord_ledger.documents import Breach, Experiment, Judged, Overruled, Run, Standing
+from onrecord_ledger.rules.act import candidate_id, experiment_of, standing_id
+from onrecord_ledger.state import State
+from onrecord_schemas.base import Disposition
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.events import Candidate
+from onrecord_schemas.plan import Identity, Plan
+from onrecord_schemas.views import OPENING, SHUT, Basis, Ruling
+
+
+def gate(state: State, id: str, time: datetime, candidate: Candidate | None = None) -> Ruling:
+    """For the given candidate, or else the one most recently declared or run."""
+    ruling = clearance(state, id, time, candidate)
+    if (kind := experiment_of(state, id)[1].plan.kind) != "confirmatory":
+        return Ruling(id, ruling.candidate, None, "kind", f"This plan is {kind}, and can never be a release verdict.")
+    return ruling
+
+
+def clearance(state: State, id: str, time: datetime, candidate: Candidate | None = None) -> Ruling:
+    """What stands for an experiment of any kind; a diagnostic's `go` lets those that require it run."""
+    experiment, _ = experiment_of(state, id)
+    return _Judge(state, id, candidate or experiment.candidates[experiment.arm], time).ruling()
+
+
+def past_expiry(plan: Plan, time: datetime) -> bool:
+    return plan.expires is not None and time.astimezone(UTC).date() > plan.expires
+
+
+def lapse(state: State, experiment: Experiment, verdict: Judged) -> Basis | None:
+    """Why a verdict no longer counts, if it does not. Sending its results again does not revive it."""
+    if verdict.since < experiment.expired:
+        return "expired"
+    runs = (state.get(Run, seq) for seq in (verdict.run, verdict.since))
+    return "affected" if any(run and run.affected for run in runs) else None
+
+
+def candidate_for(state: State, id: str, identity: Identity, arm: str | None = None) -> Candidate:
+    """The candidate that somebody means to deploy. A value that differs from the plan's makes it an untested one."""
+    experiment, version = experiment_of(state, id)
+    plan = version.plan
+    if arm is not None and arm not in plan.challengers:
+        raise Refused(f"{arm!r} is not a challenger in {plan.id}; its challengers are {', '.join(plan.challengers)}")
+    if not identity:
+        return experiment.candidates[arm or experiment.arm]
+    arms = [plan.arms[key] for key in ([arm] if arm else plan.challengers)]
+    fitting = [a for a in arms if all(a.identity.get(key, value) == value for key, value in identity.items())]
+    if len(fitting) > 1:
+        raise Refused(f"that identity fits {len(fitting)} challengers of {plan.id}; name one with --arm")
+    chosen = (fitting or arms)[0]
+    return Candidate(chosen.name, dict(sorted((chosen.identity | identity).items())))
+
+
+class _Judge:
+    def __init__(self, state: State, id: str, candidate: Candidate, time: datetime) -> None:
+        self.state, self.candidate, self.time = state, candidate, time
+        self.experiment, self.version = experiment_of(state, id)
+        key = standing_id(id, candidate)
+        self.standing = state.get(Standing, key) or Standing(key)
+
+    def ruling(self) -> Ruling:
+        ruling = self._closed() or self._by_override() or self._by_breach() or self._by_online() or self._by_verdict()
+        if ruling.open and self.standing.pending:
+            return self._say(None, "pending", f"Run {self.standing.pending[0]} still waits for its verdict.")
+        # A runner must not be able to shed an owner's veto by sending results that are already known.
+        veto, decisive = self.standing.override, self.standing.decisive
+        if ruling.open and veto and veto.disposition not in OPENING and not (decisive and decisive.since > veto.seq):
+            return self._say_override(veto)
+        return ruling
+
+    def _say(self, disposition: Disposition | None, basis: Basis, reason: str, seq: int | None = None) -> Ruling:
+        return Ruling(self.experiment.id, self.candidate, disposition, basis, reason, seq)
+
+    def _say_override(self, override: Overruled) -> Ruling:
+        reason = f"{override.by} overrode the verdict at entry {override.verdict}."
+        return self._say(override.disposition, "override", reason, override.seq)
+
+    def _lapsed(self, verdict: Judged | None) -> Ruling | None:
+        if verdict is None or (basis := lapse(self.state, self.experiment, verdict)) is None:
+            return None
+        what = "has expired" if basis == "expired" else "was marked as affected"
+        return self._say(None, basis, f"The evidence of run {verdict.run} {what}; it takes fresh evidence.")
+
+    def _closed(self) -> Ruling | None:
+        if self.experiment.withdrawn:
+            return self._say(None, "withdrawn", "The plan was withdrawn.")
+        if past_expiry(self.version.plan, self.time):
+            return self._say(None, "expired", f"The evidence expired after {self.version.plan.expires}.")
+        return self._lapsed(self.standing.newest)
+
+    def _breach(self) -> Breach | None:
+        """The newest breach by this candidate, or by the same change in a linked offline experiment."""
+        breaches = [self.state.get(Breach, candidate_id(self.candidate))]
+        for link in self.experiment.links:
+            linked = (link.online, link.online_candidate) == (self.experiment.id, self.candidate)
+            if linked and (breach := self.state.get(Breach, candidate_id(link.offline_candidate))):
+                breaches.append(msgspec.structs.replace(breach, seq=max(breach.seq, link.seq)))
+        return max(filter(None, breaches), key=lambda breach: breach.seq, default=None)
+
+    def _by_override(self) -> Ruling | None:
+        override, newest, breach = self.standing.override, self.standing.newest, self._breach()
+        if not (override and newest and override.verdict == newest.seq and newest.rule == self.version.rule):
+            return None
+        # Its author could not have weighed a breach that came to light afterwards.
+        return None if breach and breach.seq > override.seq else self._say_override(override)
+
+    def _by_breach(self) -> Ruling | None:
+        if (breach := self._breach()) is None:
+            return None
+        decisive = self.standing.decisive
+        refuted = decisive and decisive.rule == self.version.rule and decisive.guardrail_breached
+        disposition = decisive.disposition if decisive and refuted else "reject-challenger"
+        names, places = ", ".join(breach.guardrails), ", ".join(breach.experiments)
+        reason = f"It breached the zero-tolerance guardrail {names} in {places}, and a breach stays with its candidate."
+        return self._say(disposition, "breach", reason, breach.seq)
+
+    def _by_online(self) -> Ruling | None:
+        """A linked online test decides the average outcome, but not the offline guardrails."""
+        decisive = self.standing.decisive
+        current = decisive and decisive.rule == self.version.rule and not self._lapsed(decisive)
+        for link in self.experiment.links:
+            if (link.offline, link.offline_candidate) != (self.experiment.id, self.candidate):
+                continue
+            online = gate(self.state, link.online, self.time, link.online_candidate)
+            guarded = current and decisive and not decisive.guardrail_breached
+            if online.exit_status == SHUT or (online.open and guarded):
+                reason = f"The linked online test {link.online} decides. {online.reason}"
+                return self._say(online.disposition, "online", reason, online.seq)
+        return None
+
+    def _by_verdict(self) -> Ruling:
+        decisive = self.standing.decisive
+        if decisive and decisive.rule == self.version.rule:
+            reason = f"The binding verdict at entry {decisive.seq} is {decisive.outcome}."
+            return self._lapsed(decisive) or self._say(decisive.disposition, "verdict", reason, decisive.seq)
+        if self.standing.pending:
+            return self._say(None, "pending", f"Run {self.standing.pending[0]} still waits for its verdict.")
+        if self.standing.newest is None:
+            return self._say(None, "untested", "This candidate has no verdict.")
+        return self._say(None, "unbound", "No verdict on this candidate binds under the current rule.")

@@ -1,0 +1,71 @@
+"""The intervention ladder: cheap explanations of a gap are ruled out before dear ones are paid for."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Experiment, Judged, Ladder
+from onrecord_ledger.rules.act import Act, require_text
+from onrecord_ledger.rules.gate import lapse
+from onrecord_ledger.state import Effect, Index, State
+from onrecord_schemas.commands import LogRung
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.events import RungLogged
+from onrecord_schemas.views import RUNGS
+
+LADDERS = Index("ladders")
+FINE_TUNING = 7
+
+
+def _ladder(state: State, gap: str) -> Ladder:
+    return state.get(Ladder, gap) or Ladder(gap)
+
+
+def require_descent(state: State, gap: str, rung: int, *, entered: bool) -> None:
+    """Rung 0 comes first; 1 to 6 may then go in any order; from 7 on, every rung above must be cleared."""
+    ladder = _ladder(state, gap)
+    above = range(rung if rung >= FINE_TUNING else min(rung, 1))
+    if unsettled := [f"{number} ({RUNGS[number]})" for number in above if number not in ladder.cleared]:
+        raise Refused(f"rung {rung} of {gap} waits for exit evidence or inapplicability at rung {', '.join(unsettled)}")
+    if entered and rung and rung not in ladder.entered:
+        raise Refused(f"rung {rung} of {gap} has no entry evidence; log it with `onrecord rung {gap} {rung} entry`")
+
+
+def log(state: State, act: Act, command: LogRung) -> RungLogged:
+    require_text(command.evidence, "the evidence for this finding")
+    cited = [state.need(Judged, verdict) for verdict in command.verdicts]
+    if command.finding == "inapplicable":
+        if command.rung == 0:
+            raise Refused("rung 0 always applies: the instrument must be checked first")
+        require_descent(state, command.gap, 1, entered=False)
+        return RungLogged(act.by)
+    require_descent(state, command.gap, command.rung, entered=command.finding == "exit")
+    if command.finding == "exit":
+        _require_decisive(state, command.rung, cited)
+    elif command.rung == FINE_TUNING:
+        require_text(command.data, "--data: evidence that the training data holds the skill")
+        require_text(command.economics, "--economics: why the training pays for itself")
+    return RungLogged(act.by)
+
+
+def _require_decisive(state: State, rung: int, cited: list[Judged]) -> None:
+    decisive = ("CONFIRMED", "REFUTED") if rung >= FINE_TUNING else ("CONFIRMED", "REFUTED", "GO", "DROP", "RE-SCOPE")
+    if rung >= FINE_TUNING and not cited:
+        raise Refused(f"rung {rung} is exhausted only by a CONFIRMED or REFUTED verdict; cite one")
+    for verdict in cited:
+        lapsed = lapse(state, state.need(Experiment, verdict.experiment), verdict)
+        if fault := lapsed or (verdict.outcome if verdict.outcome not in decisive else None):
+            raise Refused(f"the verdict at entry {verdict.seq} is {fault}, which exhausts nothing")
+        if not verdict.binding:
+            raise Refused(f"the verdict at entry {verdict.seq} does not bind, so it exhausts nothing")
+
+
+def logged(state: State, record: Record, command: LogRung, event: RungLogged) -> Iterator[Effect]:
+    ladder = _ladder(state, command.gap)
+    if command.finding == "entry":
+        cleared = tuple(rung for rung in ladder.cleared if rung != command.rung)
+        yield replace(ladder, entered=tuple(sorted({*ladder.entered, command.rung})), cleared=cleared)
+    else:
+        yield replace(ladder, cleared=tuple(sorted({*ladder.cleared, command.rung})))
+    yield LADDERS

@@ -1,0 +1,89 @@
+"""Superseding without editing: expiry, affected runs, withdrawal, notes and erasure."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Experiment, Run, Stored
+from onrecord_ledger.rules.act import (
+    Act,
+    experiment_of,
+    history,
+    live_experiment,
+    require_steward,
+    require_text,
+    run_of,
+)
+from onrecord_ledger.state import Delete, Effect, State
+from onrecord_schemas.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.events import EvidenceErased, EvidenceExpired, NoteAttached, PlanWithdrawn, RunAffected
+
+
+def expire(state: State, act: Act, command: Expire) -> EvidenceExpired:
+    """A declared trigger can be pulled by a runner, such as the job that notices a new model."""
+    experiment, version = experiment_of(state, command.experiment)
+    require_text(command.reason)
+    if command.trigger is None:
+        require_steward(act, experiment, "expire")
+    elif command.trigger not in version.plan.expires_on:
+        declared = ", ".join(version.plan.expires_on) or "none"
+        raise Refused(f"{command.trigger!r} is not among the plan's expires_on triggers ({declared})")
+    return EvidenceExpired(act.by)
+
+
+def expired(state: State, record: Record, command: Expire, event: EvidenceExpired) -> Iterator[Effect]:
+    yield replace(state.need(Experiment, command.experiment), expired=record.seq)
+    yield history(command.experiment)
+
+
+def mark_affected(state: State, act: Act, command: MarkAffected) -> RunAffected:
+    require_steward(act, experiment_of(state, command.experiment)[0], "mark a run of")
+    require_text(command.reason)
+    run_of(state, command.experiment, command.run)
+    return RunAffected(act.by)
+
+
+def affected(state: State, record: Record, command: MarkAffected, event: RunAffected) -> Iterator[Effect]:
+    yield replace(state.need(Run, command.run), affected=True)
+    yield history(command.experiment)
+
+
+def withdraw(state: State, act: Act, command: Withdraw) -> PlanWithdrawn:
+    require_steward(act, live_experiment(state, command.experiment)[0], "withdraw")
+    require_text(command.reason)
+    return PlanWithdrawn(act.by)
+
+
+def withdrawn(state: State, record: Record, command: Withdraw, event: PlanWithdrawn) -> Iterator[Effect]:
+    yield replace(state.need(Experiment, command.experiment), withdrawn=True)
+    yield history(command.experiment)
+
+
+def attach(state: State, act: Act, command: AttachNote) -> NoteAttached:
+    experiment_of(state, command.experiment)
+    require_text(command.text, "some text")
+    return NoteAttached(act.by)
+
+
+def attached(state: State, record: Record, command: AttachNote, event: NoteAttached) -> Iterator[Effect]:
+    yield history(command.experiment)
+
+
+def erase(state: State, act: Act, command: Erase) -> EvidenceErased:
+    require_text(command.reason)
+    plan = experiment_of(state, command.experiment)[1].plan
+    blob = run_of(state, command.experiment, command.run).evidence if command.run else plan.evidence.manifest_hash
+    if blob is None:
+        raise Refused(f"{plan.id} has no case list; name the run whose evidence is to be erased")
+    stored = state.need(Stored, blob)
+    if stored.erased:
+        raise Refused("that has already been erased")
+    return EvidenceErased(act.by, (blob, *stored.packets))
+
+
+def erased(state: State, record: Record, command: Erase, event: EvidenceErased) -> Iterator[Effect]:
+    yield Stored(event.blobs[0], erased=True)
+    yield from map(Delete, event.blobs)
+    yield history(command.experiment)

@@ -1,0 +1,57 @@
+"""Offline against online: two experiments on one change, and what was learned when they disagreed."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Experiment, Linkage
+from onrecord_ledger.rules.act import Act, experiment_of, history, live_experiment, require_text
+from onrecord_ledger.state import Effect, Index, State
+from onrecord_schemas.commands import ExplainDisagreement, Link
+from onrecord_schemas.errors import NotAuthorized, Refused
+from onrecord_schemas.events import DisagreementExplained, ExperimentsLinked
+
+LINKS = Index("links")
+
+
+def link(state: State, act: Act, command: Link) -> ExperimentsLinked:
+    """Pins each side's current candidate. A link can open the offline gate, so that owner must sign it."""
+    sides = []
+    for id, design in ((command.offline, "paired"), (command.online, "randomized")):
+        experiment, version = live_experiment(state, id)
+        if (version.plan.kind, version.plan.design) != ("confirmatory", design):
+            raise Refused(f"{id} must be a confirmatory plan with a {design} design; name the offline one first")
+        if id == command.offline and (version.plan.second_signer or version.plan.segment_owners):
+            raise Refused(f"{id} needs cosigners to set its verdict aside, which a link would bypass; use an override")
+        sides.append(experiment)
+    offline, online = sides
+    if act.by != offline.owner:
+        raise NotAuthorized(f"only the owner of {offline.id} ({offline.owner}) may link it")
+    if any(item.online == offline.id for item in offline.links) or any(i.offline == online.id for i in online.links):
+        raise Refused("an experiment cannot be the offline side of one link and the online side of another")
+    return ExperimentsLinked(act.by, offline.candidates[offline.arm], online.candidates[online.arm])
+
+
+def linked(state: State, record: Record, command: Link, event: ExperimentsLinked) -> Iterator[Effect]:
+    linkage = Linkage(record.seq, command.change, command.offline, command.online, event.offline, event.online)
+    for id in (command.offline, command.online):
+        experiment = state.need(Experiment, id)
+        yield replace(experiment, links=(linkage, *experiment.links))
+        yield history(id)
+    yield LINKS
+
+
+def explain(state: State, act: Act, command: ExplainDisagreement) -> DisagreementExplained:
+    links = experiment_of(state, command.offline)[0].links
+    if not any((item.offline, item.online) == (command.offline, command.online) for item in links):
+        raise Refused(f"{command.offline} and {command.online} are not linked; use `onrecord link` first")
+    require_text(command.cause, "a written cause")
+    require_text("".join(command.actions), "at least one action")
+    return DisagreementExplained(act.by)
+
+
+def explained(
+    state: State, record: Record, command: ExplainDisagreement, event: DisagreementExplained
+) -> Iterator[Effect]:
+    yield from (history(command.offline), history(command.online), LINKS)

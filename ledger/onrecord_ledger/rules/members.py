@@ -1,0 +1,113 @@
+"""Identity and authority: the first key, and the keys granted, rotated and revoked after it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Access, Charter, Member
+from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.rules.act import Act, require_text
+from onrecord_ledger.state import Effect, Index, State
+from onrecord_schemas.commands import FORMAT, ROLES, RULES, CreateLedger, Grant, Request, Revoke, Rotate
+from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
+from onrecord_schemas.events import KeyGranted, KeyRotated, KeysRevoked, LedgerCreated
+
+MEMBERS = Index("members")
+
+
+def ledger_id(founder: str, request_key: str) -> str:
+    """Derived from the first key, so that nobody else can found a ledger under the same id."""
+    return digest_of(["ledger", founder, request_key])
+
+
+def create(state: State, actor: str, request: Request, command: CreateLedger) -> LedgerCreated:
+    if state.get(Charter, ""):
+        raise Refused("the ledger already exists")
+    if (command.format, command.rules) != (FORMAT, RULES):
+        raise Refused(f"this release writes format {FORMAT} under rules {RULES}")
+    if request.ledger != ledger_id(actor, request.key):
+        raise Refused("the ledger's id does not derive from its first key")
+    return LedgerCreated(command.name)
+
+
+def created(state: State, record: Record, command: CreateLedger, event: LedgerCreated) -> Iterator[Effect]:
+    key = record.entry.actor
+    yield Charter("", record.entry.request.ledger, command.rules, key, admins=(key,))
+    yield Access(key, command.name, ROLES)
+    yield Member(command.name, (key,))
+    yield MEMBERS
+
+
+def grant(state: State, act: Act, command: Grant) -> KeyGranted:
+    known = state.get(Access, command.key)
+    if known and (known.revoked or (known.name, known.credential) != (command.name, command.credential)):
+        raise Refused(f"that key is, or once was, a {known.credential} of {known.name}; use a new one")
+    if not command.roles:
+        raise Refused("grant at least one role")
+    if command.credential != "key" and command.expires is None:
+        raise Refused("a token or an invitation must expire")
+    if command.expires and command.expires <= act.time:
+        raise Refused("the expiry is in the past")
+    _keep_an_admin(state, [_granted(command)])
+    return KeyGranted(act.by)
+
+
+def _granted(command: Grant) -> Access:
+    return Access(command.key, command.name, command.roles, command.credential, command.expires)
+
+
+def granted(state: State, record: Record, command: Grant, event: KeyGranted) -> Iterator[Effect]:
+    return _changed(state, command.name, [_granted(command)])
+
+
+def rotate(state: State, act: Act, command: Rotate) -> KeyRotated:
+    if act.access.credential == "token":
+        raise NotAuthorized("a token cannot be rotated; an admin issues a new one")
+    if known := state.get(Access, command.key):
+        raise Refused(f"that key is, or once was, a {known.credential} of {known.name}; use a new one")
+    return KeyRotated(act.by)
+
+
+def rotated(state: State, record: Record, command: Rotate, event: KeyRotated) -> Iterator[Effect]:
+    old = state.need(Access, record.entry.actor)
+    new = Access(command.key, old.name, old.roles, expires=None if old.credential == "invitation" else old.expires)
+    return _changed(state, old.name, [replace(old, revoked=True), new])
+
+
+def revoke(state: State, act: Act, command: Revoke) -> KeysRevoked:
+    require_text(command.reason)
+    keys = tuple(key for key in state.need(Member, command.name).keys if command.key in (None, key))
+    if not keys:
+        raise NotFound(f"{command.name} has no such key left to revoke")
+    _keep_an_admin(state, _revoked(state, keys))
+    return KeysRevoked(act.by, keys)
+
+
+def _revoked(state: State, keys: tuple[str, ...]) -> list[Access]:
+    return [replace(state.need(Access, key), revoked=True) for key in keys]
+
+
+def revoked(state: State, record: Record, command: Revoke, event: KeysRevoked) -> Iterator[Effect]:
+    return _changed(state, command.name, _revoked(state, event.keys))
+
+
+def _admins_after(state: State, changed: list[Access]) -> tuple[str, ...]:
+    """The keys that can administer the ledger for good. Tokens and invitations always expire."""
+    ids = {access.id for access in changed}
+    lasting = (a.id for a in changed if "admin" in a.roles and not a.revoked and a.expires is None)
+    return (*(key for key in state.need(Charter, "").admins if key not in ids), *lasting)
+
+
+def _keep_an_admin(state: State, changed: list[Access]) -> None:
+    if not _admins_after(state, changed):
+        raise Refused("that would leave the ledger with no lasting admin key; grant another first")
+
+
+def _changed(state: State, name: str, changed: list[Access]) -> Iterator[Effect]:
+    member = state.get(Member, name) or Member(name, ())
+    ids = {access.id for access in changed}
+    yield Member(name, (*(key for key in member.keys if key not in ids), *(a.id for a in changed if not a.revoked)))
+    yield replace(state.need(Charter, ""), admins=_admins_after(state, changed))
+    yield from changed
+    yield MEMBERS

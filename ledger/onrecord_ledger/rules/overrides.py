@@ -1,0 +1,112 @@
+"""Overrides: an owner's written decision beside the computed one, with any cosigners that the plan demands."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Experiment, Judged, Overruled, PlanVersion, Run, Standing
+from onrecord_ledger.rules.act import Act, history, live_experiment, require_text, standing_id
+from onrecord_ledger.rules.gate import lapse, past_expiry
+from onrecord_ledger.state import Effect, State
+from onrecord_schemas.base import Disposition
+from onrecord_schemas.commands import Cosign, Override
+from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
+from onrecord_schemas.events import OverrideCosigned, VerdictOverridden
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.views import OPENING
+
+_UNDECIDED: tuple[Disposition, ...] = ("acquire-evidence", "rerun")
+_AGAINST: tuple[Disposition, ...] = ("retain-baseline", "reject-challenger", "reduce-scope", "revise", *_UNDECIDED)
+_BY_KIND: dict[str, tuple[Disposition, ...]] = {
+    "confirmatory": ("adopt-challenger", *_AGAINST),
+    "diagnostic": ("go", "re-scope", "drop", *_UNDECIDED),
+}
+
+
+def allowed_dispositions(plan: Plan) -> tuple[Disposition, ...]:
+    possible = _BY_KIND.get(plan.kind, _AGAINST)
+    return tuple(item for item in possible if not plan.dispositions or item in plan.dispositions)
+
+
+def override(state: State, act: Act, command: Override) -> VerdictOverridden:
+    experiment, version = live_experiment(state, command.experiment)
+    if act.by != experiment.owner:
+        raise NotAuthorized(f"only the owner of {experiment.id} ({experiment.owner}) may override; you are {act.by}")
+    require_text(command.reason)
+    cited = state.get(Judged, command.verdict)
+    if cited is None or cited.experiment != experiment.id:
+        raise NotFound(f"{experiment.id} has no verdict {command.verdict}")
+    run = state.need(Run, cited.run)
+    arm = command.arm or run.selected
+    if arm not in state.need(PlanVersion, run.plan).plan.challengers:
+        raise Refused(f"{arm!r} is not a challenger in that verdict")
+    standing = state.need(Standing, standing_id(experiment.id, run.arms[arm]))
+    _require_current(state, act, experiment, version, standing, cited.seq)
+    # Safeguards bind as they stood whenever this candidate was run; an amendment cannot lift them afterwards.
+    plans = [version.plan, *(state.need(PlanVersion, seq).plan for seq in standing.plans)]
+    allowed = [item for item in allowed_dispositions(plans[0]) if all(item in allowed_dispositions(p) for p in plans)]
+    if command.disposition not in allowed:
+        kinds = " then ".join(dict.fromkeys(plan.kind for plan in reversed(plans)))
+        raise Refused(f"this {kinds} plan allows only: {', '.join(allowed)}")
+    return VerdictOverridden(act.by, run.arms[arm], _cosigners(act, command, plans, cited))
+
+
+def _cosigners(act: Act, command: Override, plans: list[Plan], cited: Judged) -> tuple[str, ...]:
+    """Holding a release back takes effect at once; only letting it through waits for others."""
+    if command.disposition not in OPENING:
+        return ()
+    second = {plan.second_signer for plan in plans if plan.second_signer}
+    if act.by in second:
+        raise Refused("the second signer must be somebody other than the owner")
+    # An invalid run does not show which segments were harmed, so all of their owners are asked.
+    owners = (item for plan in plans for item in plan.segment_owners.items())
+    harmed = {owner for segment, owner in owners if segment in cited.harmed or cited.outcome == "INVALID"}
+    return tuple(sorted(second | harmed - {act.by}))
+
+
+def _require_current(
+    state: State, act: Act, experiment: Experiment, version: PlanVersion, standing: Standing, verdict: int
+) -> None:
+    newest = standing.newest
+    if newest is None or newest.seq != verdict or standing.pending:
+        raise Refused(f"the verdict at entry {verdict} is stale: this candidate has been run since")
+    if newest.rule != version.rule:
+        raise Refused(f"the verdict at entry {verdict} is stale: the rule has been amended since")
+    if basis := "expired" if past_expiry(version.plan, act.time) else lapse(state, experiment, newest):
+        raise Refused(f"the verdict at entry {verdict} is stale: its evidence is {basis}")
+
+
+def overridden(state: State, record: Record, command: Override, event: VerdictOverridden) -> Iterator[Effect]:
+    standing = standing_id(command.experiment, event.candidate)
+    verdict = state.need(Judged, command.verdict).seq
+    written = Overruled(record.hash, record.seq, standing, verdict, command.disposition, event.by, event.awaiting)
+    return _signed(state, command.experiment, written)
+
+
+def cosign(state: State, act: Act, command: Cosign) -> OverrideCosigned:
+    experiment, version = live_experiment(state, command.experiment)
+    written = state.get(Overruled, command.override)
+    if written is None or written.standing.partition(":")[0] != experiment.id:
+        raise NotFound(f"{experiment.id} has no override {command.override}")
+    if act.by not in written.awaiting:
+        raise NotAuthorized(f"that override does not wait for {act.by}")
+    standing = state.need(Standing, written.standing)
+    _require_current(state, act, experiment, version, standing, written.verdict)
+    if standing.proposed != written:
+        raise Refused("a later override has superseded that one")
+    return OverrideCosigned(act.by, tuple(name for name in written.awaiting if name != act.by))
+
+
+def cosigned(state: State, record: Record, command: Cosign, event: OverrideCosigned) -> Iterator[Effect]:
+    written = replace(state.need(Overruled, command.override), awaiting=event.awaiting)
+    return _signed(state, command.experiment, written)
+
+
+def _signed(state: State, experiment: str, written: Overruled) -> Iterator[Effect]:
+    standing = state.need(Standing, written.standing)
+    yield written
+    yield (
+        replace(standing, proposed=written) if written.awaiting else replace(standing, override=written, proposed=None)
+    )
+    yield history(experiment)

@@ -1,0 +1,189 @@
+"""Requesting a run, and recording that a worker could not judge it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Charter, Done, Experiment, PlanVersion, Run, Seen, Standing, Stored, Submission
+from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.rules.act import (
+    Act,
+    Unchanged,
+    access_of,
+    history,
+    live_experiment,
+    require_role,
+    run_of,
+    standing_id,
+)
+from onrecord_ledger.rules.gate import clearance
+from onrecord_ledger.state import Effect, Queue, State
+from onrecord_schemas.commands import FailRun, Publication, RetryRun, Signed, SubmitRun
+from onrecord_schemas.errors import NotAuthorized, Refused
+from onrecord_schemas.events import Candidate, RunFailed, RunRepeated, RunRequested, RunRetried
+from onrecord_schemas.plan import Identity, Plan
+
+
+def submit(state: State, act: Act, command: SubmitRun) -> RunRequested | RunRepeated | Unchanged:
+    require_role(act.access, ("worker",) if command.publication else ("runner",))
+    by = act.by
+    if command.publication:
+        by = _publisher(state, act, command, command.publication)
+        if done := state.get(Done, publication_id(command.publication)):
+            return Unchanged(done.seq)
+    experiment, version = live_experiment(state, command.experiment)
+    if command.plan_hash != version.plan_hash:
+        raise Refused(f"{experiment.id} was amended while the results were being read; send them again")
+    arms = candidates(version.plan, command.identity)
+    if earlier := state.get(Submission, _submission_id(version, command, arms)):
+        current = all(experiment.candidates[key] == arms[key] for key in version.plan.challengers)
+        return Unchanged(earlier.run) if current and not command.publication else RunRepeated(by, earlier.run)
+    if set(command.profile.fingerprints) != set(arms):
+        raise Refused(f"the evidence must hold the plan's arms: {', '.join(arms)}")
+    _require_newer_logs(version, command)
+    require_clearance(state, version.plan, act.time)
+    return RunRequested(by, arms)
+
+
+def require_clearance(state: State, plan: Plan, time: datetime) -> None:
+    for required in plan.requires:
+        if state.get(Experiment, required) is None:
+            raise Refused(f"{plan.id} requires {required}, which is not on record")
+        if not (ruling := clearance(state, required, time)).open:
+            raise Refused(f"{plan.id} waits until {required} says go, or its owner overrides it. {ruling.reason}")
+
+
+def candidates(plan: Plan, given: dict[str, Identity]) -> dict[str, Candidate]:
+    """Each arm's name and whole identity. Only the keys that the plan leaves open can make a new candidate."""
+    if unknown := sorted(given.keys() - plan.arms.keys()):
+        raise Refused(f"the plan has no arm {unknown[0]!r}")
+    arms = {}
+    for key, arm in sorted(plan.arms.items()):
+        values = given.get(key, {})
+        if extra := sorted(values.keys() - set(arm.per_run)):
+            raise Refused(f"identity {extra[0]!r} is not in arms.{key}.per_run, so a run cannot set it")
+        if absent := [name for name in arm.per_run if name not in values]:
+            option = "--identity " if key == "challenger" else f"--arm-identity {key}."
+            raise Refused(f"arms.{key}.per_run needs a value for each run: add {option}{absent[0]}=VALUE")
+        arms[key] = Candidate(arm.name, dict(sorted((arm.identity | values).items())))
+    return arms
+
+
+def _require_newer_logs(version: PlanVersion, command: SubmitRun) -> None:
+    # Logs record whole seconds.
+    registered = version.rule_time.replace(microsecond=0)
+    for source in command.sources:
+        arm = version.plan.arms.get(source.arm or "")
+        if arm and not arm.preexisting and source.created and source.created < registered:
+            raise Refused(
+                f"{source.name} was written at {source.created:%Y-%m-%d %H:%M:%S %Z}, before the rule was registered "
+                f"({registered:%Y-%m-%d %H:%M:%S %Z}); run it again, or declare arms.{source.arm}.preexisting = true"
+            )
+
+
+def read_publication(signed: Signed) -> Publication:
+    try:
+        return msgspec.json.decode(signed.body, type=Publication)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise Refused(f"the publication is not valid: {error}") from error
+
+
+def publication_id(signed: Signed) -> str:
+    return f"published:{signed.actor}:{read_publication(signed).key}"
+
+
+def _publisher(state: State, act: Act, command: SubmitRun, signed: Signed) -> str:
+    access = access_of(state, signed.actor, act.time)
+    require_role(access, ("runner",))
+    publication = read_publication(signed)
+    if (publication.ledger, publication.experiment) != (state.need(Charter, "").ledger, command.experiment):
+        raise NotAuthorized("the publication was signed for another ledger or experiment")
+    files = {(file.digest, file.arm) for file in publication.files}
+    same_files = {file.digest for file in publication.files} == {source.digest for source in command.sources}
+    same_arms = all({(s.digest, s.arm), (s.digest, None)} & files for s in command.sources)
+    same_identity = all(
+        publication.identity.get(arm, {}).get(name) == value
+        for arm, identity in command.identity.items()
+        for name, value in identity.items()
+    )
+    if not (same_files and same_arms and same_identity):
+        raise NotAuthorized("the run holds other files or identities than the publisher signed")
+    return access.name
+
+
+def _submission_id(version: PlanVersion, command: SubmitRun, arms: dict[str, Candidate]) -> str:
+    return digest_of([version.rule, version.plan_hash, command.evidence, arms])
+
+
+def _published(record: Record, command: SubmitRun) -> Iterator[Effect]:
+    if command.publication:
+        yield Done(publication_id(command.publication), record.seq)
+
+
+def marks_of(run: Run, arm: str) -> list[str]:
+    """Everything by which an arm's results can be recognised."""
+    return [*run.profile.fingerprints[arm].values(), *run.files.get(arm, ())]
+
+
+def requested(state: State, record: Record, command: SubmitRun, event: RunRequested | RunRepeated) -> Iterator[Effect]:
+    experiment = state.need(Experiment, command.experiment)
+    version = state.need(PlanVersion, experiment.plan)
+    if isinstance(event, RunRepeated):
+        run = state.need(Run, event.run)
+    else:
+        files = {key: tuple(s.digest for s in command.sources if s.arm == key and s.digest) for key in event.arms}
+        run = Run(str(record.seq), experiment.id, experiment.plan, command.evidence, command.profile, event.arms, files)
+        experiment = replace(experiment, runs=experiment.runs + 1)
+        yield run
+        yield Submission(_submission_id(version, command, event.arms), record.seq)
+        yield replace(state.get(Stored, run.evidence) or Stored(run.evidence), erased=False)
+        marks = [mark for key in event.arms for mark in marks_of(run, key)]
+        state.load(Seen, marks)
+        yield from (Seen(mark, record.seq) for mark in marks if state.get(Seen, mark) is None)
+        yield from _queued(state, run, waiting=True)
+    current = {key: run.arms[key] for key in version.plan.challengers}
+    yield replace(experiment, candidates=current, arm=run.selected, last_run=int(run.id))
+    yield from _published(record, command)
+    yield history(experiment.id)
+
+
+def standings_of(state: State, run: Run, *, waiting: bool) -> dict[str, Standing]:
+    """Each challenger's standing, with this run waiting for its verdict or no longer so."""
+    standings = {}
+    for key in state.need(PlanVersion, run.plan).plan.challengers:
+        id = standing_id(run.experiment, run.arms[key])
+        standing = state.get(Standing, id) or Standing(id)
+        pending = (*(seq for seq in standing.pending if seq != int(run.id)), *([int(run.id)] if waiting else []))
+        standings[key] = replace(standing, pending=pending, plans=tuple(sorted({*standing.plans, run.plan})))
+    return standings
+
+
+def _queued(state: State, run: Run, *, waiting: bool) -> Iterator[Effect]:
+    yield from standings_of(state, run, waiting=waiting).values()
+    yield Queue(int(run.id), waiting)
+
+
+def fail(state: State, act: Act, command: FailRun) -> RunFailed | Unchanged:
+    run = run_of(state, command.experiment, command.run)
+    if run.verdict or run.failure is not None:
+        return Unchanged(run.verdict or command.run)
+    return RunFailed(act.by)
+
+
+def retry(state: State, act: Act, command: RetryRun) -> RunRetried | Unchanged:
+    run = run_of(state, command.experiment, command.run)
+    if run.verdict:
+        raise Refused(f"run {command.run} already has its verdict")
+    return Unchanged(command.run) if run.failure is None else RunRetried(act.by)
+
+
+def failed_or_retried(
+    state: State, record: Record, command: FailRun | RetryRun, event: RunFailed | RunRetried
+) -> Iterator[Effect]:
+    run = state.need(Run, command.run)
+    yield replace(run, failure=command.cause if isinstance(command, FailRun) else None)
+    yield from _queued(state, run, waiting=isinstance(command, RetryRun))
+    yield history(run.experiment)

@@ -1,0 +1,130 @@
+"""Recording a worker's verdict, once for each run, with how much its cases have been used."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Breach, CaseSet, Experiment, Family, Judged, Mark, PlanVersion, Run, Stored, Suite
+from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.rules.act import Act, Unchanged, candidate_id, history, run_of
+from onrecord_ledger.rules.binding import Overlaps, bind, earlier_looks, remember
+from onrecord_ledger.rules.runs import standings_of
+from onrecord_ledger.state import Effect, Index, Queue, State
+from onrecord_schemas.commands import RecordVerdict
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.events import VerdictRecorded
+from onrecord_schemas.plan import Plan
+
+NEGATIVE_RESULTS = Index("negative-results")
+PREDICTIONS = Index("predictions")
+
+# A new case set joins the family of the newest of these that it overlaps. The count informs, and binds nothing.
+RECENT_CASE_SETS = 8
+
+
+def _suite(state: State, plan: Plan) -> Suite:
+    id = plan.evidence.suite or ""
+    return state.get(Suite, id) or Suite(id)
+
+
+def _case_set_id(plan: Plan, run: Run) -> str:
+    return digest_of([plan.evidence.suite, run.profile.cases])
+
+
+def evidence_to_compare(state: State, run: Run) -> set[str]:
+    """The earlier evidence whose overlap with this run's cases `record` will read."""
+    plan = state.need(PlanVersion, run.plan).plan
+    looks = (look for arm in plan.challengers for look in earlier_looks(state, run, arm))
+    recent = () if state.get(CaseSet, _case_set_id(plan, run)) else _suite(state, plan).recent
+    return {look.evidence for look in looks if look.cases != run.profile.cases} | {item.evidence for item in recent}
+
+
+def _family(state: State, plan: Plan, run: Run, overlaps: Overlaps) -> str:
+    id = _case_set_id(plan, run)
+    if known := state.get(CaseSet, id):
+        return known.family
+    return next((item.family for item in _suite(state, plan).recent if overlaps.get(item.evidence)), id)
+
+
+def _tried(plan: Plan, run: Run, family: str) -> set[str]:
+    return {f"tried:{family}:{candidate_id(run.arms[arm])}" for arm in plan.challengers}
+
+
+def record(state: State, act: Act, command: RecordVerdict) -> VerdictRecorded | Unchanged:
+    run = run_of(state, command.experiment, command.run)
+    if run.verdict:
+        return Unchanged(run.verdict)
+    plan = state.need(PlanVersion, run.plan).plan
+    if set(command.result.findings) != set(plan.challengers) or command.result.arm not in plan.challengers:
+        raise Refused("a verdict must judge each of the plan's challengers")
+    if state.need(Stored, run.evidence).erased:
+        raise Refused(f"the evidence of run {command.run} was erased")
+    if any(count is None and not state.need(Stored, other).erased for other, count in command.overlaps.items()):
+        raise Refused("an overlap is left open, though its evidence was never erased")
+    obstacle, since = bind(state, run, command.result, command.overlaps)
+    family = _family(state, plan, run, command.overlaps)
+    use = state.get(Family, family) or Family(family)
+    newcomers = sum(state.get(Mark, id) is None for id in _tried(plan, run, family))
+    return VerdictRecorded(act.by, obstacle is None, since, family, use.candidates + newcomers, use.runs + 1, obstacle)
+
+
+def recorded(state: State, record: Record, command: RecordVerdict, event: VerdictRecorded) -> Iterator[Effect]:
+    run, result = state.need(Run, command.run), command.result
+    plan = state.need(PlanVersion, run.plan).plan
+    experiment = replace(state.need(Experiment, run.experiment), last_outcome=result.finding.outcome)
+    stored = state.need(Stored, run.evidence)
+    yield replace(run, verdict=record.seq, selected=result.arm, failure=None)
+    yield replace(experiment, arm=result.arm) if experiment.last_run == command.run else experiment
+    yield replace(stored, packets=tuple(sorted({*stored.packets, command.packet})))
+    yield from _judge_candidates(state, record, run, command, event)
+    yield from _count_use(state, plan, run, event)
+    yield from remember(state, run, result, event)
+    yield Queue(command.run, waiting=False)
+    yield history(run.experiment)
+    if any(map(result.is_negative, result.findings)):
+        yield NEGATIVE_RESULTS
+    if plan.prediction and result.finding.estimate is not None:
+        yield PREDICTIONS
+
+
+def _judge_candidates(
+    state: State, record: Record, run: Run, command: RecordVerdict, event: VerdictRecorded
+) -> Iterator[Effect]:
+    rule = state.need(PlanVersion, run.plan).rule
+    for arm, standing in standings_of(state, run, waiting=False).items():
+        finding = command.result.findings[arm]
+        judged = Judged(
+            record.hash,
+            record.seq,
+            run.experiment,
+            command.run,
+            rule,
+            event.since,
+            event.binding,
+            finding.outcome,
+            finding.disposition,
+            "breached" in finding.guardrails.values(),
+            command.result.harmed,
+        )
+        # Sending an old win again, under a reworded plan, must not displace a later loss.
+        decisive = standing.decisive
+        latest = event.binding and (decisive is None or event.since >= decisive.since)
+        yield replace(standing, newest=judged, decisive=judged if latest else decisive, proposed=None)
+        if arm == command.result.arm:
+            yield judged
+        if finding.zero_tolerance_breaches:
+            id = candidate_id(run.arms[arm])
+            known = state.get(Breach, id) or Breach(id, 0, (), ())
+            names = sorted({*known.guardrails, *finding.zero_tolerance_breaches})
+            yield Breach(id, record.seq, tuple(names), tuple(sorted({*known.experiments, run.experiment})))
+
+
+def _count_use(state: State, plan: Plan, run: Run, event: VerdictRecorded) -> Iterator[Effect]:
+    id = _case_set_id(plan, run)
+    if state.get(CaseSet, id) is None:
+        case_set, suite = CaseSet(id, event.family, run.evidence), _suite(state, plan)
+        yield case_set
+        yield replace(suite, recent=(case_set, *suite.recent)[:RECENT_CASE_SETS])
+    yield Family(event.family, event.candidates_tried, event.runs_on_cases)
+    yield from map(Mark, sorted(_tried(plan, run, event.family)))

@@ -1,0 +1,27 @@
+#!lua
+-- Appends one batch, or nothing. A script that fails halfway is not rolled back, so every check comes first.
+-- The line above makes Redis refuse the whole script when it is out of memory.
+local chain, documents, topics, pending, queue = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+local base, first_seq, writes, kept = ARGV[1], tonumber(ARGV[2]), cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4])
+
+for key, kind in pairs({[chain] = 'stream', [documents] = 'hash', [topics] = 'zset', [pending] = 'zset', [queue] = 'stream'}) do
+  local found = redis.call('TYPE', key).ok
+  if found ~= 'none' and found ~= kind then
+    return redis.error_reply('WRONGTYPE ' .. key .. ' is a ' .. found .. ', not a ' .. kind)
+  end
+end
+
+if (redis.call('HGET', documents, 'position') or '') ~= base then return 0 end
+if first_seq > 0 and redis.call('XLEN', chain) ~= first_seq - 1 then return 0 end
+
+for _, key in ipairs(kept) do
+  if redis.call('EXISTS', key) == 0 then return 0 end
+end
+for _, write in ipairs(writes) do
+  if not redis.acl_check_cmd(unpack(write)) then
+    return redis.error_reply('NOPERM this user may not ' .. write[1] .. ' ' .. write[2])
+  end
+end
+
+for _, write in ipairs(writes) do redis.call(unpack(write)) end
+return 1

@@ -1,0 +1,170 @@
+"""The team's store: a Redis stream, with its projections and the workers' queue beside it."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from itertools import chain
+from typing import Any
+
+import msgspec
+import redis
+from redis.backoff import ExponentialWithJitterBackoff
+from redis.retry import Retry
+
+from onrecord_ledger.stores import PAGE, Batch
+from onrecord_schemas.errors import Refused, Unreachable
+
+CHAIN = "onrecord:chain"
+DOCUMENTS = "onrecord:documents"
+TOPICS = "onrecord:topics"
+PENDING = "onrecord:pending"
+QUEUE = "onrecord:runs"
+BLOB = "onrecord:blob:"
+
+STAGED_SECONDS = 3600
+SETTINGS_TRUSTED_SECONDS = 2
+ARGUMENTS_PER_COMMAND = 1_000  # Lua's `unpack` has a small stack.
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
+        raise Refused(f"Redis refused this user: {error}") from error
+    except redis.RedisError as error:
+        raise Unreachable(f"Redis: {error}") from error
+
+
+def _topic_member(name: str, seq: int) -> str:
+    """One sorted set holds every topic; a space sorts before any character of a name."""
+    return f"{name} {seq:016}"
+
+
+def _seq(stream_id: bytes) -> int:
+    return int(stream_id.partition(b"-")[0])
+
+
+class RedisStore:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        try:
+            # Retrying is safe: a batch that was written before its reply got lost no longer matches its base.
+            retry = Retry(ExponentialWithJitterBackoff(cap=1, base=0.05), 5)
+            self.redis: Any = redis.Redis.from_url(
+                url, protocol=2, retry=retry, socket_connect_timeout=3, socket_timeout=60
+            )
+        except ValueError:
+            raise Refused("the Redis URL is not valid; write it as redis://user:password@host:port/0") from None
+        self._append = self.redis.register_script(files(__package__).joinpath("append.lua").read_text())
+        self._settings_checked = float("-inf")
+
+    @_translated()
+    def last(self) -> tuple[int, bytes] | None:
+        return next(((_seq(id), fields[b"entry"]) for id, fields in self.redis.xrevrange(CHAIN, count=1)), None)
+
+    @_translated()
+    def lines(self, after: int, limit: int) -> list[bytes]:
+        return [fields[b"entry"] for _, fields in self.redis.xrange(CHAIN, min=after + 1, count=limit)]
+
+    @_translated()
+    def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
+        pipeline = self.redis.pipeline(transaction=False)
+        for seq in seqs:
+            pipeline.xrange(CHAIN, min=seq, max=seq)
+        return [found[0][1][b"entry"] if found else None for found in pipeline.execute()]
+
+    @_translated()
+    def topic(self, name: str, limit: int, before: int | None = None) -> list[int]:
+        upper = f"({name} :" if before is None else f"({_topic_member(name, before)}"
+        members = self.redis.zrevrangebylex(TOPICS, upper, f"({name} ", start=0, num=limit)
+        return [int(member[-16:]) for member in members]
+
+    @_translated()
+    def documents(self, keys: Sequence[str]) -> list[bytes | None]:
+        return list(self.redis.hmget(DOCUMENTS, keys)) if keys else []
+
+    @_translated()
+    def blob(self, hash: str) -> bytes | None:
+        data: bytes | None = self.redis.get(BLOB + hash)
+        return data
+
+    @_translated()
+    def has_blob(self, hash: str) -> bool:
+        return bool(self.redis.ttl(BLOB + hash) == -1)
+
+    @_translated()
+    def pending(self, limit: int) -> list[int]:
+        return [int(run) for run in self.redis.zrange(PENDING, 0, limit - 1)]
+
+    @_translated()
+    def unsafe_settings(self) -> list[str]:
+        """The settings under which this server could lose the ledger. INFO answers even where CONFIG is disabled."""
+        info = self.redis.info("memory", "persistence")
+        problems = []
+        if (policy := info["maxmemory_policy"]).startswith("allkeys"):
+            problems.append(f"maxmemory-policy is {policy}, which can evict the ledger; set it to noeviction")
+        if not info["aof_enabled"]:
+            problems.append("appendonly is no, so a restart would lose entries; set it to yes, with appendfsync always")
+        return problems
+
+    @_translated()
+    def append(self, batch: Batch) -> bool:
+        if time.monotonic() - self._settings_checked > SETTINGS_TRUSTED_SECONDS:
+            if problems := self.unsafe_settings():
+                raise Refused(f"this Redis is not safe for a ledger: {'; '.join(problems)}")
+            self._settings_checked = time.monotonic()
+        # Blobs go ahead with an expiry that the script lifts: a retry need not resend them, and no orphan stays.
+        kept = [BLOB + hash for hash in batch.blobs]
+        for key, data in zip(kept, batch.blobs.values(), strict=True):
+            if not self.redis.exists(key):
+                self.redis.set(key, data, nx=True, ex=STAGED_SECONDS)
+        pack = msgspec.msgpack.encode
+        arguments = [batch.base or b"", b"%d" % min(batch.lines, default=0), pack(_writes(batch)), pack(kept)]
+        if not self._append(keys=(CHAIN, DOCUMENTS, TOPICS, PENDING, QUEUE), args=arguments):
+            return False
+        if batch.deleted:
+            # Erased bytes stay in the append-only file until it is rewritten; not every user may ask for that.
+            with suppress(redis.ResponseError):
+                self.redis.bgrewriteaof()
+        return True
+
+    def all_documents(self) -> Iterator[dict[str, bytes]]:
+        with _translated():
+            cursor = None
+            while cursor != 0:
+                cursor, page = self.redis.hscan(DOCUMENTS, cursor or 0, count=PAGE)
+                yield {key.decode(errors="replace"): body for key, body in page.items()}
+
+    def all_topics(self) -> Iterator[tuple[str, int]]:
+        with _translated():
+            after = b"-"
+            while page := self.redis.zrangebylex(TOPICS, after, "+", start=0, num=PAGE):
+                yield from ((member[:-17].decode(), int(member[-16:])) for member in page)
+                after = b"(" + page[-1]
+
+    @_translated()
+    def clear_projections(self) -> None:
+        self.redis.unlink(DOCUMENTS, TOPICS, PENDING)
+
+    def close(self) -> None:
+        self.redis.close()
+
+
+def _writes(batch: Batch) -> list[list[str]]:
+    """The batch as Redis commands. The chain comes first: it is the one write that can still be refused."""
+    writes = [["XADD", CHAIN, f"{seq}-0", "entry", line.decode()] for seq, line in batch.lines.items()]
+    documents = [(key, body.decode()) for key, body in batch.documents.items()]
+    topics = [("0", _topic_member(name, seq)) for name, seq in batch.topics]
+    for command, pairs in ((["HSET", DOCUMENTS], documents), (["ZADD", TOPICS], topics)):
+        arguments = list(chain.from_iterable(pairs))
+        starts = range(0, len(arguments), ARGUMENTS_PER_COMMAND)
+        writes += [command + arguments[start : start + ARGUMENTS_PER_COMMAND] for start in starts]
+    for run, waiting in batch.queue.items():
+        if waiting:
+            writes += [["ZADD", PENDING, str(run), str(run)], ["XADD", QUEUE, "*", "run", str(run)]]
+        else:
+            writes.append(["ZREM", PENDING, str(run)])
+    writes += [["PERSIST", BLOB + hash] for hash in batch.blobs]
+    return writes + [["DEL", BLOB + hash] for hash in batch.deleted]

@@ -1,0 +1,159 @@
+"""Appends signed requests: decide, chain, write atomically, and decide again on conflict."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Protocol
+
+from onrecord_ledger.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
+from onrecord_ledger.documents import Done
+from onrecord_ledger.hashing import digest
+from onrecord_ledger.projection import Projector, position_of
+from onrecord_ledger.rules import decide, request_id
+from onrecord_ledger.rules.act import Unchanged
+from onrecord_ledger.state import State
+from onrecord_ledger.stores import POSITION, Reader, Store
+from onrecord_schemas.commands import Amend, Command, Preregister, RecordVerdict, Request, Signed, SubmitRun
+from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered, Unreachable
+
+CONTENTION_SECONDS = 60
+MAX_CACHED_DOCUMENTS = 20_000
+
+
+def blobs_of(command: Command) -> list[str]:
+    """The hashes of what a command keeps outside the chain."""
+    match command:
+        case SubmitRun():
+            return [command.evidence]
+        case RecordVerdict():
+            return [command.packet]
+        case Preregister(plan) | Amend(plan) if plan.evidence.manifest_hash:
+            return [plan.evidence.manifest_hash]
+    return []
+
+
+class Ledger(Protocol):
+    """A ledger to read and to send requests to: a `Writer` here, or a service that has one."""
+
+    @property
+    def reader(self) -> Reader: ...
+
+    def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record: ...
+
+
+@dataclass(slots=True)
+class _Job:
+    signed: Signed
+    request: Request
+    blobs: Mapping[str, bytes]
+    turn: threading.Lock
+    result: Record | BaseException | None = None
+
+
+class Writer:
+    """Callers that arrive during a write share the next one, and so share its wait for the disk."""
+
+    def __init__(self, store: Store, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+        self.reader = store
+        self._clock = clock
+        self._projector: Projector | None = None
+        self._lock = threading.Lock()
+        self._waiting: list[_Job] = []
+        self._busy = False
+
+    def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record:
+        """The entry that holds this request, new or found. `own` spares checks on what this process just made."""
+        request = parse_request(signed)
+        if not own and not signatures_hold(signed, request):
+            raise NotAuthorized("the signature does not match the request")
+        if not own and any(digest(data) != hash for hash, data in blobs.items()):
+            raise Refused("the uploaded evidence does not match its hash")
+        job = _Job(signed, request, blobs, threading.Lock())
+        with self._lock:
+            self._waiting.append(job)
+            leading, self._busy = not self._busy, True
+            job.turn.acquire()
+        if not leading:
+            job.turn.acquire()
+        if job.result is None:
+            self._lead(job)
+        if isinstance(job.result, Record):
+            return job.result
+        raise job.result or AssertionError("the job was left without a result")
+
+    def _lead(self, own: _Job) -> None:
+        with self._lock:
+            jobs, self._waiting = self._waiting, []
+        try:
+            results: list[Record | BaseException] = self._commit(jobs)
+        except BaseException as error:
+            self._projector = None
+            results = [error] * len(jobs)
+        for job, result in zip(jobs, results, strict=True):
+            job.result = result
+            if job is not own:
+                job.turn.release()
+        with self._lock:
+            self._busy = bool(self._waiting)
+            if self._waiting:
+                self._waiting[0].turn.release()
+
+    def _commit(self, jobs: list[_Job]) -> list[Record | BaseException]:
+        deadline, conflicts = time.monotonic() + CONTENTION_SECONDS, 0
+        while time.monotonic() < deadline:
+            if self._projector is None or len(self._projector.state.known) > MAX_CACHED_DOCUMENTS:
+                self._projector = Projector(State(self.reader.documents), position_of(self.reader))
+            projector = self._projector
+            projector.state.load(Done, [request_id(job.signed.actor, job.request) for job in jobs])
+            results = [self._attempt(projector, job) for job in jobs]
+            batch = projector.take()
+            # A refusal, too, counts only if the state that it was decided on is still the newest.
+            if self.reader.append(batch) if batch.lines else self.reader.documents([POSITION]) == [batch.base]:
+                return results
+            self._projector = None
+            time.sleep(random.uniform(0, min(0.05, 0.0005 * (2**conflicts - 1))))
+            conflicts = min(conflicts + 1, 10)
+        raise Unreachable("other writers kept the ledger busy for a minute; try again")
+
+    def _attempt(self, projector: Projector, job: _Job) -> Record | BaseException:
+        try:
+            return self._stage(projector, job)
+        except OnrecordError as error:
+            return error
+
+    def _stage(self, projector: Projector, job: _Job) -> Record:
+        request, batch = job.request, projector.batch
+        now = max(self._clock(), projector.time) if projector.time else self._clock()
+        after = request.after
+        if after and after.hash != (projector.hash if after.seq == projector.seq else self._hash(projector, after.seq)):
+            raise Tampered(f"the ledger does not hold entry {after.seq} as its signer saw it: it was rewound or forked")
+        event = decide(projector.state, job.signed.actor, now, request)
+        if isinstance(event, Unchanged):
+            record = parse_entry(self._line(projector, event.seq) or b"")
+            earlier = record.entry.request
+            reused = request_id(record.entry.actor, earlier) == request_id(job.signed.actor, request)
+            if reused and earlier.command != request.command:
+                raise Refused(f"the idempotency key {request.key!r} was used for another request, at entry {event.seq}")
+            return record
+        needed = blobs_of(request.command)
+        for hash in needed:
+            if hash not in job.blobs and (hash in batch.deleted or not self.reader.has_blob(hash)):
+                raise Refused(f"the ledger does not hold {hash}; send it with the request")
+        line = format_entry(projector.seq + 1, projector.hash, now, job.signed, event)
+        # An entry is for ever, so it must be known to decode before it is written.
+        record = parse_entry(line)
+        projector.apply(record)
+        batch.lines[record.seq] = line
+        batch.blobs.update({hash: job.blobs[hash] for hash in needed if hash in job.blobs})
+        batch.deleted.difference_update(needed)
+        return record
+
+    def _line(self, projector: Projector, seq: int) -> bytes | None:
+        return projector.batch.lines.get(seq) or self.reader.lines_at([seq])[0]
+
+    def _hash(self, projector: Projector, seq: int) -> str | None:
+        line = self._line(projector, seq)
+        return digest(line) if line else None

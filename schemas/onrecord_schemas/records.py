@@ -1,0 +1,19 @@
+"""What is kept outside the ledger to hold it to account."""
+
+from onrecord_schemas.base import Hash, Message, Seq
+from onrecord_schemas.commands import Moment, Signed
+
+
+class Vouched(Message, frozen=True):
+    """The body of a checkpoint: this ledger had this entry by this time."""
+
+    ledger: Hash
+    seq: Seq
+    hash: Hash
+    time: Moment
+
+
+class Checkpoint(Signed, frozen=True):
+    """`timestamp` is an RFC 3161 response over the UTF-8 bytes of `body`."""
+
+    timestamp: bytes | None = None

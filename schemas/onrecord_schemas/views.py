@@ -1,0 +1,272 @@
+"""Answers to queries: what the CLI prints as JSON, the client returns and the API serves."""
+
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from onrecord_schemas.base import Disposition, Kind, Outcome
+from onrecord_schemas.commands import Credential, Finding, Ground, Role, Source
+from onrecord_schemas.events import Candidate, Change, NotBinding
+from onrecord_schemas.packet import Packet, Part
+from onrecord_schemas.plan import DesignStatement, Plan
+
+OPEN, SHUT, UNDECIDED, INVALID = 0, 10, 11, 12
+OPENING: tuple[Disposition, ...] = ("adopt-challenger", "go")
+
+RUNGS = (
+    "instrument",
+    "runtime",
+    "retrieval and context",
+    "tool contracts",
+    "specification",
+    "generation budget",
+    "routing",
+    "fine-tuning",
+    "another model",
+    "architecture",
+)
+
+Basis = Literal[
+    "kind",
+    "withdrawn",
+    "expired",
+    "affected",
+    "override",
+    "breach",
+    "online",
+    "verdict",
+    "pending",
+    "untested",
+    "unbound",
+]
+Stage = Literal[
+    "planned", "unreported", "pending", "decided", "undecided", "overridden", "expired", "affected", "withdrawn"
+]
+
+
+class Ruling(msgspec.Struct, frozen=True):
+    """What stands for one candidate, by which rule, and at which entry."""
+
+    experiment: str
+    candidate: Candidate
+    disposition: Disposition | None
+    basis: Basis
+    reason: str
+    seq: int | None = None
+    open: bool = False
+    exit_status: int = UNDECIDED
+
+    def __post_init__(self) -> None:
+        undecided = self.disposition in (None, "acquire-evidence", "rerun")
+        status = OPEN if self.disposition in OPENING else UNDECIDED if undecided else SHUT
+        msgspec.structs.force_setattr(self, "open", status == OPEN)
+        msgspec.structs.force_setattr(self, "exit_status", status)
+
+
+class Verdict(Packet, frozen=True, kw_only=True):
+    """A packet as the ledger holds it. `hash` is that of its entry, which an override cites."""
+
+    seq: int
+    hash: str
+    run: int
+    candidate: Candidate
+    not_binding: NotBinding | None
+    binding_reason: str
+    candidates_tried: int
+    runs_on_cases: int
+    sources: tuple[Source, ...]
+    gate: Ruling
+    next_step: str
+    exit_status: int
+
+
+class Stamped(Part, frozen=True, kw_only=True):
+    seq: int
+    hash: str
+    time: datetime
+    by: str
+
+
+class Logged(Stamped, frozen=True, kw_only=True):
+    """One entry in a line of words."""
+
+    type: str
+    experiment: str | None
+    summary: str
+
+
+class PlanView(Stamped, frozen=True, kw_only=True):
+    """A registration, or an amendment with what it changed and what had been seen by then."""
+
+    plan: Plan
+    plan_hash: str
+    rule_hash: str
+    owner: str
+    design: DesignStatement | None
+    reason: str | None = None
+    changes: tuple[Change, ...] = ()
+    easier: bool | None = False
+    runs_seen: int = 0
+    outcome_seen: Outcome | None = None
+
+
+class RunView(Stamped, frozen=True, kw_only=True):
+    """`verdict` and `plan` are entry numbers."""
+
+    status: Literal["pending", "failed", "judged"]
+    plan: int
+    candidate: Candidate
+    evidence_hash: str
+    cases: int
+    sources: tuple[Source, ...]
+    verdict: int | None
+    failure: str | None
+    affected: bool
+    erased: bool
+
+
+class VerdictView(Stamped, frozen=True, kw_only=True):
+    run: int
+    candidate: Candidate
+    outcome: Outcome
+    disposition: Disposition
+    binding: bool
+    not_binding: NotBinding | None
+    result_hash: str
+    look: int
+    arm: str
+    findings: dict[str, Finding]
+    failed_checks: tuple[str, ...]
+    harmed: tuple[str, ...]
+    candidates_tried: int
+    runs_on_cases: int
+
+
+class OverrideView(Stamped, frozen=True, kw_only=True):
+    verdict: str
+    candidate: Candidate
+    disposition: Disposition
+    ground: Ground
+    reason: str
+    awaiting: tuple[str, ...]
+    in_force: bool
+
+
+class Summary(Part, frozen=True, kw_only=True):
+    """`computed` is the evaluator's disposition; `effective` is what stands, or null when nothing does."""
+
+    id: str
+    seq: int
+    decision: str
+    kind: Kind
+    owner: str
+    stage: Stage
+    candidate: Candidate
+    outcome: Outcome | None
+    computed: Disposition | None
+    effective: Disposition | None
+    verdict: int | None
+    attempts: int
+    waiting_on: tuple[str, ...]
+
+
+class Dossier(Summary, frozen=True, kw_only=True):
+    """An experiment's whole record. The use of its latest cases is counted across the ledger."""
+
+    gate: Ruling
+    plans: tuple[PlanView, ...]
+    runs: tuple[RunView, ...]
+    verdicts: tuple[VerdictView, ...]
+    overrides: tuple[OverrideView, ...]
+    timeline: tuple[Logged, ...]
+    candidates_tried: int
+    runs_on_cases: int
+
+
+class KeyView(Part, frozen=True, kw_only=True):
+    name: str
+    key: str
+    roles: tuple[Role, ...]
+    credential: Credential
+    expires: datetime | None
+
+
+class Explanation(Stamped, frozen=True, kw_only=True):
+    cause: str
+    reweighted_gap: float | None
+    actions: tuple[str, ...]
+
+
+class Side(Part, frozen=True, kw_only=True):
+    experiment: str
+    candidate: Candidate
+    finding: Finding | None
+
+
+class LinkView(Stamped, frozen=True, kw_only=True):
+    """`disagree` is null until both sides have a binding verdict."""
+
+    change: str
+    offline: Side
+    online: Side
+    disagree: bool | None
+    explanations: tuple[Explanation, ...]
+
+
+class RungView(Stamped, frozen=True, kw_only=True):
+    gap: str
+    rung: int
+    name: str
+    finding: str
+    evidence: str
+    verdicts: tuple[str, ...]
+    data: str
+    economics: str
+
+
+class Prediction(Part, frozen=True, kw_only=True):
+    """`score` is the predicted interval's width, plus ten times the distance by which it missed; lower is better."""
+
+    experiment: str
+    seq: int
+    predicted: tuple[float, float]
+    estimate: float
+    hit: bool
+    score: float
+    binding: bool
+
+
+class NegativeResult(Part, frozen=True, kw_only=True):
+    experiment: str
+    seq: int
+    time: datetime
+    decision: str
+    baseline: Candidate
+    candidate: Candidate
+    finding: Finding
+    binding: bool
+    segments: tuple[str, ...]
+
+
+FaultKind = Literal["chain", "checkpoint", "signature", "rule", "evidence", "verdict", "projection"]
+
+
+class Fault(msgspec.Struct, frozen=True):
+    kind: FaultKind
+    seq: int
+    detail: str
+
+
+class Audit(Part, frozen=True, kw_only=True):
+    """`not_recomputable` lists the verdicts whose evidence an admin erased."""
+
+    ok: bool
+    faults: tuple[Fault, ...]
+    ledger: str | None
+    entries: int
+    head: str | None
+    recomputed: int
+    not_recomputable: tuple[int, ...]
+    proved: tuple[str, ...]
+    not_proved: tuple[str, ...]

@@ -1,0 +1,53 @@
+"""RFC 3161 timestamps: an outside authority's word that a checkpoint existed by some time."""
+
+from datetime import datetime
+from pathlib import Path
+
+import httpx
+import msgspec
+from cryptography import x509
+from rfc3161_client import (
+    PKIStatus,
+    TimestampRequestBuilder,
+    VerificationError,
+    VerifierBuilder,
+    decode_timestamp_response,
+)
+
+from onrecord_schemas.errors import Refused, Unreachable
+from onrecord_schemas.records import Checkpoint
+
+TIMEOUT_SECONDS = 30
+
+
+def timestamped(checkpoint: Checkpoint, authority: str) -> Checkpoint:
+    """Sends the authority a hash of the checkpoint, and nothing else."""
+    request = TimestampRequestBuilder().data(checkpoint.body.encode()).cert_request(cert_request=True).build()
+    headers = {"Content-Type": "application/timestamp-query"}
+    try:
+        reply = httpx.post(authority, content=request.as_bytes(), headers=headers, timeout=TIMEOUT_SECONDS)
+        response = decode_timestamp_response(reply.raise_for_status().content)
+        if response.status != PKIStatus.GRANTED:
+            raise ValueError("it refused the request")
+        stamped = response.tst_info
+        if (stamped.nonce, stamped.message_imprint.message) != (request.nonce, request.message_imprint.message):
+            raise ValueError("it answered another request")
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        raise Unreachable(f"the timestamping authority gave no timestamp: {error}") from error
+    return msgspec.structs.replace(checkpoint, timestamp=reply.content)
+
+
+def stamped_time(checkpoint: Checkpoint, certificates: Path) -> datetime:
+    """Raises ValueError unless an authority under one of these root certificates stamped this checkpoint."""
+    verifier = VerifierBuilder()
+    try:
+        for root in x509.load_pem_x509_certificates(certificates.read_bytes()):
+            verifier = verifier.add_root_certificate(root)
+    except (OSError, ValueError) as error:
+        raise Refused(f"{certificates} is not a readable PEM certificate") from error
+    response = decode_timestamp_response(checkpoint.timestamp or b"")
+    try:
+        verifier.build().verify_message(response, checkpoint.body.encode())
+    except VerificationError as error:
+        raise ValueError(str(error)) from error
+    return response.tst_info.gen_time

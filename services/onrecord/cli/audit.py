@@ -1,0 +1,85 @@
+"""Checkpoints, export, import and verification."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from onrecord.cli.common import emit, json_option, open_client
+from onrecord_schemas.errors import Tampered
+
+authority_option = click.option("--authority", metavar="URL", help="An RFC 3161 authority to timestamp the checkpoint.")
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(1, 256), default=os.cpu_count() or 1, help="Processes to use; by default, one a core."
+)
+
+
+@click.command()
+@click.argument("folder")
+@authority_option
+@json_option
+def export(folder: str, authority: str | None, as_json: bool) -> None:
+    """Write the chain, its evidence and a signed checkpoint to a folder, for an auditor."""
+    entries = open_client().export(folder, authority=authority)
+    emit(
+        {"folder": folder, "entries": entries},
+        as_json,
+        f"Exported {entries:,} entries. Check: onrecord verify {folder}",
+    )
+
+
+@click.command()
+@click.argument("export", required=False)
+@click.option(
+    "--checkpoint", "checkpoints", multiple=True, metavar="PATH", help="A checkpoint that you kept. Repeatable."
+)
+@click.option("--key", help="The public key that must have signed the export, or founded the live ledger.")
+@click.option("--authority-certificate", metavar="PEM", help="The root certificate of a timestamping authority.")
+@jobs_option
+@json_option
+def verify(export: str | None, as_json: bool, **options: Any) -> None:
+    """Check the chain and signatures, replay the rules and recompute every verdict.
+
+    Verifies the folder EXPORT, which needs no server and no key; or else the ledger. Exits 3 on any fault.
+    """
+    from onrecord.screens.audits import audit_screen
+
+    audit = open_client().verify(export, **options)
+    emit(audit, as_json, lambda: audit_screen(audit))
+    sys.exit(0 if audit.ok else Tampered.exit_status)
+
+
+@click.command()
+@authority_option
+@json_option
+def checkpoint(authority: str | None, as_json: bool) -> None:
+    """Print a signed head, as JSON, to keep elsewhere: in git, for one."""
+    emit(open_client().checkpoint(authority=authority), True, "")
+
+
+@click.command("import")
+@click.argument("export")
+@jobs_option
+@json_option
+def import_export(export: str, jobs: int, as_json: bool) -> None:
+    """Verify an export, and restore it into an empty ledger with the same hashes."""
+    entries = open_client().restore(export, jobs=jobs)
+    emit({"entries": entries}, as_json, f"Imported {entries:,} entries.")
+
+
+@click.command()
+@json_option
+def rebuild(as_json: bool) -> None:
+    """Make the projections, indexes and queue again from the chain."""
+    entries = open_client().rebuild()
+    emit({"entries": entries}, as_json, f"Rebuilt from {entries:,} entries.")
+
+
+@click.command()
+@json_option
+def forget(as_json: bool) -> None:
+    """Forget the head that this machine remembers, after a deliberate restore or reset."""
+    client = open_client()
+    client.forget()
+    emit({"forgotten": repr(client.location)}, as_json, f"Forgot what was seen at {client.location!r}.")

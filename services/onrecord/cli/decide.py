@@ -1,0 +1,163 @@
+"""The main job: preregister, amend, run, override and gate."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from onrecord.cli.common import assignments, emit, identity_option, json_option, open_client, reason_option, recorded
+from onrecord.cli.inputs import hint_options
+from onrecord_schemas.base import Disposition
+from onrecord_schemas.commands import Ground
+
+if TYPE_CHECKING:
+    from onrecord.client import Client
+    from onrecord_schemas.views import Verdict
+
+arm_option = click.option("--arm", help="Which challenger, where the plan has several.")
+timeout_option = click.option(
+    "--timeout", type=click.FloatRange(0), default=60, show_default=True, help="Seconds to wait for a worker."
+)
+side_option = click.option("--side", metavar="PATH", help="A table that adds segments, clusters or labels by case id.")
+
+
+@click.command()
+@click.argument("plan")
+@json_option
+def preregister(plan: str, as_json: bool) -> None:
+    """Put a plan on record, before its results exist."""
+    from onrecord.screens.plans import plan_screen
+
+    view = open_client().preregister(plan)
+    emit(view, as_json, lambda: plan_screen(view))
+
+
+@click.command()
+@click.argument("plan")
+@reason_option
+@json_option
+def amend(plan: str, reason: str, as_json: bool) -> None:
+    """Supersede a plan. Results that were already seen will not bind under a changed rule."""
+    from onrecord.screens.plans import plan_screen
+
+    view = open_client().amend(plan, reason)
+    emit(view, as_json, lambda: plan_screen(view))
+
+
+def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, footer: str = "") -> None:
+    from onrecord.screens.verdicts import verdict_screen
+
+    emit(verdict, as_json, lambda: verdict_screen(client.plan(verdict.experiment, verdict.run), verdict) + footer)
+
+
+@click.command()
+@click.argument("experiment")
+@click.argument("file", required=False)
+@click.option("--baseline", metavar="PATH", help="The baseline's results.")
+@click.option("--challenger", metavar="PATH", help="The challenger's results.")
+@click.option("--arm", "arms", multiple=True, callback=assignments, metavar="ARM=PATH", help="A further arm's results.")
+@side_option
+@identity_option
+@click.option(
+    "--arm-identity", multiple=True, callback=assignments, metavar="ARM.KEY=VALUE", help="The same, for another arm."
+)
+@click.option("--evaluator", help="The evaluator that scored this run, to be checked against the plan's.")
+@timeout_option
+@json_option
+def run(experiment: str, file: str | None, arm_identity: dict[str, str], as_json: bool, **options: Any) -> None:
+    """Submit results and get the verdict.
+
+    Give one FILE that holds every arm, or --baseline and --challenger. Exits 0 only for a binding CONFIRMED or GO.
+    """
+    identities: dict[str, dict[str, str]] = {}
+    for path, value in arm_identity.items():
+        arm, _, key = path.partition(".")
+        identities.setdefault(arm, {})[key] = value
+    client = open_client()
+    verdict = client.run(experiment, file, arm_identity=identities, **options)
+    _show_verdict(client, verdict, as_json)
+    sys.exit(verdict.exit_status)
+
+
+@click.command()
+@click.argument("experiment")
+@click.argument("run", type=click.IntRange(1))
+@timeout_option
+@json_option
+def retry(experiment: str, run: int, timeout: float, as_json: bool) -> None:
+    """Queue again a run that a worker gave up on."""
+    client = open_client()
+    verdict = client.retry(experiment, run, timeout)
+    _show_verdict(client, verdict, as_json)
+    sys.exit(verdict.exit_status)
+
+
+@click.command()
+@click.argument("first")
+@click.argument("second", required=False)
+@hint_options
+@side_option
+@click.option("--write-plan", type=Path, metavar="PATH", help="Write the same question as a plan for fresh cases.")
+@json_option
+def compare(
+    first: str, second: str | None, side: str | None, write_plan: Path | None, as_json: bool, **hints: Any
+) -> None:
+    """Get a first answer with no plan, recorded as exploratory.
+
+    FIRST is the baseline and SECOND the challenger; or FIRST alone holds both. It never binds, so it exits 11.
+    """
+    from onrecord.exploring import plan_for_fresh_cases
+    from onrecord.starter import Hints
+
+    if write_plan and write_plan.exists():
+        raise click.BadParameter(f"{write_plan} exists", param_hint="--write-plan")
+    client = open_client()
+    verdict = client.compare(first, second, hints=Hints(**hints), side=side)
+    offer = "\n      Add `--write-plan plan.toml` to this command for such a plan."
+    if write_plan:
+        write_plan.write_text(plan_for_fresh_cases(client.plan(verdict.experiment)), encoding="utf-8")
+        offer = f"\n      Such a plan is in {write_plan}."
+    _show_verdict(client, verdict, as_json, offer)
+    sys.exit(verdict.exit_status)
+
+
+@click.command()
+@click.argument("experiment")
+@click.option("--disposition", required=True, type=click.Choice(get_args(Disposition)), help="What is to be done.")
+@reason_option
+@click.option("--ground", type=click.Choice(get_args(Ground)), default="other", help="The kind of reason.")
+@click.option("--verdict", metavar="HASH", help="The verdict that you read; by default, the newest.")
+@identity_option
+@arm_option
+@json_option
+def override(experiment: str, as_json: bool, **options: Any) -> None:
+    """As the plan's owner, decide otherwise than the verdict, in writing."""
+    client = open_client()
+    entry = client.override(experiment, **options)
+    recorded(entry, as_json)
+    if not as_json and (written := client.show(experiment).overrides[-1]).awaiting:
+        emit(None, False, f"It waits for {', '.join(written.awaiting)}: onrecord cosign {experiment} {written.hash}")
+
+
+@click.command()
+@click.argument("experiment")
+@click.argument("override")
+@json_option
+def cosign(experiment: str, override: str, as_json: bool) -> None:
+    """Add your signature to an override that waits for it. `show` prints the OVERRIDE's hash."""
+    recorded(open_client().cosign(experiment, override), as_json)
+
+
+@click.command()
+@click.argument("experiment")
+@identity_option
+@arm_option
+@json_option
+def gate(experiment: str, identity: dict[str, str], arm: str | None, as_json: bool) -> None:
+    """May this be deployed? Exits 0 for yes, 10 for no, and 11 while undecided."""
+    from onrecord.screens.experiments import gate_line
+
+    ruling = open_client().gate(experiment, identity, arm=arm)
+    emit(ruling, as_json, lambda: gate_line(ruling))
+    sys.exit(ruling.exit_status)

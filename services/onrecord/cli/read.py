@@ -1,0 +1,46 @@
+"""Reading the record."""
+
+from typing import Any, get_args
+
+import click
+
+from onrecord.cli.common import emit, json_option, open_client, paging_options
+from onrecord_schemas.views import Stage
+
+
+@click.command()
+@click.argument("experiment")
+@click.option("--at", type=click.IntRange(1, 2**53), metavar="SEQ", help="As it stood at this entry.")
+@json_option
+def show(experiment: str, at: int | None, as_json: bool) -> None:
+    """Show an experiment: what stands, and every plan, attempt and override."""
+    from onrecord.screens.experiments import dossier_screen
+
+    dossier = open_client().show(experiment, at=at)
+    emit(dossier, as_json, lambda: dossier_screen(dossier))
+
+
+@click.command("list")
+@click.argument("search", default="")
+@click.option("--stage", type=click.Choice(get_args(Stage)), help="Only experiments at this stage.")
+@click.option("--waiting-on", metavar="NAME", help="Only those that wait for this member.")
+@paging_options
+@json_option
+def list_experiments(search: str, as_json: bool, **options: Any) -> None:
+    """List experiments, newest first. SEARCH looks in ids, decisions, owners and candidates."""
+    from onrecord.screens.experiments import list_screen
+
+    found = open_client().list(search, **options)
+    emit(found, as_json, lambda: list_screen(found, options["limit"]))
+
+
+@click.command()
+@click.argument("experiment", required=False)
+@paging_options
+@json_option
+def log(experiment: str | None, as_json: bool, **options: Any) -> None:
+    """Print the newest entries of the ledger, or of one experiment."""
+    from onrecord.screens.experiments import log_screen
+
+    entries = open_client().log(experiment, **options)
+    emit(entries, as_json, lambda: log_screen(entries))

@@ -1,0 +1,10 @@
+"""The Python client. It works alike on a folder, a Redis URL and an http(s) URL."""
+
+from onrecord.client.audits import Audits
+from onrecord.client.decisions import Decisions
+from onrecord.client.members import Members
+from onrecord.client.records import Records
+
+
+class Client(Decisions, Records, Members, Audits):
+    """The command line's verbs as methods. Failures raise the subclasses of `onrecord.OnrecordError`."""

@@ -1,0 +1,88 @@
+"""The same client for asyncio."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from onrecord.client import Client
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+CONCURRENT_CALLS = 64
+
+
+def _awaitable(
+    verb: Callable[Concatenate[Client, P], R],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
+    @wraps(verb)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await asyncio.get_running_loop().run_in_executor(
+            self._threads, partial(verb, self.sync, *args, **kwargs)
+        )
+
+    return call
+
+
+class AsyncClient:
+    """Each verb of `Client`, run on a thread: the work is reading files and numpy, which would block the loop."""
+
+    def __init__(self, client: Client) -> None:
+        self.sync = client
+        self._threads = ThreadPoolExecutor(CONCURRENT_CALLS, thread_name_prefix="onrecord")
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._threads.shutdown)
+        self.sync.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    create = _awaitable(Client.create)
+    send = _awaitable(Client.send)
+    forget = _awaitable(Client.forget)
+    preregister = _awaitable(Client.preregister)
+    amend = _awaitable(Client.amend)
+    run = _awaitable(Client.run)
+    submit = _awaitable(Client.submit)
+    wait = _awaitable(Client.wait)
+    retry = _awaitable(Client.retry)
+    compare = _awaitable(Client.compare)
+    gate = _awaitable(Client.gate)
+    override = _awaitable(Client.override)
+    cosign = _awaitable(Client.cosign)
+    show = _awaitable(Client.show)
+    plan = _awaitable(Client.plan)
+    verdict = _awaitable(Client.verdict)
+    cases = _awaitable(Client.cases)
+    log = _awaitable(Client.log)
+    list = _awaitable(Client.list)
+    expire = _awaitable(Client.expire)
+    affect = _awaitable(Client.affect)
+    withdraw = _awaitable(Client.withdraw)
+    note = _awaitable(Client.note)
+    erase = _awaitable(Client.erase)
+    link = _awaitable(Client.link)
+    explain = _awaitable(Client.explain)
+    rung = _awaitable(Client.rung)
+    links = _awaitable(Client.links)
+    ladder = _awaitable(Client.ladder)
+    predictions = _awaitable(Client.predictions)
+    negatives = _awaitable(Client.negatives)
+    members = _awaitable(Client.members)
+    grant = _awaitable(Client.grant)
+    token = _awaitable(Client.token)
+    invite = _awaitable(Client.invite)
+    join = _awaitable(Client.join)
+    revoke = _awaitable(Client.revoke)
+    rotate = _awaitable(Client.rotate)
+    checkpoint = _awaitable(Client.checkpoint)
+    export = _awaitable(Client.export)
+    verify = _awaitable(Client.verify)
+    restore = _awaitable(Client.restore)
+    rebuild = _awaitable(Client.rebuild)

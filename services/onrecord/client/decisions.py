@@ -1,0 +1,189 @@
+"""The main job: preregister, amend, run, override and gate."""
+
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from onrecord.client.session import Session
+from onrecord.queries import entries, experiments, verdicts
+from onrecord_ledger.documents import Run, Standing
+from onrecord_ledger.rules.act import access_of, experiment_of, require_role, standing_id
+from onrecord_ledger.rules.gate import candidate_for, gate
+from onrecord_ledger.rules.runs import require_clearance
+from onrecord_ledger.state import State
+from onrecord_schemas.base import Disposition
+from onrecord_schemas.commands import Amend, Cosign, Ground, Override, Preregister, RetryRun
+from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Unreachable
+from onrecord_schemas.events import RunRepeated
+from onrecord_schemas.plan import CHALLENGER, DesignStatement, Identity, Plan
+from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
+
+if TYPE_CHECKING:
+    from onrecord.plans import PlanSource
+    from onrecord.readers import Table
+    from onrecord.starter import Hints
+    from onrecord.submission import Results
+
+WAIT_SECONDS = 60.0
+ABANDONED_RUNS_PER_CALL = 20
+
+
+class Decisions(Session):
+    def preregister(self, plan: "PlanSource") -> PlanView:
+        """Puts a plan on record. Sending the same plan again changes nothing."""
+        checked, design, blobs = _prepared(plan)
+        self.create()
+        return _plan_view(self, Preregister(checked, design), blobs)
+
+    def amend(self, plan: "PlanSource", reason: str) -> PlanView:
+        """Supersedes a plan. What changed, what had been seen and whether passing got easier go on record."""
+        checked, design, blobs = _prepared(plan)
+        return _plan_view(self, Amend(checked, reason, design), blobs)
+
+    def run(
+        self,
+        experiment: str,
+        results: "Table | None" = None,
+        *,
+        baseline: "Table | None" = None,
+        challenger: "Table | None" = None,
+        arms: "Mapping[str, Table] | None" = None,
+        side: "Table | None" = None,
+        identity: Identity | None = None,
+        arm_identity: Mapping[str, Identity] | None = None,
+        evaluator: str | None = None,
+        timeout: float = WAIT_SECONDS,
+    ) -> Verdict:
+        """Submits results and waits for their verdict. `identity` is the challenger's."""
+        from onrecord.submission import Results, by_arm
+
+        identities = {**(arm_identity or {})}
+        identities[CHALLENGER] = {**identities.get(CHALLENGER, {}), **(identity or {})}
+        tables = Results(results, by_arm(baseline, challenger, arms), side, identities, evaluator)
+        return self.wait(experiment, self.submit(experiment, tables), timeout)
+
+    def submit(self, experiment: str, results: "Results") -> int:
+        """Records a run and returns its entry number, without waiting for a worker."""
+        from onrecord.submission import prepare
+
+        state, now = self._state(), datetime.now(UTC)
+        version = experiment_of(state, experiment)[1]
+        # Whatever can be refused before the files are read is.
+        access = access_of(state, self.key.public, now)
+        require_role(access, ("runner",))
+        if self.location.transport == "folder" and "worker" not in access.roles:
+            raise NotAuthorized("a ledger in a folder has no separate worker, so running also needs the role worker")
+        require_clearance(state, version.plan, now)
+        submission = prepare(self.ledger.reader, version, results, self.progress)
+        record = self.send(submission.command, submission.blobs)
+        seq = record.entry.event.run if isinstance(record.entry.event, RunRepeated) else record.seq
+        if self._run(seq).failure is not None:
+            self.send(RetryRun(experiment, seq))
+        if self.location.transport == "folder":
+            from onrecord_workers.judge import judge
+
+            # A process that died between its request and its verdict has no other worker to finish for it.
+            abandoned = [run for run in self.ledger.reader.pending(ABANDONED_RUNS_PER_CALL) if run < seq]
+            with self.progress("Judging", None):
+                for earlier in abandoned:
+                    judge(self.ledger, self.key, earlier)
+                judge(self.ledger, self.key, seq, submission.evidence)
+        return seq
+
+    def _run(self, seq: int) -> Run:
+        return State(self.ledger.reader.documents).need(Run, seq)
+
+    def wait(self, experiment: str, run: int, timeout: float = WAIT_SECONDS) -> Verdict:
+        started = time.monotonic()
+        with self.progress("Waiting for a worker", None):
+            while not (current := self._run(run)).verdict:
+                if current.failure is not None:
+                    raise Unreachable(f"run {run} is on record, but could not be judged: {current.failure}")
+                if (waited := time.monotonic() - started) > timeout:
+                    advice = "start `onrecord worker`, then send the same results again to get the verdict"
+                    raise Unreachable(f"run {run} is on record, but no worker judged it in {timeout:g} s; {advice}")
+                time.sleep(min(0.25, 0.002 + waited / 10))
+        return verdicts.verdict(self.reader(), experiment, run)
+
+    def retry(self, experiment: str, run: int, timeout: float = WAIT_SECONDS) -> Verdict:
+        """Queues a run that a worker gave up on."""
+        self.send(RetryRun(experiment, run))
+        if self.location.transport == "folder":
+            from onrecord_workers.judge import judge
+
+            judge(self.ledger, self.key, run)
+        return self.wait(experiment, run, timeout)
+
+    def compare(
+        self,
+        first: "Table",
+        second: "Table | None" = None,
+        *,
+        hints: "Hints | None" = None,
+        side: "Table | None" = None,
+    ) -> Verdict:
+        """A first answer with no plan, from a baseline and a challenger or from one table. It never binds."""
+        from onrecord.exploring import exploration
+
+        plan, results = exploration(first, second, hints, side, self.progress)
+        self.preregister(plan)
+        return self.wait(plan.id, self.submit(plan.id, results))
+
+    def gate(self, experiment: str, identity: Identity | None = None, *, arm: str | None = None) -> Ruling:
+        """May this be deployed? With `identity`, that very candidate must be the one that was tested."""
+        state = self._state()
+        return gate(state, experiment, datetime.now(UTC), candidate_for(state, experiment, identity or {}, arm))
+
+    def _standing(self, experiment: str, identity: Identity | None, arm: str | None) -> tuple[Standing, str]:
+        state = self._state()
+        candidate = candidate_for(state, experiment, identity or {}, arm)
+        standing = state.get(Standing, standing_id(experiment, candidate))
+        if standing is None or standing.newest is None:
+            raise NotFound(f"{experiment} has no verdict on {candidate}")
+        arms = state.need(Run, standing.newest.run).arms
+        return standing, next(key for key in reversed(arms) if arms[key] == candidate and key != "baseline")
+
+    def override(
+        self,
+        experiment: str,
+        disposition: Disposition,
+        reason: str,
+        *,
+        ground: Ground = "other",
+        verdict: str | None = None,
+        identity: Identity | None = None,
+        arm: str | None = None,
+    ) -> Logged:
+        """The owner's decision. Pass the hash of the `verdict` that you read, to be refused if a newer one came."""
+        if verdict is None:
+            standing, arm = self._standing(experiment, identity, arm)
+            verdict = standing.newest.id if standing.newest else ""
+        return entries.logged(self.send(Override(experiment, verdict, disposition, reason, ground, arm)))
+
+    def cosign(self, experiment: str, override: str) -> Logged:
+        """Adds a signature that the plan demands to the override with this hash."""
+        return entries.logged(self.send(Cosign(experiment, override)))
+
+
+def _prepared(source: "PlanSource") -> tuple[Plan, DesignStatement | None, dict[str, bytes]]:
+    from onrecord.plans import load_plan
+    from onrecord_workers.design import design_statement
+
+    plan, blobs = load_plan(source), {}
+    cases = plan.horizon or plan.evidence.count
+    if plan.evidence.manifest:
+        from onrecord.submission import freeze
+
+        plan, manifest = freeze(plan)
+        if manifest is not None:
+            blobs[str(plan.evidence.manifest_hash)] = manifest.data
+            cases = cases or len(manifest)
+    return plan, design_statement(plan, cases), blobs
+
+
+def _plan_view(session: Session, command: Preregister | Amend, blobs: dict[str, bytes]) -> PlanView:
+    view = experiments.plan_view(session.send(command, blobs))
+    if view is None:
+        raise Refused("the ledger answered with an entry that holds no plan")
+    return view

@@ -1,0 +1,66 @@
+"""Who may do what: keys, API tokens and invitations."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from onrecord.client.session import Session
+from onrecord.queries import entries, registers
+from onrecord.settings import key_from_environment
+from onrecord_schemas.commands import Credential, Grant, Revoke, Role, Rotate
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.views import KeyView, Logged
+
+TOKEN_DAYS = 90
+INVITATION_DAYS = 7
+
+
+class Members(Session):
+    def members(self) -> Sequence[KeyView]:
+        return registers.members(self.reader())
+
+    def grant(self, name: str, key: str, roles: Sequence[Role]) -> Logged:
+        """Gives a member a public key with these roles, or sets the roles of one that they have."""
+        self.create()
+        return entries.logged(self.send(Grant(name, key, tuple(roles))))
+
+    def _issue(self, name: str, roles: Sequence[Role], credential: Credential, days: float) -> str:
+        from onrecord_ledger.keys import Key
+
+        key = Key()
+        self.create()
+        self.send(Grant(name, key.public, tuple(roles), credential, datetime.now(UTC) + timedelta(days=days)))
+        return key.secret
+
+    def token(self, name: str, roles: Sequence[Role], *, days: float = TOKEN_DAYS) -> str:
+        """A new API token. It is shown once: the ledger keeps only a one-way image of it."""
+        return self._issue(name, roles, "token", days)
+
+    def invite(self, name: str, roles: Sequence[Role], *, days: float = INVITATION_DAYS) -> str:
+        """A secret with which one key, on a command line or in a browser, can join once as this member."""
+        return self._issue(name, roles, "invitation", days)
+
+    def join(self, invitation: str) -> Logged:
+        from onrecord_ledger.keys import Key
+
+        with Session(self.location.address, home=self.home, key=Key.parse(invitation, "an invitation")) as guest:
+            return entries.logged(guest.send(Rotate(self.key.public)))
+
+    def revoke(self, name: str, reason: str, *, key: str | None = None) -> Logged:
+        return entries.logged(self.send(Revoke(name, reason, key)))
+
+    def rotate(self) -> Logged:
+        """Replaces the key in the home folder. The old one is kept beside it, since other ledgers may know it."""
+        from onrecord_ledger.keys import Key
+
+        current, successor = self.home / "key", self.home / "key.next"
+        if key_from_environment() or Key.at(current).public != self.key.public:
+            raise Refused("only the key in ONRECORD_HOME can be rotated; for another, have a new one granted")
+        # The new key is on disk before the ledger depends on it, and a repeated call sends the same request.
+        new = Key.at(successor)
+        record = self.send(Rotate(new.public), idempotency_key=f"rotate-{new.public}")
+        self.key.save(self.home / f"key.{self.key.public[:12]}")
+        successor.replace(current)
+        self.close()
+        self._key = new
+        self.__dict__.pop("ledger", None)
+        return entries.logged(record)

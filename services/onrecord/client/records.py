@@ -1,0 +1,131 @@
+"""Reading the record, and superseding parts of it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from onrecord.client.session import Session
+from onrecord.queries import entries, experiments, registers, verdicts
+from onrecord_schemas import commands, views
+from onrecord_schemas.packet import CasePage
+from onrecord_schemas.plan import Plan
+
+
+class Records(Session):
+    def _record(self, command: commands.Command) -> views.Logged:
+        return entries.logged(self.send(command))
+
+    def show(self, experiment: str, *, at: int | None = None) -> views.Dossier:
+        """Every plan, attempt and override; with `at`, as they stood at that entry."""
+        self._existing()
+        return experiments.dossier(self.ledger.reader, experiment, at)
+
+    def plan(self, experiment: str, run: int | None = None) -> Plan:
+        """The current plan, or the one under which a run was judged."""
+        return verdicts.plan(self.reader(), experiment, run)
+
+    def verdict(self, experiment: str, seq: int | None = None) -> views.Verdict:
+        """The verdict that stands, or the one at, or for the run at, entry `seq`."""
+        return verdicts.verdict(self.reader(), experiment, seq)
+
+    def cases(
+        self,
+        experiment: str,
+        seq: int | None = None,
+        *,
+        arm: str | None = None,
+        segment: str | None = None,
+        transition: tuple[str, str] | None = None,
+        guardrail: str | None = None,
+        offset: int = 0,
+        limit: int = 100,
+    ) -> CasePage:
+        """A page of a verdict's cases."""
+        return verdicts.cases(
+            self.reader(),
+            experiment,
+            seq,
+            arm=arm,
+            segment=segment,
+            transition=transition,
+            guardrail=guardrail,
+            offset=offset,
+            limit=limit,
+        )
+
+    def log(
+        self, experiment: str | None = None, *, limit: int = 50, before: int | None = None
+    ) -> Sequence[views.Logged]:
+        return entries.log(self.reader(), experiment, limit, before)
+
+    def list(
+        self,
+        search: str = "",
+        *,
+        stage: views.Stage | None = None,
+        waiting_on: str | None = None,
+        limit: int = 50,
+        before: int | None = None,
+    ) -> Sequence[views.Summary]:
+        """Experiments, newest first."""
+        return experiments.experiments(
+            self.reader(), search=search, stage=stage, waiting_on=waiting_on, limit=limit, before=before
+        )
+
+    def expire(self, experiment: str, reason: str, *, trigger: str | None = None) -> views.Logged:
+        """No evidence submitted so far opens the gate any longer."""
+        return self._record(commands.Expire(experiment, reason, trigger))
+
+    def affect(self, experiment: str, run: int, reason: str) -> views.Logged:
+        """Marks one run as resting on a mistake, such as a wrong label."""
+        return self._record(commands.MarkAffected(experiment, run, reason))
+
+    def withdraw(self, experiment: str, reason: str) -> views.Logged:
+        return self._record(commands.Withdraw(experiment, reason))
+
+    def note(self, experiment: str, text: str, *, kind: Literal["memo", "method-decision"] = "memo") -> views.Logged:
+        return self._record(commands.AttachNote(experiment, text, kind))
+
+    def erase(self, experiment: str, reason: str, *, run: int | None) -> views.Logged:
+        """Deletes a run's evidence and packets for good or, with `run=None`, the plan's case list."""
+        return self._record(commands.Erase(experiment, reason, run))
+
+    def link(self, offline: str, online: str, change: str) -> views.Logged:
+        return self._record(commands.Link(offline, online, change))
+
+    def explain(
+        self, offline: str, online: str, cause: str, actions: Sequence[str], *, reweighted_gap: float | None = None
+    ) -> views.Logged:
+        """Records why two linked experiments disagree. The gap defaults to the offline plan's `reweight` reading."""
+        if reweighted_gap is None and self.show(offline).verdict and (reweighted := self.verdict(offline).reweighted):
+            reweighted_gap = reweighted.estimate
+        return self._record(commands.ExplainDisagreement(offline, online, cause, tuple(actions), reweighted_gap))
+
+    def rung(
+        self,
+        gap: str,
+        rung: int,
+        finding: Literal["entry", "exit", "inapplicable"],
+        evidence: str,
+        *,
+        cites: Sequence[str] = (),
+        data: str = "",
+        economics: str = "",
+    ) -> views.Logged:
+        """Logs a finding on a gap's ladder. `cites` names the experiments whose verdicts support it."""
+        cited = tuple(self.verdict(experiment).hash for experiment in cites)
+        self.create()
+        return self._record(commands.LogRung(gap, rung, finding, evidence, cited, data, economics))
+
+    def links(self) -> Sequence[views.LinkView]:
+        return registers.links(self.reader())
+
+    def ladder(self, gap: str | None = None) -> Sequence[views.RungView]:
+        return registers.ladder(self.reader(), gap)
+
+    def predictions(self, *, limit: int = 50, before: int | None = None) -> Sequence[views.Prediction]:
+        return registers.predictions(self.reader(), limit, before)
+
+    def negatives(
+        self, *, system: str = "", segment: str = "", limit: int = 50, before: int | None = None
+    ) -> Sequence[views.NegativeResult]:
+        return registers.negative_results(self.reader(), system=system, segment=segment, limit=limit, before=before)

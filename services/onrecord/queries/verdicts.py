@@ -1,0 +1,165 @@
+"""One verdict in full: its packet, whether it binds, and what to do next."""
+
+from datetime import UTC, datetime
+
+import msgspec
+
+from onrecord.queries.entries import records_at
+from onrecord.queries.experiments import summary
+from onrecord_ledger.documents import PlanVersion, Run
+from onrecord_ledger.rules.act import experiment_of, run_of
+from onrecord_ledger.rules.gate import clearance, gate
+from onrecord_ledger.state import State
+from onrecord_ledger.stores import Reader, checked_blob
+from onrecord_schemas.base import Disposition
+from onrecord_schemas.commands import RecordVerdict, SubmitRun
+from onrecord_schemas.errors import NotFound
+from onrecord_schemas.events import NotBinding, VerdictRecorded
+from onrecord_schemas.packet import CasePage, Packet, PrimaryReading
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
+
+BINDING_REASONS: dict[NotBinding | None, str] = {
+    None: "Binding: the rule was on record before these results, and a look was left.",
+    "invalid": "Not binding: an invalid run decides nothing, and spends no look.",
+    "screening": "Not binding: a screening run only ranks.",
+    "exploratory": "Not binding: this run is exploratory.",
+    "retrospective": "Not binding: retrospective, since the challenger's results are older than the plan.",
+    "seen": "Not binding: these results were on the ledger before this rule was.",
+    "look-spent": "Not binding: these two arms have had their look at these cases.",
+    "cases-shed": "Not binding: it leaves out cases that an invalid run of these arms held.",
+}
+
+NEXT_STEPS: dict[Disposition, str] = {
+    "adopt-challenger": "Deploy the challenger; `onrecord gate {id}` is open for it.",
+    "retain-baseline": "Keep the baseline.",
+    "reject-challenger": "Keep the baseline. Fix what breached, and test that as a new candidate.",
+    "reduce-scope": "Keep the baseline where the guardrail failed, and preregister a narrower claim.",
+    "revise": "Keep the baseline. Revise the challenger, and test that as a new candidate.",
+    "acquire-evidence": "Keep the baseline for now. Run fresh cases, or have the owner decide: `onrecord override`.",
+    "rerun": "Repair the results and run again on the same cases.",
+    "go": "Go ahead with the experiment that this diagnostic was holding.",
+    "re-scope": "Hold the expensive experiment: narrow it, or probe more cases.",
+    "drop": "Drop the expensive experiment.",
+}
+
+
+def _locate(reader: Reader, state: State, id: str, seq: int | None) -> tuple[Run, int]:
+    """The run, given its entry or its verdict's; with neither, that of the verdict which stands."""
+    experiment_of(state, id)
+    if (seq := seq or summary(state, id, datetime.now(UTC)).verdict) is None:
+        raise NotFound(f"{id} has no verdict on its current candidate")
+    run = state.get(Run, seq)
+    if run is None and reader.lines_at([seq]) != [None]:
+        command = records_at(reader, [seq])[0].entry.request.command
+        run = state.get(Run, command.run) if isinstance(command, RecordVerdict) else None
+    if run is None or run.experiment != id or not run.verdict:
+        raise NotFound(f"entry {seq} is neither a verdict of {id} nor a run that has one")
+    return run, run.verdict
+
+
+def verdict(reader: Reader, id: str, seq: int | None = None) -> Verdict:
+    state, now = State(reader.documents), datetime.now(UTC)
+    run, seq = _locate(reader, state, id, seq)
+    requested, record = records_at(reader, [int(run.id), seq])
+    submitted, command, event = requested.entry.request.command, record.entry.request.command, record.entry.event
+    assert (
+        isinstance(submitted, SubmitRun) and isinstance(command, RecordVerdict) and isinstance(event, VerdictRecorded)
+    )
+    version = state.need(PlanVersion, run.plan)
+    packet, candidate = _packet(reader, version, run, command), run.arms[run.selected]
+    stands = clearance(state, id, now, candidate)
+    return Verdict(
+        **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=event.binding)),
+        seq=seq,
+        hash=record.hash,
+        run=command.run,
+        candidate=candidate,
+        not_binding=event.not_binding,
+        binding_reason=BINDING_REASONS[event.not_binding],
+        candidates_tried=event.candidates_tried,
+        runs_on_cases=event.runs_on_cases,
+        sources=submitted.sources,
+        gate=gate(state, id, now, candidate),
+        next_step=_next_step(version.plan, packet, event, stands),
+        exit_status=_exit_status(packet, event, stands),
+    )
+
+
+def plan(reader: Reader, id: str, run: int | None = None) -> Plan:
+    """The current plan, or the one under which a run was judged."""
+    state = State(reader.documents)
+    return state.need(PlanVersion, run_of(state, id, run).plan).plan if run else experiment_of(state, id)[1].plan
+
+
+def _packet(reader: Reader, version: PlanVersion, run: Run, command: RecordVerdict) -> Packet:
+    if data := checked_blob(reader, command.packet):
+        return msgspec.json.decode(data, type=Packet)
+    result, found = command.result, command.result.finding
+    primary = PrimaryReading(estimate=found.estimate, low=found.low, high=found.high, n=found.n)
+    return Packet(
+        outcome=found.outcome,
+        disposition=found.disposition,
+        reason="Its evidence and packet were erased; only what the chain holds is left.",
+        primary=None if found.outcome == "INVALID" else primary,
+        experiment=run.experiment,
+        method=result.method,
+        plan_hash=version.plan_hash,
+        evidence_hash=run.evidence,
+        result_hash=result.result_hash,
+        arm=result.arm,
+        look=result.look,
+    )
+
+
+def _exit_status(packet: Packet, event: VerdictRecorded, stands: Ruling) -> int:
+    if packet.outcome == "INVALID":
+        return INVALID
+    if event.binding and packet.outcome in ("CONFIRMED", "GO"):
+        return stands.exit_status
+    return SHUT if event.binding and packet.outcome in ("REFUTED", "DROP") else UNDECIDED
+
+
+def _next_step(plan: Plan, packet: Packet, event: VerdictRecorded, stands: Ruling) -> str:
+    if stands.basis == "override":
+        return f"{stands.reason} {NEXT_STEPS[stands.disposition or 'rerun'].format(id=plan.id)}"
+    if event.not_binding in ("screening", "exploratory", "retrospective"):
+        return "To decide, preregister a plan and run it on results that do not exist yet."
+    if event.not_binding not in (None, "invalid"):
+        return "Run fresh cases, or have the owner decide with `onrecord override`."
+    if event.binding and stands.disposition != packet.disposition:
+        return f"This verdict is not what stands. {stands.reason}"
+    if packet.outcome == "INCONCLUSIVE" and packet.look < len(plan.looks):
+        return f"Carry on to look {packet.look + 1} of {len(plan.looks)}."
+    return NEXT_STEPS[packet.disposition].format(id=plan.id)
+
+
+def cases(
+    reader: Reader,
+    id: str,
+    seq: int | None = None,
+    *,
+    arm: str | None = None,
+    segment: str | None = None,
+    transition: tuple[str, str] | None = None,
+    guardrail: str | None = None,
+    offset: int = 0,
+    limit: int = 100,
+) -> CasePage:
+    from onrecord_workers.evaluation import case_table
+    from onrecord_workers.evidence import decode
+
+    state = State(reader.documents)
+    run, _ = _locate(reader, state, id, seq)
+    if (data := checked_blob(reader, run.evidence)) is None:
+        raise NotFound(f"the evidence of run {run.id} was erased")
+    return case_table(
+        state.need(PlanVersion, run.plan).plan,
+        decode(data),
+        arm=arm or run.selected,
+        segment=segment,
+        transition=transition,
+        guardrail=guardrail,
+        offset=offset,
+        limit=limit,
+    )

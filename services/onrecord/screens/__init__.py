@@ -1,0 +1,1 @@
+"""Answers as text for a terminal. Every piece of users' text passes through `plain`."""

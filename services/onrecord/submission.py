@@ -1,0 +1,105 @@
+"""From a user's tables to a run request: the one path that the client, the API and the gateway all take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from onrecord.plans import PlanSource, load_plan
+from onrecord.progress import Progress, silent
+from onrecord.readers import Table, gather, read_manifest
+from onrecord_ledger.documents import PlanVersion
+from onrecord_ledger.rules.runs import candidates
+from onrecord_ledger.stores import Reader, checked_blob
+from onrecord_schemas.commands import Source, SubmitRun
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.packet import Packet
+from onrecord_schemas.plan import BASELINE, CHALLENGER, FROZEN, Identity, Plan
+from onrecord_workers.evaluation import admit, evaluate
+from onrecord_workers.evidence import Evidence, Labels, decode, digest, encode
+from onrecord_workers.profile import profile_of
+
+
+@dataclass(frozen=True)
+class Results:
+    """One table for all arms, or one for each; and what the runner says it ran, by arm."""
+
+    table: Table | None = None
+    arms: Mapping[str, Table] = field(default_factory=dict)
+    side: Table | None = None
+    identity: Mapping[str, Identity] = field(default_factory=dict)
+    evaluator: str | None = None
+
+
+@dataclass(frozen=True)
+class Submission:
+    command: SubmitRun
+    blobs: dict[str, bytes]
+    evidence: Evidence
+
+
+def by_arm(baseline: Table | None, challenger: Table | None, others: Mapping[str, Table] | None) -> dict[str, Table]:
+    named = {BASELINE: baseline, CHALLENGER: challenger}
+    return {**(others or {}), **{key: table for key, table in named.items() if table is not None}}
+
+
+def freeze(plan: Plan) -> tuple[Plan, Labels | None]:
+    """The plan with its manifest's hash in place of its path, and the case list itself."""
+    if not plan.evidence.manifest or plan.evidence.manifest_hash:
+        return plan, None
+    cases = read_manifest(plan.evidence.manifest)
+    if plan.evidence.count not in (None, len(cases)):
+        raise Refused(f"{plan.evidence.manifest} lists {len(cases)} cases, but evidence.count is {plan.evidence.count}")
+    evidence = msgspec.structs.replace(plan.evidence, manifest=FROZEN + digest(cases.data))
+    return msgspec.structs.replace(plan, evidence=evidence), cases
+
+
+def prepare(reader: Reader, version: PlanVersion, results: Results, progress: Progress = silent) -> Submission:
+    plan, manifest = version.plan, None
+    if hash := plan.evidence.manifest_hash:
+        if (cases := checked_blob(reader, hash)) is None:
+            raise Refused(f"the case list of {plan.id} was erased; amend the plan with a new one")
+        manifest = Labels(cases)
+    per_run, drift = _split_identity(plan, results)
+    # A log's model is checked against the whole identity, including what this run adds.
+    whole = candidates(plan, per_run)
+    arms = {key: msgspec.structs.replace(arm, identity=whole[key].identity) for key, arm in plan.arms.items()}
+    data, sources = _read(msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress)
+    evidence, hash = decode(data), digest(data)
+    admit(plan, evidence)
+    command = SubmitRun(plan.id, version.plan_hash, hash, profile_of(evidence), sources, per_run)
+    return Submission(command, {hash: data}, evidence)
+
+
+def preview(source: PlanSource, results: Results) -> Packet:
+    plan, manifest = freeze(load_plan(source))
+    if plan.evidence.manifest and manifest is None:
+        raise Refused("a preview touches no ledger, so evidence.manifest must be the path of the case list")
+    data, _ = _read(plan, results, manifest, {}, silent)
+    evidence = decode(data)
+    admit(plan, evidence)
+    return evaluate(plan, evidence, digest(data))
+
+
+def _read(
+    plan: Plan, results: Results, manifest: Labels | None, drift: dict[str, Identity], progress: Progress
+) -> tuple[bytes, tuple[Source, ...]]:
+    gathered = gather(plan, results.table, results.arms, side=results.side, manifest=manifest, progress=progress)
+    observed = {key: {**gathered.evidence.drift.get(key, {}), **drift.get(key, {})} for key in plan.arms}
+    return encode(replace(gathered.evidence, drift=observed)), gathered.sources
+
+
+def _split_identity(plan: Plan, results: Results) -> tuple[dict[str, Identity], dict[str, Identity]]:
+    """The values that the plan leaves to each run, and those that contradict the ones it fixes."""
+    per_run: dict[str, Identity] = {}
+    drift: dict[str, Identity] = {}
+    for key, given in results.identity.items():
+        fixed = plan.arms[key].identity if key in plan.arms else {}
+        for name, value in given.items():
+            if fixed.get(name) != value:
+                (drift if name in fixed else per_run).setdefault(key, {})[name] = value
+    if results.evaluator is not None and results.evaluator != plan.evaluator:
+        if plan.evaluator is None:
+            raise Refused("the plan names no evaluator to compare this run's with")
+        drift.setdefault(CHALLENGER, {})["evaluator"] = results.evaluator
+    return per_run, drift
