@@ -16,6 +16,9 @@ from onrecord_workers.stats.score import score_margin, skew_term
 
 FEW_UNITS = 50
 
+# A sum of multiples of the arms' means, whose upper margin is wanted.
+Terms = Sequence[tuple[float, Arm]]
+
 
 def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
     units = units_of(len(arm.residuals), arm.clusters, arm.variances)
@@ -25,8 +28,8 @@ def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
 
     def margin(side: int) -> float:
         unseen = scale.room(arm.mean, side) if arm.weights is None else arm.leverage * scale.reach
-        found = _margin([(side, arm)], unseen, units, deff, alpha)
-        return max(found, _lost_clusters(units, scale, alpha) * _cluster_room(arm, scale, side))
+        terms = [(side, arm)]
+        return _for_clusters(_margin(terms, unseen, units, deff, alpha), terms, units, scale, alpha)
 
     return Level(arm.mean, margin, units.information(deff))
 
@@ -55,9 +58,8 @@ def paired_means(old: Arm, new: Arm, scale: Scale, alpha: float, theta: float) -
         else:
             mean = new.mean - theta * old.mean
             unseen = max(side * (low - theta * high - mean), side * (high - theta * low - mean))
-        found = _margin([(side, new), (-side * theta, old)], unseen, units, deff, alpha)
-        room = max(_cluster_room(new, scale, side), abs(theta) * _cluster_room(old, scale, -side))
-        return max(found, _lost_clusters(units, scale, alpha) * room)
+        terms = [(side, new), (-side * theta, old)]
+        return _for_clusters(_margin(terms, unseen, units, deff, alpha), terms, units, scale, alpha)
 
     return Contrast(old.mean, new.mean, margin, units.information(deff))
 
@@ -66,8 +68,7 @@ def _variances(arm: Arm) -> Floats:
     return np.ones(len(arm.residuals)) if arm.variances is None else arm.variances
 
 
-def _margin(terms: Sequence[tuple[float, Arm]], unseen: float, units: Units, deff: float, alpha: float) -> float:
-    """The upper margin of the sum of these multiples of the arms' means."""
+def _margin(terms: Terms, unseen: float, units: Units, deff: float, alpha: float) -> float:
     if not units.df:
         return math.inf
     towards = reduce(np.add, (factor * arm.residuals for factor, arm in terms))
@@ -82,7 +83,7 @@ def _margin(terms: Sequence[tuple[float, Arm]], unseen: float, units: Units, def
     return found + _shrinking_denominators(terms, towards, math.sqrt(k / variance) / count if variance else 0.0)
 
 
-def _shrinking_denominators(terms: Sequence[tuple[float, Arm]], towards: Floats, tilt: float) -> float:
+def _shrinking_denominators(terms: Terms, towards: Floats, tilt: float) -> float:
     """Fieller's allowance: on the way to a bound a denominator can shrink, which magnifies its arm's move."""
     extra = 0.0
     for factor, arm in terms:
@@ -94,13 +95,15 @@ def _shrinking_denominators(terms: Sequence[tuple[float, Arm]], towards: Floats,
     return max(0.0, extra)
 
 
-def _lost_clusters(units: Units, scale: Scale, alpha: float) -> float:
-    """The share of clusters that may collapse whole without one being seen. Small moves say nothing about those."""
+def _for_clusters(margin: float, terms: Terms, units: Units, scale: Scale, alpha: float) -> float:
+    """A sample with few large moves says little about how such moves cluster."""
+    if units.even_clusters == math.inf:
+        return margin
+    if scale.pass_fail:
+        half_a_case = max(abs(factor) * arm.leverage / len(arm.residuals) for factor, arm in terms) / 2
+        return margin + half_a_case
+    # Leave room for about two whole clusters to collapse: to the end of the range, or else to zero.
+    floor, ceiling = (end if math.isfinite(end) else 0.0 for end in scale.limits)
+    collapse = max(factor * ((ceiling if factor > 0 else floor) - arm.mean) for factor, arm in terms)
     z = critical(alpha)
-    return 0.0 if scale.pass_fail else z * z / 2 / (units.even_clusters + z * z)
-
-
-def _cluster_room(arm: Arm, scale: Scale, side: int) -> float:
-    """How far a cluster's mean falls or rises in a collapse: to the end of the range, or else to zero."""
-    end = scale.ceiling if side > 0 else scale.floor
-    return max(0.0, side * ((end if math.isfinite(end) else 0.0) - arm.mean))
+    return max(margin, collapse * z * z / 2 / (units.even_clusters + z * z))

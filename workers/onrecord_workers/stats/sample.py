@@ -61,4 +61,4 @@ class Estimate(NamedTuple):
     mde: float | None = None
 
     def finite(self) -> "Estimate":
-        return Estimate(*[value if value is not None and math.isfinite(value) else None for value in self])
+        return Estimate(*[float(value) if value is not None and math.isfinite(value) else None for value in self])

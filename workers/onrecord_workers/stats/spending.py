@@ -21,7 +21,7 @@ def nominal_alpha(alpha: float, fractions: tuple[float, ...] = (1.0,), challenge
 @cache
 def boundaries(alpha: float, fractions: tuple[float, ...]) -> tuple[float, ...]:
     """Lan-DeMets boundaries in standard errors, with O'Brien-Fleming spending of alpha / 2 on each side."""
-    from scipy.special import ndtr, roots_legendre
+    from scipy.special import ndtr, roots_legendre, softmax
 
     nodes, widths = roots_legendre(NODES)
     # A Brownian motion that has crossed no boundary so far: where it can be, and the probability of each place.
@@ -37,6 +37,8 @@ def boundaries(alpha: float, fractions: tuple[float, ...]) -> tuple[float, ...]:
             low, high = (middle, high) if crossing > allowed - spent else (low, middle)
         found.append(high)
         reached = nodes * high * scale
-        density = np.exp(-0.5 * ((reached[:, None] - places) / step) ** 2) @ mass / (step * math.sqrt(math.tau))
-        places, mass, spent, before = reached, density * widths * high * scale, allowed, fraction
+        # Scaling each place's moves to its exact chance of staying inside keeps looks that lie close together right.
+        moves = softmax(np.log(widths)[:, None] - ((reached[:, None] - places) / step) ** 2 / 2, axis=0)
+        staying = ndtr((high * scale - places) / step) - ndtr((-high * scale - places) / step)
+        places, mass, spent, before = reached, moves @ (mass * staying), allowed, fraction
     return tuple(found)

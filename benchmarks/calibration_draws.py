@@ -1,0 +1,164 @@
+"""Synthetic experiments whose truth is known. Each draw comes with the textbook method's standard error."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Numbers
+
+Columns = dict[str, Any]
+LOGNORMAL_MEAN = math.exp(0.5)
+P95 = math.exp(0.5 * 1.6448536269514722)
+
+
+class Draw(NamedTuple):
+    """An arm's `case` column, where there is one, gives each row's case."""
+
+    baseline: Columns
+    challenger: Columns
+    error: float
+
+
+class Scenario(NamedTuple):
+    name: str
+    draw: Callable[[Generator, int], Draw]
+    truth: float
+    compare: str = "difference"
+    # Lower is better, so power is that of the upper bound.
+    cost: bool = False
+    metric: dict[str, Any] = {}  # noqa: RUF012
+    plan: dict[str, Any] = {}  # noqa: RUF012
+
+
+def error_of(values: Numbers) -> float:
+    return float(values.std(ddof=1)) / math.sqrt(len(values))
+
+
+def passes(rng: Generator, rate: Any, n: int) -> Numbers:
+    return np.where(rng.random(n) < rate, 1.0, 0.0)
+
+
+def paired(old: Numbers, new: Numbers, clusters: Any = None) -> Draw:
+    residuals = new - old - (new - old).mean()
+    if clusters is None:
+        return Draw({"y": old}, {"y": new}, error_of(residuals))
+    totals = np.bincount(clusters, residuals).astype(np.float64)
+    error = error_of(totals) * len(totals) / len(old)
+    return Draw({"y": old, CLUSTER: clusters}, {"y": new, CLUSTER: clusters}, error)
+
+
+def clustered_rates(rng: Generator, sizes: Sequence[int], gain: float, loss: float, concentration: float) -> Draw:
+    clusters = np.repeat(np.arange(len(sizes)), sizes)
+    chances = np.array([gain, loss, 1 - gain - loss])
+    if concentration < math.inf:
+        chances = rng.dirichlet(chances * concentration, len(sizes))[clusters].T
+    luck = rng.random(len(clusters))
+    gained = luck < chances[0]
+    return paired((~gained & (luck < chances[0] + chances[1])).astype(float), gained.astype(float), clusters)
+
+
+def smooth(rng: Generator, n: int, noise: float) -> Draw:
+    old = rng.uniform(0.3, 0.7, n)
+    return paired(old, old + rng.normal(0, noise, n))
+
+
+def collapse(rng: Generator, n: int, size: int = 1, whole: bool = False) -> Draw:
+    """Most cases gain 0.02, and 5% of the cases, or of whole clusters, fall to zero."""
+    clusters = np.repeat(np.arange(n), size)
+    old = rng.uniform(0.3, 0.9, n * size)
+    fallen = passes(rng, 0.05, n)[clusters] if whole else passes(rng, 0.05, n * size)
+    new = (1 - fallen) * (old + rng.normal(0.02, 0.01, n * size))
+    return paired(old, new, clusters if size > 1 else None)
+
+
+def ratio(old: Numbers, new: Numbers) -> Draw:
+    return Draw({"y": old}, {"y": new}, error_of(new - new.mean() / old.mean() * old) / float(old.mean()))
+
+
+def recovery(rng: Generator, n: int) -> Draw:
+    old = passes(rng, 0.8, n)
+    return ratio(old, passes(rng, np.where(old, 0.92, 0.2), n))
+
+
+def costs(rng: Generator, n: int, form: Callable[[Numbers, Numbers], Draw]) -> Draw:
+    size = rng.lognormal(0, 0.8, n)
+    return form(size * rng.lognormal(0, 0.6, n), 1.2 * size * rng.lognormal(0, 0.6, n))
+
+
+def one_cost(rng: Generator, n: int) -> Draw:
+    cost = rng.lognormal(0, 1, n)
+    return Draw({"y": cost}, {"y": cost}, error_of(cost))
+
+
+def cost_per_solve(rng: Generator, n: int) -> Draw:
+    arms = [{"y": rng.lognormal(0, 0.5, n), "per": passes(rng, rate, n)} for rate in (0.5, 0.4)]
+    old, new = ((arm["y"] - arm["y"].sum() / arm["per"].sum() * arm["per"]) / arm["per"].mean() for arm in arms)
+    return Draw(arms[0], arms[1], error_of(new - old))
+
+
+def weighted(rng: Generator, n: int) -> Draw:
+    """A fifth of the cases carry 0.6 of the weight."""
+    rare = np.arange(n) % 5 == 0
+    rate = np.where(rare, 0.5, 0.9)
+    old = passes(rng, rate, n)
+    new = np.where(passes(rng, 0.5, n), passes(rng, rate + 0.05, n), old)
+    error = math.hypot(0.4 * error_of((new - old)[~rare]), 0.6 * error_of((new - old)[rare]))
+    return Draw({"y": old, SEGMENT: rare.astype(int)}, {"y": new, SEGMENT: rare.astype(int)}, error)
+
+
+def repeats(rng: Generator, n: int) -> Draw:
+    ease, arms = rng.beta(0.5, 0.5, n), []
+    for count, rate in ((3, ease), (5, 0.9 * ease + 0.08)):
+        case, repeat = np.divmod(np.arange(n * count), count)
+        arms.append({"case": case, REPEAT: repeat, "y": passes(rng, rate[case], n * count)})
+    old, new = (arm["y"].reshape(n, -1).mean(axis=1) for arm in arms)
+    return Draw(arms[0], arms[1], error_of(new - old))
+
+
+def latency(rng: Generator, n: int) -> Draw:
+    """The textbook error is that of a paired bootstrap."""
+    first, second = rng.normal(size=(2, n))
+    arms = np.array([np.exp(0.5 * first), 1.1 * np.exp(0.4 * first + 0.3 * second)])
+    old, new = np.quantile(arms[:, rng.integers(n, size=(100, n))], 0.95, axis=2)
+    return Draw({"y": arms[0]}, {"y": arms[1]}, float((new - old).std(ddof=1)))
+
+
+def randomized(rng: Generator, n: int, outcome: Callable[[Generator, int], Numbers]) -> Draw:
+    old, new = outcome(rng, n), outcome(rng, n)
+    return Draw({"y": old}, {"y": new, "case": n + np.arange(n)}, math.hypot(error_of(old), error_of(new)))
+
+
+def cuped(rng: Generator, n: int) -> Draw:
+    before, noise = rng.normal(10, 3, (2, n)), rng.normal(3, 2, (2, n))
+    old, new = ({"y": 0.7 * before[arm] + noise[arm], "before": before[arm]} for arm in (0, 1))
+    return Draw(old, new | {"case": n + np.arange(n)}, math.hypot(*map(error_of, noise)))
+
+
+CLUSTERED: dict[str, Any] = {"evidence": {"cluster": "cluster"}}
+ONLINE = {"design": "randomized"}
+WEIGHTED = {"evidence": {"segment": "segment"}, "weights": {"000000": 0.4, "000001": 0.6}}
+FALL = 0.95 * 0.02 - 0.05 * 0.6
+SCENARIOS = [
+    Scenario("Scores, noise 0.2", partial(smooth, noise=0.2), 0.0),
+    Scenario("Scores, noise 0.05", partial(smooth, noise=0.05), 0.0),
+    Scenario("Rare collapse", collapse, FALL),
+    Scenario("Rare collapse, clusters of 10", partial(collapse, size=10), FALL, plan=CLUSTERED),
+    Scenario("Whole clusters collapse", partial(collapse, size=10, whole=True), FALL, plan=CLUSTERED),
+    Scenario("Recovery ratio", recovery, 0.97, "ratio"),
+    Scenario("Weighted pass rate", weighted, 0.025, plan=WEIGHTED),
+    Scenario("3 and 5 repeats", repeats, 0.03, plan={"evidence": {"repeat": "repeat"}}),
+    Scenario("Log-normal cost, one arm", one_cost, LOGNORMAL_MEAN, "challenger", cost=True),
+    Scenario("Log-normal cost, difference", partial(costs, form=paired), 0.2 * LOGNORMAL_MEAN, cost=True),
+    Scenario("Log-normal cost, ratio", partial(costs, form=ratio), 1.2, "ratio", cost=True),
+    Scenario("Cost per solved case", cost_per_solve, 0.5 * math.exp(0.125), cost=True, metric={"per": "per"}),
+    Scenario("p95 difference", latency, 0.1 * P95, cost=True, metric={"summary": "p95"}),
+    Scenario("Randomized rate", partial(randomized, outcome=lambda rng, n: passes(rng, 0.2, n)), 0.0, plan=ONLINE),
+    Scenario(
+        "Randomized log-normal", partial(randomized, outcome=lambda rng, n: rng.lognormal(0, 1, n)), 0.0, plan=ONLINE
+    ),
+    Scenario("Randomized, CUPED", cuped, 0.0, metric={"covariate": "before"}, plan=ONLINE),
+]
