@@ -19,7 +19,7 @@ UNRECORDED = Origin()
 
 @dataclass(frozen=True)
 class Part:
-    """The rows of one sheet that belong to one arm; None is all of them. `unknown` marks those to store as missing."""
+    """The rows of one sheet that belong to one arm; None is all of them."""
 
     arm: str
     sheet: Sheet
@@ -27,7 +27,6 @@ class Part:
     rows: Codes | None
     origin: Origin = UNRECORDED
     left_out: int = 0
-    unknown: Mask | None = None
 
     def __len__(self) -> int:
         return self.sheet.rows if self.rows is None else len(self.rows)

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from onrecord.progress import Progress, silent
 from onrecord.readers.arrays import Array
 from onrecord.readers.cells import Cells, filled_rows
 from onrecord.readers.files import File, Upload
@@ -14,26 +15,29 @@ from onrecord.readers.labels import coded
 from onrecord.readers.limits import MAX_HELD_BYTES, MAX_ROWS, at_most, within
 from onrecord.readers.records import to_array
 from onrecord.readers.sheet import ID, Sheet, Wanted
-from onrecord.readers.tables import Table, blaming, read_sheets
+from onrecord.readers.survey import Survey
+from onrecord.readers.tables import Table, blaming, read_sheets, rereadable
 from onrecord_schemas.errors import Refused
 from onrecord_workers.evidence import Labels, Numbers
 
 
-def read_cases(table: Table, id_column: str = "id") -> Labels:
-    """The distinct case ids in a table, with those that a log promises but lacks."""
-    return _distinct([cells.ids() for cells in _column(table, id_column, ID)])
+def read_cases(table: Table, id_column: str | None = None, progress: Progress = silent) -> Labels:
+    """The distinct case ids in a table, with those that a log promises but lacks. An unnamed column is guessed."""
+    table = rereadable(table)
+    if id_column is None:
+        survey = Survey(read_sheets(table, Wanted(survey=True), progress))
+        id_column = survey.id(survey.arm())
+    ids = []
+    for sheet in read_sheets(table, Wanted([id_column]), progress):
+        column = sheet.require(id_column, ID)
+        ids.append(Cells(sheet, column, filled_rows(sheet, column)).ids())
+    return _distinct(ids)
 
 
 def read_numbers(table: Table, column: str) -> Numbers:
     """A column's values in the table's order, NaN where one is missing."""
     sheets = read_sheets(table, Wanted([column]))
     return np.concatenate([Cells(sheet, sheet.require(column)).numbers() for sheet in sheets])
-
-
-def _column(table: Table, name: str, stand_in: str) -> Iterator[Cells]:
-    for sheet in read_sheets(table, Wanted([name], text=[name])):
-        column = sheet.require(name, stand_in)
-        yield Cells(sheet, column, filled_rows(sheet, column))
 
 
 def _distinct(ids: Sequence[Array]) -> Labels:

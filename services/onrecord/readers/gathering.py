@@ -1,7 +1,7 @@
 """Puts every arm's results together as the evidence for one plan."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import MappingProxyType
 
 import numpy as np
@@ -11,11 +11,12 @@ from onrecord.progress import Progress, silent
 from onrecord.readers.arms import Part, divide
 from onrecord.readers.arrays import repeated
 from onrecord.readers.labels import as_array, coded
-from onrecord.readers.layout import Layout, Side, fields_of, id_column, stored_fields, wanted_by
+from onrecord.readers.layout import Layout, Side, id_column, stored_fields, wanted_by
 from onrecord.readers.provenance import check_one_scoring, check_same_questions, drift_of, sources_of
+from onrecord.readers.selection import select
 from onrecord.readers.sheet import Sheet, listing
 from onrecord.readers.tables import Table, read_sheets
-from onrecord_schemas.columns import expressions, filter_types
+from onrecord_schemas.columns import expressions
 from onrecord_schemas.commands import Source
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
@@ -44,7 +45,7 @@ def gather(
     parts = _read_parts(plan, results, arms, progress)
     beside = None if side is None else Side(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
     layout = Layout(plan, beside)
-    selected = _selected(layout, parts, plan.evidence.where) if plan.evidence.where else parts
+    selected = select(layout, parts, plan.evidence.where) if plan.evidence.where else parts
     parts = [part for part in selected if len(part)]
     check_one_scoring(parts)
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
@@ -85,26 +86,6 @@ def _read_parts(plan: Plan, results: Table | None, arms: Mapping[str, Table], pr
     ]
 
 
-def _selected(layout: Layout, parts: Sequence[Part], where: str) -> list[Part]:
-    """A row that `where` cannot decide stays, with its values missing: a failed case must not slip out unseen."""
-    from onrecord_workers.evaluation import compute
-
-    selected = []
-    columns = layout.columns(parts, fields_of(filter_types(layout.plan)), [where])
-    for part, some in zip(parts, columns, strict=True):
-        truth = compute(where, some, len(part))
-        kept = part.where(truth != 0)
-        left_out = part.left_out + len(part) - len(kept)
-        selected.append(replace(kept, left_out=left_out, unknown=np.isnan(truth)[truth != 0]))
-    for key in layout.plan.arms:
-        if not any(len(part) for part in selected if part.arm == key):
-            held = "".join(
-                f"; {name} is {listing(c.labels.tolist())}" for name, c in columns[0].items() if isinstance(c, Text)
-            )
-            raise Refused(f"evidence.where ({where}) leaves no row of the {key}{held}")
-    return selected
-
-
 def _stored_columns(layout: Layout, parts: Sequence[Part]) -> list[dict[str, Column]]:
     plan = layout.plan
     columns = layout.columns(parts, stored_fields(plan), (source for _, source in expressions(plan)))
@@ -113,27 +94,17 @@ def _stored_columns(layout: Layout, parts: Sequence[Part]) -> list[dict[str, Col
         if any(repeats is not None and len(pc.unique(repeats)) > 1 for repeats in logged):
             once = [repeated("1", len(part)) if own is None else own for part, own in zip(parts, logged, strict=True)]
             columns = [some | {REPEAT: repeats} for some, repeats in zip(columns, coded(once), strict=True)]
-    return [_without_unknown(part, some) for part, some in zip(parts, columns, strict=True)]
-
-
-def _without_unknown(part: Part, columns: dict[str, Column]) -> dict[str, Column]:
-    if part.unknown is None or not part.unknown.any():
-        return columns
-    return columns | {
-        name: Text(column.labels, np.where(part.unknown, -1, column.codes))
-        if isinstance(column, Text)
-        else np.where(part.unknown, np.nan, column)
-        for name, column in columns.items()
-        if name != REPEAT
-    }
+    return columns
 
 
 def _stacked(pieces: Sequence[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
-    columns: dict[str, Column] = {}
-    for name, first in pieces[0].columns.items():
-        some = [piece.columns[name] for piece in pieces]
-        values = np.concatenate([column.codes if isinstance(column, Text) else column for column in some])
-        columns[name] = Text(first.labels, values) if isinstance(first, Text) else values
+    columns = {name: _joined([piece.columns[name] for piece in pieces]) for name in pieces[0].columns}
     return Rows(np.concatenate([piece.case for piece in pieces]), columns)
+
+
+def _joined(pieces: Sequence[Column]) -> Column:
+    if text := [piece for piece in pieces if isinstance(piece, Text)]:
+        return Text(text[0].labels, np.concatenate([piece.codes for piece in text]))
+    return np.concatenate([piece for piece in pieces if not isinstance(piece, Text)])

@@ -34,19 +34,20 @@ def first_line(file: File) -> dict[str, Any]:
 
 def line_batches(file: File, decoder: "msgspec.json.Decoder[Any]" = _LINES) -> Iterator[list[Any]]:
     """`decoder` may skip what is not wanted. Python's parser takes over where a harness wrote NaN or Infinity."""
-    for above, block in _line_blocks(file):
+    for block in _line_blocks(file):
         try:
             yield decoder.decode_lines(block)
         except (msgspec.DecodeError, UnicodeError):
-            lines = enumerate(block.split(b"\n"), above + 1)
-            yield [_lenient(line, number, decoder) for number, line in lines if line.strip()]
+            yield [_lenient(file, line, decoder) for line in block.splitlines() if line.strip()]
         file.advance(len(block))
 
 
-def _lenient(line: bytes, number: int, decoder: "msgspec.json.Decoder[Any]") -> Any:
+def _lenient(file: File, line: bytes, decoder: "msgspec.json.Decoder[Any]") -> Any:
     try:
         return decode(line, decoder)
     except ValueError as error:
+        lines = (other for block in _line_blocks(file) for other in block.splitlines())
+        number = next(number for number, other in enumerate(lines, 1) if other == line)
         raise Refused(f"line {number} is not a JSON record: {getattr(error, 'msg', error)}") from error
 
 
@@ -57,18 +58,16 @@ def decode(data: bytes, decoder: "msgspec.json.Decoder[Any]") -> Any:
         return msgspec.convert(json.loads(data), decoder.type)
 
 
-def _line_blocks(file: File) -> Iterator[tuple[int, bytes]]:
-    """Whole lines in UTF-8, each block with the number of lines above it."""
-    above, pending = 0, bytearray()
+def _line_blocks(file: File) -> Iterator[bytes]:
+    """Whole lines, in UTF-8."""
+    pending: list[bytes] = []
     for block in file.blocks() if file.encoding == "utf-8" else _transcoded(file):
-        pending += block
-        within(MAX_RECORD_BYTES, len(pending), f"line {above + 1}")
-        if b"\n" in block:
-            end = pending.rindex(b"\n") + 1
-            yield above, bytes(memoryview(pending)[:end])
-            above += block.count(b"\n")
-            del pending[:end]
-    yield above, bytes(pending)
+        if end := block.rfind(b"\n") + 1:
+            yield b"".join([*pending, memoryview(block)[:end]])
+            pending = []
+        pending.append(block[end:])
+        within(MAX_RECORD_BYTES, sum(map(len, pending)), "a line")
+    yield b"".join(pending)
 
 
 def _transcoded(file: File) -> Iterator[bytes]:

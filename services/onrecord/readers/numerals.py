@@ -48,9 +48,11 @@ def parse(text: Array, decimal_points: bool) -> Numbers:
     encoded = text.dictionary_encode()
     codes = to_numpy(encoded.indices, np.int32, -1)
     try:
-        return np.append(_parse_distinct(pc.utf8_lower(encoded.dictionary), decimal_points), np.nan)[codes]
+        distinct = _parse_distinct(pc.utf8_lower(encoded.dictionary), decimal_points)
     except Unreadable as error:
         raise Unreadable(codes == error.row, error.problem) from None
+    numbers: Numbers = np.append(distinct, np.nan)[codes]
+    return numbers
 
 
 def _parse_distinct(text: Array, decimal_points: bool) -> Numbers:

@@ -22,7 +22,7 @@ def check_one_scoring(parts: Sequence[Part]) -> None:
         if column and len(choices := pc.unique(part.cells(column).text).drop_null().to_pylist()) > 1:
             raise Refused(
                 f"{part.sheet.name}: each case is scored once for each {column} ({listing(choices)}); "
-                f'choose one with evidence.where, such as where = "{column} == {choices[0]!r}"'
+                f"choose one with evidence.where (or --where), as in \"{column} == 'NAME'\""
             )
 
 
@@ -34,8 +34,8 @@ def check_same_questions(parts: Sequence[Part], cases: Sequence[Text]) -> None:
             known, codes = case.codes[text.codes >= 0], text.codes[text.codes >= 0]
             if len(differing := np.unique(known[(first[known] >= 0) & (first[known] != codes)])):
                 raise Refused(
-                    f"{part.sheet.name}: the arms did not answer the same questions: {column} differs from the other "
-                    f"arm's in {len(differing):,} of the cases, such as {listing(case.labels[i] for i in differing[:5])}"
+                    f"{part.sheet.name}: the arms did not answer the same questions: {column} differs "
+                    f"in {len(differing):,} of the cases, such as {listing(case.labels[i] for i in differing[:5])}"
                 )
             first[known] = codes
 

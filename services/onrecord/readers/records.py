@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from onrecord.readers.arrays import Array, from_numpy, from_strings
 from onrecord.readers.limits import MAX_COLUMNS, MAX_NESTING, MAX_ROWS, at_most
-from onrecord.readers.sheet import Sheet, Wanted
+from onrecord.readers.sheet import ID, Sheet, Wanted
 from onrecord_schemas.errors import Refused
 
 T = TypeVar("T")
 Record = Mapping[str, Any]
 
-SURVEYED_RECORDS = 2000
+# Text that is longer than this on average is a prompt or an answer, which a survey need not hold.
+LONGEST_SURVEYED = 1000
 _DTYPES: dict[frozenset[type], type] = {frozenset({bool}): bool, frozenset({int}): np.int64, frozenset({float}): float}
 
 
@@ -49,7 +50,10 @@ def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: Wante
                     continue
             if ends.get(name, 0) > rows:
                 raise Refused(f"{name!r} is both a field and the path of a nested one; rename one")
-            chunks.setdefault(name, []).extend([pa.nulls(rows - ends.get(name, 0)), to_array(values)])
+            array = to_array(values)
+            if wanted.survey and not wanted.names(name) and name != ID and array.nbytes > LONGEST_SURVEYED * len(array):
+                continue
+            chunks.setdefault(name, []).extend([pa.nulls(rows - ends.get(name, 0)), array])
             ends[name] = rows + len(records)
 
     for batch in batches:

@@ -14,10 +14,11 @@ from onrecord.readers.arrays import repeated
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.limits import MAX_ROWS, at_most
-from onrecord.readers.records import SURVEYED_RECORDS, batched, from_records
+from onrecord.readers.records import batched, from_records
 from onrecord.readers.sheet import ARM, ID, REPEAT, Origin, Sheet, Wanted, fold
 from onrecord_schemas.errors import Refused
 
+SURVEYED_SAMPLES = 500
 GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 TOKENS = ("input_tokens", "output_tokens", "total_tokens", "reasoning_tokens")
 CUT_SHORT = ("max_tokens", "model_length")
@@ -51,11 +52,10 @@ _SAMPLE, _HEADER = msgspec.json.Decoder(_Sample), msgspec.json.Decoder(_Header)
 
 def claim(file: File) -> Claim:
     if file.head.startswith(b"PK"):
-        ours = file.suffix == ".eval" or re.match(rb"_journal/|samples/|header\.json", file.head[30:50])
-        return Claim.SIGNATURE if ours else Claim.NONE
-    document = file.opening.startswith("{") and '"eval"' in file.opening
-    ours = re.search(r'"eval"\s*:\s*\{', file.opening) and '"dataset"' in file.opening if document else None
-    return Claim.HARNESS if ours and not jsontext.is_lines(file) else Claim.NONE
+        archive = file.suffix == ".eval" or re.match(rb"_journal/|samples/|header\.json", file.head[30:50])
+        return Claim.SIGNATURE if archive else Claim.NONE
+    ours = re.search(r'"eval"\s*:\s*\{', file.opening) if file.opening.startswith("{") else None
+    return Claim.HARNESS if ours and '"dataset"' in file.opening and not jsontext.is_lines(file) else Claim.NONE
 
 
 def logs(path: Path) -> list[Path]:
@@ -67,7 +67,7 @@ def logs(path: Path) -> list[Path]:
 def read(file: File, wanted: Wanted) -> Sheet:
     log = _Log(wanted)
     samples = log.archived(file) if file.head.startswith(b"PK") else log.documented(file)
-    records = islice(log.records(samples), SURVEYED_RECORDS if wanted.survey else None)
+    records = islice(log.records(samples), SURVEYED_SAMPLES if wanted.survey else None)
     sheet = from_records("inspect", batched(records, 100), wanted)
     about = log.header.eval
     model = str(about.get("model") or "unknown")

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,13 +19,14 @@ from onrecord.readers.arrays import from_numpy, from_strings, repeated, to_numpy
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.limits import MAX_RECORD_BYTES, MAX_ROWS, within
-from onrecord.readers.records import SURVEYED_RECORDS, batched, from_records
+from onrecord.readers.records import from_records
 from onrecord.readers.sheet import ARM, ID, Origin, Sheet, Wanted, listing
 from onrecord_schemas.errors import Refused
 
 STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
 SAMPLES = re.compile(rf"samples_(?P<task>.+)_(?P<stamp>{STAMP})\.jsonl(\.gz|\.zst)?")
 RESULTS = re.compile(rf".+_(?P<stamp>{STAMP})\.json")
+SURVEYED_MIB = 1
 QUESTION = ("doc_hash", "filter")
 BULKY = ("doc", "target", "arguments", "resps", "filtered_resps", "metrics", "prompt_hash", "target_hash")
 
@@ -82,7 +84,8 @@ def read(file: File, wanted: Wanted) -> Sheet:
     fields = {"doc_id", *QUESTION, *(field for field in asked if not (wanted.survey and field in BULKY))}
     # A metric that the first document lacks can only be known by the plan's name for it.
     fields.update(name for name in wanted.columns if "." not in name)
-    sheet = from_records("lm-eval", _batches(file, sorted(fields), wanted.survey), Wanted(survey=True))
+    wanted = replace(wanted, columns=[*wanted.columns, "doc_id", *QUESTION])
+    sheet = from_records("lm-eval", _batches(file, sorted(fields), wanted.survey), wanted)
     sheet.place = partial(jsontext.line_of, file)
     sheet.header = list(dict.fromkeys([*first, *sheet.header]))
     sheet.scores, sheet.task = scores, name["task"] if name else ""
@@ -102,7 +105,7 @@ def _batches(file: File, fields: list[str], survey: bool) -> Iterator[list[dict[
     names = {f"f{position}": field for position, field in enumerate(fields)}
     record = msgspec.defstruct("Sample", [(name, Any, msgspec.UNSET) for name in names], rename=names, gc=False)
     batches = map(msgspec.to_builtins, jsontext.line_batches(file, msgspec.json.Decoder(record)))
-    return batched(islice(chain.from_iterable(batches), SURVEYED_RECORDS if survey else None), 5000)
+    return islice(batches, SURVEYED_MIB if survey else None)
 
 
 def _account_for(sheet: Sheet, promised: int, whole_run: bool) -> None:

@@ -15,6 +15,7 @@ from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.records import batched, from_records, to_array
 from onrecord.readers.sheet import ARM, ID, REPEAT, Origin, Sheet, Wanted
+from onrecord_schemas.errors import Refused
 
 PROVIDER_ERROR = 2
 Fields = dict[str, Any]
@@ -113,13 +114,16 @@ class _Log:
                 cursor.skip()
 
     def record(self, fields: Any) -> Fields:
-        row = msgspec.convert(fields, _Row)
+        try:
+            row = msgspec.convert(fields, _Row)
+        except msgspec.ValidationError as error:
+            raise Refused(f"result {len(self.arms) + 1} is not as promptfoo writes one: {error}") from error
         test, response = row.test_case or _Test(), row.response or {}
         case, group = _case(test, row), row.test_idx if row.repeat_group_id is None else row.repeat_group_id
         self.cases.append(case if group is None else self._groups.setdefault(group, case))
         self.arms.append(_arm(row))
         self._turns.append((row.repeat_index, len(self._turns) if row.test_idx is None else row.test_idx))
-        # `error` is set for a failed assertion too. Before `failureReason`, only the lack of an answer tells them apart.
+        # `error` is set for a failed assertion too. Older versions differ only in the lack of an answer.
         unanswered = bool(row.error) and row.grading_result is None and response.get("output") is None
         failed = row.failure_reason == PROVIDER_ERROR or unanswered
         self.errors += failed
@@ -183,7 +187,7 @@ def _names(arm: _Arm) -> list[str]:
 
 def _arm_names(arms: Sequence[_Arm]) -> dict[_Arm, str]:
     """The plainest kind of name that tells all the arms apart."""
-    distinct = list(dict.fromkeys(arms))
+    distinct = sorted(dict.fromkeys(arms), key=lambda arm: arm.position or 0)
     kinds = zip(*map(_names, distinct), strict=True)
     return dict(
         zip(distinct, next((names for names in kinds if len(set(names) - {""}) == len(names)), ()), strict=True)

@@ -1,0 +1,161 @@
+"""Commands that read result files and record nothing: check, manifest and init."""
+
+import re
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+import msgspec
+
+from onrecord.cli.common import assignments, emit, json_option
+from onrecord.terminal import progress
+from onrecord_schemas.errors import Refused
+
+if TYPE_CHECKING:
+    from onrecord.readers import Table
+    from onrecord_schemas.plan import Plan
+    from onrecord_workers.evidence import Labels
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+WOULD_BE_INVALID = 12
+
+_HINTS = (
+    click.option("--metric", metavar="EXPR", help="The column or expression to compare."),
+    click.option("--lower-is-better", is_flag=True, help="For a cost, a latency or an error rate."),
+    click.option("--id", metavar="COLUMN", help="The column that names each case."),
+    click.option("--arm-column", "arm", metavar="COLUMN", help="The column that tells the arms apart in one file."),
+    click.option("--baseline-name", "baseline", metavar="NAME", help="The baseline in that column, or its own column."),
+    click.option("--challenger-name", "challenger", metavar="NAME", help="Likewise for the challenger."),
+    click.option("--segment", metavar="COLUMN", help="The column to break the result down by."),
+    click.option("--cluster", metavar="COLUMN", help="The column that groups related cases."),
+    click.option("--repeat", metavar="COLUMN", help="The column that tells apart several rows of one case."),
+    click.option("--where", metavar="EXPR", help="Read only these rows, as in \"split == 'test'\"."),
+)
+
+
+def hint_options(command: Command) -> Command:
+    """Adds an option for each field of `starter.Hints`."""
+    for option in reversed(_HINTS):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("plan_path", metavar="PLAN")
+@click.argument("files", nargs=-1)
+@click.option("--baseline", metavar="PATH", help="The baseline's results.")
+@click.option("--challenger", metavar="PATH", help="The challenger's results.")
+@click.option("--arm", "arms", multiple=True, metavar="KEY=PATH", callback=assignments, help="A further arm's results.")
+@click.option("--side", metavar="PATH", help="A table that adds segments, clusters or labels by case id.")
+@json_option
+def check(
+    plan_path: str,
+    files: tuple[str, ...],
+    baseline: str | None,
+    challenger: str | None,
+    arms: dict[str, str],
+    side: str | None,
+    as_json: bool,
+) -> None:
+    """Show how results are read and whether they fit a plan.
+
+    Give one file with every arm, or the baseline's and then the challenger's. No score is shown and nothing is
+    recorded. Exits 12 if a run would be invalid.
+    """
+    from onrecord.fit import describe, fit_of
+    from onrecord.plans import load_plan
+
+    results, given = _tables(files)
+    named = {key: path for key, path in (("baseline", baseline), ("challenger", challenger)) if path}
+    if len(given | named | arms) < len(given) + len(named) + len(arms):
+        raise Refused("an arm's results are given twice")
+    fit = fit_of(load_plan(plan_path), results, given | named | arms, side, progress)
+    emit(fit, as_json, lambda: describe(fit))
+    sys.exit(0 if fit.fits else WOULD_BE_INVALID)
+
+
+@click.command()
+@click.argument("file")
+@click.option("--id", "id_column", metavar="COLUMN", help="The column that names each case, if it is not plain.")
+@click.option("--output", type=click.Path(path_type=Path), help="Write the list to this new file.")
+@json_option
+def manifest(file: str, id_column: str | None, output: Path | None, as_json: bool) -> None:
+    """Freeze the list of cases in a result file, for a plan's evidence.manifest."""
+    from onrecord.readers import read_cases, write_manifest
+    from onrecord_workers.evidence import digest
+
+    cases = read_cases(file, id_column, progress)
+    summary = {"count": len(cases), "hash": digest(cases.data)}
+    if output:
+        _create({output: write_manifest(cases)})
+        emit(summary | {"path": str(output)}, as_json, f"Wrote {len(cases):,} cases to {output}.")
+    elif as_json:
+        emit(summary | {"cases": cases.tolist()}, as_json, "")
+    else:
+        sys.stdout.buffer.write(write_manifest(cases))
+
+
+@click.command()
+@click.argument("files", nargs=-1)
+@click.option("--output", default="plan.toml", show_default=True, type=click.Path(path_type=Path), help="A new file.")
+@hint_options
+@json_option
+def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> None:
+    """Write a commented plan to start from.
+
+    Given results (the baseline's, both arms' in one file, or a file for each), it fills in their columns and freezes
+    their case list beside the plan. It never overwrites a file.
+    """
+    from onrecord.starter import Hints, infer_plan, render_plan
+
+    results, arms = _tables(files)
+    plan = infer_plan(results, arms, Hints(**hints), progress)
+    if output.stem != "plan" and (slug := re.sub(r"[^A-Za-z0-9._@]+", "-", output.stem).strip("._@-")):
+        plan = msgspec.structs.replace(plan, id=slug[:128])
+    written: dict[Path, bytes] = {}
+    if files and plan.design == "paired":
+        from onrecord.readers import write_manifest
+
+        listing = output.parent / f"{output.stem}.cases.txt"
+        written[listing] = write_manifest(_cases(plan, results, arms))
+        plan = msgspec.structs.replace(plan, evidence=msgspec.structs.replace(plan.evidence, manifest=listing.name))
+    written = {output: render_plan(plan).encode(errors="replace")} | written
+    _create(written)
+    text = f"Wrote {' and '.join(map(str, written))}. Edit the plan, then: onrecord preregister {output}"
+    emit({"files": list(map(str, written)), "plan": plan}, as_json, text)
+
+
+def _tables(files: tuple[str, ...]) -> tuple["Table | None", dict[str, "Table"]]:
+    from onrecord.readers import rereadable
+
+    if len(files) > 2:
+        raise Refused("give one file with every arm, or two: the baseline's and the challenger's")
+    tables = [rereadable(file) for file in files]
+    return (tables[0], {}) if len(tables) == 1 else (None, dict(zip(("baseline", "challenger"), tables, strict=False)))
+
+
+def _cases(plan: "Plan", results: "Table | None", arms: Mapping[str, "Table"]) -> "Labels":
+    """The cases that the plan reads from these tables, which also shows that it can read them."""
+    from onrecord.readers import gather
+
+    if results is not None and not plan.arms["challenger"].preexisting:
+        arms, results = {"baseline": results}, None
+        plan = msgspec.structs.replace(plan, arms={"baseline": plan.arms["baseline"]})
+    return gather(plan, results, arms, progress=progress).evidence.ids
+
+
+def _create(contents: Mapping[Path, bytes]) -> None:
+    """Writes all of the files or none."""
+    created = []
+    for path, content in contents.items():
+        try:
+            with path.open("xb") as file:
+                created.append(path)
+                file.write(content)
+        except OSError as error:
+            for partial in created:
+                partial.unlink()
+            raise Refused(f"{path}: {error.strerror}; choose another name with --output") from error
