@@ -126,10 +126,9 @@ def _simplest(sample: Sample) -> Sample:
 
 
 def _population(sample: Sample) -> Sample:
-    """The sample without the cases that add nothing to either sum."""
     if sample.per is None:
         return sample
-    inside = (sample.per != 0) | (sample.values != 0)
+    inside = sample.inside
     return _simplest(Sample._make(None if column is None else column[inside] for column in sample))
 
 

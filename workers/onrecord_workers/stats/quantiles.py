@@ -69,8 +69,7 @@ def quantile_correlation(samples: tuple[Sample, Sample], cuts: tuple[float, floa
     """The correlation of two paired quantiles: that of lying below them, with room for unseen disagreements."""
     marks, clusters = [], samples[1].clusters
     for sample, cut in zip(samples, cuts, strict=True):
-        inside = slice(None) if sample.per is None else sample.per != 0
-        mark = np.zeros(len(sample.values))
+        inside, mark = sample.inside, np.zeros(len(sample.values))
         mark[inside] = _below(sample.values[inside], cut)
         marks.append(mark if clusters is None else np.bincount(clusters, mark))
     spread = math.sqrt(float(marks[0] @ marks[0]) * float(marks[1] @ marks[1]))

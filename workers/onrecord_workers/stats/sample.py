@@ -24,6 +24,11 @@ class Sample(NamedTuple):
     # Measured before assignment; used for the mean of independent arms.
     covariate: Floats | None = None
 
+    @property
+    def inside(self) -> NDArray[np.bool_] | slice:
+        """Selects the arm's population: the cases that add something to either sum."""
+        return slice(None) if self.per is None else (self.per != 0) | (self.values != 0)
+
 
 class Question(NamedTuple):
     compare: Compare = "difference"

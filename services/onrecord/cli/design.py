@@ -1,0 +1,195 @@
+"""Commands that size and arrange an experiment before it is run. They record nothing."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+from msgspec.structs import replace
+
+from onrecord import preview
+from onrecord.cli.common import emit, json_option, open_client
+from onrecord.terminal import table
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.plan import BASELINE, CHALLENGER
+from onrecord_workers import design as designs
+from onrecord_workers.design.sizes import MAX_CASES
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Number(click.FloatRange):
+    """click's ranges let nan and inf through."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if abs(number) < 1e100 else self.fail(f"{value} is not a usable number.", param, ctx)
+
+
+BETWEEN = Number(0, 1, min_open=True, max_open=True)
+POSITIVE = Number(0, min_open=True)
+alpha_option = click.option("--alpha", type=Number(1e-12, 0.5), default=0.05, show_default=True, help="Two-sided.")
+power_option = click.option("--power", type=Number(0.5, 1, max_open=True), default=0.8, show_default=True)
+
+
+def size_options(command: Command) -> Command:
+    for option in (
+        json_option,
+        power_option,
+        alpha_option,
+        click.option("--icc", type=Number(0, 1), help="The correlation of two cases in one cluster."),
+        click.option("--cluster-size", type=Number(1), help="The cases in a cluster."),
+        click.option("--effect", type=POSITIVE, help="Find the cases that this effect or margin needs."),
+        click.option("--cases", type=click.IntRange(1, MAX_CASES), help="Find the MDE of this many cases in all."),
+        click.option("--pilot", metavar="ID|PLAN", help="Take the spread from an experiment, or a plan and FILES."),
+        click.argument("files", nargs=-1),
+    ):
+        command = option(command)
+    return command
+
+
+@click.group()
+def design() -> None:
+    """Work out what a design can resolve, before running it."""
+
+
+@design.command()
+@click.option("--discordance", type=Number(0, 1, min_open=True), help="The share of cases on which the arms differ.")
+@click.option("--sd", type=POSITIVE, help="The standard deviation of a case's difference in score.")
+@size_options
+def paired(discordance: float | None, sd: float | None, **options: Any) -> None:
+    """The MDE, or the cases needed, when both arms run the same cases."""
+    _one_of(discordance=discordance, sd=sd, pilot=options["pilot"])
+    if discordance and (options["effect"] or 0) > discordance:
+        raise Refused(f"pass rates cannot differ by more than the discordance, {discordance:g}; 2 points is 0.02")
+    _size("paired", sd * sd if sd else discordance, **options)
+
+
+@design.command()
+@click.option("--rate", type=BETWEEN, help="The baseline's rate.")
+@click.option("--sd", type=POSITIVE, help="The standard deviation of a unit's outcome.")
+@click.option("--share", type=BETWEEN, help="The challenger's share of the units.  [default: 0.5]")
+@click.option("--correlation", type=Number(-1, 1, min_open=True, max_open=True), help="With a CUPED covariate.")
+@size_options
+def randomized(
+    rate: float | None, sd: float | None, share: float | None, correlation: float | None, **options: Any
+) -> None:
+    """The MDE, or the units needed, when each unit gets one arm."""
+    _one_of(rate=rate, sd=sd, pilot=options["pilot"])
+    if options["pilot"] and (share or correlation):
+        raise Refused("a pilot brings its own split and covariate; leave out --share and --correlation")
+    if rate and (options["effect"] or 0) >= 1:
+        raise Refused("a rate cannot move by 1 or more; 2 points is 0.02")
+    variance = (rate * (1 - rate) if rate else (sd or 0) ** 2) * (1 - (correlation or 0) ** 2)
+    _size("randomized", designs.split_variance(variance, 1 - (share or 0.5), share or 0.5), **options)
+
+
+@design.command()
+@click.option("--expected", type=Number(0, 1), required=True, help="The true rate that you expect.")
+@click.option("--threshold", type=BETWEEN, required=True, help="The edge of the band that it must clear.")
+@alpha_option
+@power_option
+@json_option
+def band(expected: float, threshold: float, alpha: float, power: float, as_json: bool) -> None:
+    """The cases that a diagnostic needs to clear the edge of a band."""
+    found = designs.band(expected, threshold, alpha, power)
+    text = (
+        f"A rate of {expected:g} first clears {threshold:g} at {found.n_min:,} cases,"
+        f" where a run does so {found.power_at_n_min:.0%} of the time.\n"
+        f"For a power of {power:g}, use at least {found.n_for_power:,} cases."
+    )
+    emit(found, as_json, text)
+
+
+@design.command()
+@click.argument("file")
+@click.option("--column", required=True, help="The column that holds each generation's length.")
+@click.option("--quantile", type=BETWEEN, default=0.99, show_default=True)
+@click.option("--headroom", type=Number(1), default=1.5, show_default=True, help="A multiplier.")
+@json_option
+def cap(file: str, column: str, quantile: float, headroom: float, as_json: bool) -> None:
+    """A cap on generation length, from a sample of lengths."""
+    from onrecord.readers import read_numbers
+
+    lengths = read_numbers(file, column)
+    # A blank is often the generation that ran away, so leaving it out would set the cap too low.
+    if len(unusable := (~((lengths >= 0) & (lengths < math.inf))).nonzero()[0]):
+        raise Refused(f"{file}: data row {unusable[0] + 1:,}: {column!r} is missing or negative")
+    found = designs.generation_cap(lengths.tolist(), quantile, headroom)
+    text = (
+        f"Cap at {found.cap:,}: {headroom:g} times the {quantile:g} quantile ({found.length_at_quantile:,g})"
+        f" of {found.lengths:,} lengths. It would have cut {found.truncated:.2%} of them short."
+    )
+    emit(found, as_json, "\n".join([text, *found.warnings]))
+
+
+@design.command()
+@click.argument("file")
+@click.option("--seed", type=int, required=True, help="The same seed gives the same order.")
+@click.option("--id", "id_column", metavar="COLUMN", help="The column that names each case.")
+@click.option("--arm", "arms", multiple=True, default=(BASELINE, CHALLENGER), help="Repeat for each arm.")
+@json_option
+def order(file: str, seed: int, id_column: str | None, arms: tuple[str, ...], as_json: bool) -> None:
+    """A shuffled, counterbalanced run order for the cases in a result file, or a .txt list of them."""
+    from onrecord.readers import read_cases, read_manifest
+
+    if len(set(arms)) < max(2, len(arms)):
+        raise Refused("give --arm once for each of two or more arms")
+    listed = file.lower().endswith(".txt") and id_column is None
+    found = designs.run_order((read_manifest(file) if listed else read_cases(file, id_column)).tolist(), arms, seed)
+    runs = [{"case": case, "arms": turns} for case, turns in found]
+    header = ["case", *(f"run {place + 1}" for place in range(len(arms)))]
+    emit({"seed": seed, "order": runs}, as_json, lambda: table(header, ((case, *turns) for case, turns in found)))
+
+
+def _one_of(**given: object) -> None:
+    if sum(value is not None for value in given.values()) != 1:
+        raise Refused(f"give exactly one of {', '.join(f'--{name}' for name in given)}")
+
+
+def _size(
+    kind: str,
+    variance: float | None,
+    *,
+    files: tuple[str, ...],
+    pilot: str | None,
+    cases: int | None,
+    effect: float | None,
+    cluster_size: float | None,
+    icc: float | None,
+    alpha: float,
+    power: float,
+    as_json: bool,
+) -> None:
+    _one_of(cases=cases, effect=effect)
+    if (cluster_size is None) != (icc is None):
+        raise Refused("give --cluster-size and --icc together")
+    if len(files) > (0 if pilot is None else 2):
+        raise Refused("files go with --pilot PLAN: one with both arms, or the baseline's and the challenger's")
+    if pilot is None:
+        assumed = designs.Design(variance or 0, alpha=alpha, power=power)
+    else:
+        assumed = _from_pilot(kind, pilot, files, alpha, power)
+    if cluster_size is not None and icc is not None:
+        assumed = replace(assumed, cluster_size=cluster_size, icc=icc)
+    size = assumed.for_effect(effect) if effect else assumed.with_cases(cases or 1)
+    clusters = f" in {size.clusters:,} clusters" if size.clusters else ""
+    text = (
+        f"{size.cases:,} cases{clusters} detect an effect of {size.mde:.3g} with power {power:g} at alpha {alpha:g}.\n"
+        f"The design effect is {size.deff:.3g}, so they count as {size.n_eff:,.0f} independent cases."
+    )
+    emit(size, as_json, text)
+
+
+def _from_pilot(kind: str, pilot: str, files: tuple[str, ...], alpha: float, power: float) -> designs.Design:
+    if len(files) == 2:
+        packet = preview(pilot, baseline=files[0], challenger=files[1])
+    else:
+        packet = preview(pilot, files[0]) if files else open_client().verdict(pilot)
+    found = designs.pilot_design(packet, alpha, power)
+    # Only a randomized run has its sample ratio checked.
+    if ("srm" in packet.checks) != (kind == "randomized"):
+        raise Refused(f"{pilot} is not a {kind} experiment")
+    return found
