@@ -66,8 +66,6 @@ def _metrics(plan: Plan) -> Iterator[str]:
         yield f"metrics: there are more than {MAX_METRICS}"
     for name, metric in plan.metrics.items():
         key = f"metrics.{name}"
-        if not columns(metric.value):
-            yield f"{key}.value names no column"
         if metric.summary not in ("mean", "sum") and not quantile_of(metric.summary):
             yield f'{key}.summary is {metric.summary!r}; use "mean", "sum", "median" or a quantile such as "p95"'
         if not REPEATS.fullmatch(metric.repeats):
@@ -86,6 +84,7 @@ def _metrics(plan: Plan) -> Iterator[str]:
             and not metric.range[0] <= metric.missing <= metric.range[1]
         ):
             yield f"{key}.missing lies outside its range"
+    yield from (f"{key} names no column" for key, source in expressions(plan) if not columns(source))
     if reserved := sorted(name for name in column_types(plan) if name.startswith("@")):
         yield f"column {reserved[0]!r}: names that begin with @ are reserved; map it with an arm's columns"
     if plan.design == "randomized":

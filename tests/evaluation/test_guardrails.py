@@ -157,3 +157,26 @@ def test_recalibration_voids_the_run_so_that_no_result_is_seen():
     packet = truncating(3, consequence="recalibrate")
     assert (verdict(packet), packet.primary) == (("INVALID", "rerun"), None)
     assert "recalibrate" in packet.reason
+
+
+def limited(metric=None, score=None, **limit):
+    guardrail = {"metric": "leaks", "compare": "challenger"} | limit
+    return plan(score=score, metrics={"leaks": {"value": "leak"} | (metric or {})}, guardrails={"g": guardrail})
+
+
+def test_a_rate_of_at_most_zero_is_zero_tolerance_unless_its_values_have_a_sign():
+    baseline, challenger = pairs(**WIN, leak=[1] + [0] * 99)
+    assert breached(run(limited(at_most=0), baseline, challenger[:-1])) == {"g": ["c00000"]}
+    signed = run(limited(at_most=0), *pairs(**WIN, leak=[1] + [-1] * 99)).guardrails["g"]
+    assert (signed.status, signed.zero_tolerance) == ("held", False)
+
+
+def test_a_counted_limit_does_not_hold_over_cases_that_were_dropped():
+    baseline, challenger = pairs(**WIN, leak=[1, 1] + [0] * 98)
+    dropping = limited({"summary": "sum", "missing": "drop"}, {"missing": "drop"}, at_most=1)
+    assert run(dropping, baseline[1:], challenger).guardrails["g"].status == "unresolved"
+
+
+def test_any_count_is_more_than_a_multiple_of_none():
+    rows = pairs(**WIN, leak=0)[0], pairs(**WIN, leak=1)[1]
+    assert run(limited({"summary": "sum"}, compare="ratio", at_most=2), *rows).guardrails["g"].status == "breached"

@@ -125,3 +125,10 @@ def test_zero_tolerance_from_summaries(leak, outcome):
 def test_a_misspelt_summary_row_is_refused():
     with pytest.raises(Refused, match="'Score'"):
         admit(online(**WAREHOUSE), evidence([GOOD], [GOOD | {"id": "Score"}]))
+
+
+def test_a_population_that_the_treatment_selects_is_no_longer_randomized():
+    baseline = users("a", 2000, 50, opened=1)
+    challenger = [row | {"opened": row["score"]} for row in users("b", 2000, 50)]
+    assert failures(run(online(score={"where": "opened"}), baseline, challenger)) == {"population": []}
+    assert run(online(score={"per": "opened"}), baseline, challenger).primary.challenger == 1

@@ -31,6 +31,7 @@ SEGMENTED = {"evidence": {"segment": "s"}}
         ({"kind": "diagnostic", "primary": {"at_least": 0.3, "drop_at": 0.4}}, "inside the GO band"),
         ({"score": {"completion_proxy": True}}, "completion_proxy"),
         ({"score": {"value": "1"}}, "names no column"),
+        ({"states": "'correct'"}, "states names no column"),
         ({"score": {"value": "col('@segment')"}}, "reserved"),
         ({"score": {"summary": "p100"}}, "summary is 'p100'"),
         ({"score": {"repeats": "pass@k"}}, "repeats is 'pass@k'"),

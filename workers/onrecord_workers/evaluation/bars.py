@@ -18,7 +18,8 @@ def side(value: float, bar: float, scale: float = 0.0) -> int:
 def status(bound: Bound, reading: Reading, *, observed: bool = False) -> Status:
     """An observed value may sit on a bar. An interval that touches one leaves both sides of it open."""
     if reading.estimate is None:
-        return "unresolved"
+        from_nothing = bound.compare == "ratio" and reading.baseline == 0 and (reading.challenger or 0) > 0
+        return "breached" if observed and from_nothing and bound.at_most is not None else "unresolved"
     low, high = (reading.estimate, reading.estimate) if observed else (reading.low, reading.high)
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     arms = (reading.baseline or 0.0, reading.challenger or 0.0)

@@ -65,15 +65,10 @@ def _duplicates(layout: Layout, arm: str) -> Codes:
 
 def _assignment(layout: Layout) -> dict[str, Check]:
     """A cluster, where the plan names one, is what was randomized."""
-    if not (clusters := layout.clusters):
-        sizes = {arm: len(frame.cases) for arm, frame in layout.frames.items()}
-        faults = {"in more than one arm": np.flatnonzero(layout.presence > 1)}
-    else:
-        held = {
-            arm: np.bincount(clusters.codes[frame.cases] + 1, minlength=len(clusters.labels) + 1)[1:] > 0
-            for arm, frame in layout.frames.items()
-        }
-        sizes = {arm: int(own.sum()) for arm, own in held.items()}
-        split = np.append(np.sum(list(held.values()), axis=0) > 1, False)
-        faults = {"whose cluster is in more than one arm": np.flatnonzero(split[clusters.codes])}
+    units = {arm: layout.units(frame.cases) for arm, frame in layout.frames.items()}
+    faults = {"in more than one arm": np.flatnonzero(layout.presence > 1)}
+    if layout.clusters:
+        split = np.flatnonzero(np.bincount(np.concatenate(list(units.values()))) > 1)
+        faults["whose cluster is in more than one arm"] = np.flatnonzero(np.isin(layout.clusters.codes, split))
+    sizes = {arm: len(own) for arm, own in units.items()}
     return {"assignment": naming(layout, faults), "srm": sample_ratio(layout.plan, sizes)}

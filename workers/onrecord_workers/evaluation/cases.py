@@ -75,6 +75,13 @@ class CaseStudy(Study):
     def checks(self) -> dict[str, Check]:
         return check_cases(self.layout) | check_values(self.layout, self.measure)
 
+    def zero_tolerance(self, guardrail: Guardrail, arm: str) -> bool:
+        """A mean of values that are never negative is at most 0 only if each is, which the plan alone cannot tell."""
+        mean = self.plan.metrics[guardrail.metric].summary == "mean"
+        if mean and guardrail.compare == "challenger" and guardrail.at_most == 0:
+            return not (self.measure(guardrail.metric, arm).rows.values < 0).any()
+        return super().zero_tolerance(guardrail, arm)
+
     def breaches(self, guardrail: Guardrail, arm: str) -> Codes | None:
         frame, rows = self.layout.frames[arm], self.measure(guardrail.metric, arm).rows.positive
         if guardrail.segment:
@@ -93,7 +100,7 @@ class CaseStudy(Study):
         return bool(in_segment(layout, guardrail.segment)[cases].any())
 
     def offenders(self, guardrail: Guardrail, arm: str) -> Codes:
-        if self.plan.zero_tolerance(guardrail):
+        if self.zero_tolerance(guardrail, arm):
             breaches = self.breaches(guardrail, arm)
             return NO_CASES if breaches is None else breaches
         if guardrail.compare != "challenger":

@@ -37,7 +37,7 @@ def withhold(study: Study, arm: str, reason: str) -> Contest:
             status="breached", zero_tolerance=True, cases=listed(study.evidence.ids, cases), case_count=len(cases)
         )
         for name, guardrail in sorted(study.plan.guardrails.items())
-        if study.plan.zero_tolerance(guardrail) and (cases := study.breaches(guardrail, arm)) is not None
+        if study.zero_tolerance(guardrail, arm) and (cases := study.breaches(guardrail, arm)) is not None
     }
     if guardrails:
         reason += f"; even so, {several([breach(name, reading) for name, reading in guardrails.items()], ' and ')}"
@@ -49,9 +49,7 @@ def _primary(study: Study, arm: str) -> PrimaryReading:
     found = study.read(plan.primary, arm)
     gains = losses = p = clusters = None
     if isinstance(study, CaseStudy) and study.layout.clusters:
-        pairs = study.cases(plan.primary, arm)
-        codes = study.layout.clusters.codes[pairs.all_cases]
-        clusters = int(np.count_nonzero(np.bincount(codes)))
+        clusters = len(study.layout.units(study.cases(plan.primary, arm).all_cases))
     if isinstance(study, CaseStudy) and study.layout.paired:
         pairs = study.cases(plan.primary, arm)
         moved = pairs.movement()
@@ -82,7 +80,7 @@ def _guardrail(study: Study, guardrail: Guardrail, arm: str) -> GuardrailReading
     return GuardrailReading(
         **found.fields,
         status=status,
-        zero_tolerance=study.plan.zero_tolerance(guardrail),
+        zero_tolerance=study.zero_tolerance(guardrail, arm),
         cases=listed(study.evidence.ids, cases),
         case_count=len(cases),
         quartiles=found.quartiles,
@@ -92,15 +90,16 @@ def _guardrail(study: Study, guardrail: Guardrail, arm: str) -> GuardrailReading
 def _status(study: Study, guardrail: Guardrail, arm: str, reading: Reading) -> Status:
     counted = study.plan.metrics[guardrail.metric].summary == "sum" and guardrail.across == "pooled"
     status = bars.status(guardrail, reading, observed=counted or guardrail.read == "observed")
-    if study.plan.zero_tolerance(guardrail):
+    if study.zero_tolerance(guardrail, arm):
         if study.breaches(guardrail, arm) is not None:
             return "breached"
         return "unresolved" if study.unexamined(guardrail, arm) else status
-    if counted and study.interim:
-        # Counting is not over: only a limit that is already passed is settled.
-        over = guardrail.compare == "challenger" and guardrail.direction < 0 and status == "breached"
-        return "breached" if over else "unresolved"
-    return status
+    ceiling = counted and guardrail.compare == "challenger" and guardrail.at_most is not None
+    if ceiling and status == "held" and any(study.unexamined(guardrail, key) for key in (BASELINE, arm)):
+        return "unresolved"
+    # While counting goes on, only a limit that is already passed is settled.
+    passed = ceiling and guardrail.direction < 0 and status == "breached"
+    return "unresolved" if counted and study.interim and not passed else status
 
 
 def read_tolerance(study: Study, tolerance: Tolerance, arm: str) -> ToleranceReading:

@@ -74,7 +74,8 @@ class Layout:
 
     def _frame(self, rows: Rows, cases: Codes, counts: Codes) -> Frame:
         if np.array_equal(rows.case, cases):
-            return Frame(rows, cases, np.arange(len(cases)), np.broadcast_to(1, len(cases)), True)
+            slots = cases if len(cases) == len(self.ids) else np.arange(len(cases))
+            return Frame(rows, cases, slots, np.broadcast_to(1, len(cases)), True)
         slot_of = np.zeros(len(self.ids), np.intp)
         slot_of[cases] = np.arange(len(cases))
         return Frame(rows, cases, slot_of[rows.case], counts[cases], False)
@@ -114,6 +115,10 @@ class Layout:
             key: frame.rows.case.astype(np.int64) * (len(labels) + 1) + repeats[key] + 1
             for key, frame in self.frames.items()
         }
+
+    def units(self, cases: Codes) -> Codes:
+        """The independent units that these cases make up: their clusters, or else themselves."""
+        return np.flatnonzero(np.bincount(self.clusters.codes[cases] + 1)[1:]) if self.clusters else cases
 
     def scope(self, arm: str) -> Scope:
         rows = self.frames[arm].rows

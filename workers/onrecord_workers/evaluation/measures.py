@@ -52,7 +52,8 @@ def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None
     rows = _row_values(metric, scope, only)
     limits = None if rows.impossible.any() else metric.range
     if frame.plain and metric.repeats in ("mean", "sum"):
-        return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, frame.total(rows.missing), limits)
+        lost = frame.total(rows.missing) if rows.missing.any() else np.broadcast_to(0.0, scope.rows)
+        return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, lost, limits)
     counted, missing = frame.total(rows.counted), frame.total(rows.missing)
     lost = np.where(frame.counts > 0, missing / np.maximum(frame.counts, 1), 1.0)
     # A sum, or a ratio of sums, takes 0 from a repeat outside the population; a mean passes over it.

@@ -110,7 +110,8 @@ def caveats(study: Study, packet: Packet) -> Iterator[str]:
 def _rows(study: CaseStudy, arm: str) -> Iterator[str]:
     for key in (BASELINE, arm):
         frame = study.layout.frames[key]
-        if frame.repeated and (fewest := frame.counts[frame.counts > 0].min()) < (most := frame.counts.max()):
+        repeated = frame.repeated and study.layout.paired
+        if repeated and (fewest := frame.counts[frame.counts > 0].min()) < (most := frame.counts.max()):
             yield f"the cases of {key} have from {fewest} to {most} repeats; retrying only failures would bias it"
     for name, metric in sorted(study.plan.metrics.items()):
         if metric.summary == "sum" and metric.repeats == "mean" and study.layout.frames[arm].repeated:

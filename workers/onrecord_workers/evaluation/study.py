@@ -70,6 +70,9 @@ class Study(ABC):
     def breaches(self, guardrail: Guardrail, arm: str) -> Codes | None:
         """The cases that breach a zero-tolerance guardrail, if it is breached. Safe to ask of broken evidence."""
 
+    def zero_tolerance(self, guardrail: Guardrail, arm: str) -> bool:
+        return self.plan.zero_tolerance(guardrail)
+
     def unexamined(self, guardrail: Guardrail, arm: str) -> bool:
         """Whether a breach could lie in rows that are missing, or in listed cases that have not been run."""
         return False

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from onrecord_schemas.expression import parse
 from onrecord_schemas.packet import Check
@@ -10,6 +11,7 @@ from onrecord_schemas.plan import BASELINE, Metric
 from onrecord_workers import stats
 from onrecord_workers.evaluation.bars import side
 from onrecord_workers.evaluation.case_checks import naming
+from onrecord_workers.evaluation.checks import sample_ratio
 from onrecord_workers.evaluation.comparison import in_segment
 from onrecord_workers.evaluation.layout import Layout
 from onrecord_workers.evaluation.measures import Measure
@@ -35,7 +37,22 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
         if any(bound.metric == name and plan.weights_of(bound) for bound in plan.bounds.values()):
             unweighted += _unweighted(layout, name, measures)
     checks = {"values": naming(layout, dict(values))}
-    return checks | {"weights": naming(layout, dict(unweighted))} if plan.weights else checks
+    if plan.weights:
+        checks["weights"] = naming(layout, dict(unweighted))
+    if not layout.paired and (plan.metrics[plan.primary.metric].where or plan.primary.segment):
+        checks["population"] = _population(layout, {arm: measure(plan.primary.metric, arm) for arm in plan.arms})
+    return checks
+
+
+def _population(layout: Layout, measures: dict[str, Measure]) -> Check:
+    """If the treatment decides who enters the primary's population, the arms within it are no longer random."""
+    inside, sizes = in_segment(layout, layout.plan.primary.segment), {}
+    for arm, own in measures.items():
+        cases = layout.frames[arm].cases
+        sizes[arm] = len(layout.units(cases[(own.counted | (own.lost > 0)) & inside[cases]]))
+    found = sample_ratio(layout.plan, sizes)
+    hint = " in the primary's population; a rate whose denominator the treatment may change needs per, not where"
+    return found if found.passed else replace(found, detail=found.detail + hint)
 
 
 def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
