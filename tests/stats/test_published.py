@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from pytest import approx
 from scipy import stats as scipy_stats
+from scipy.optimize import brentq
 
 from onrecord_workers import stats
 from onrecord_workers.stats import Moments, Question, Sample
 from onrecord_workers.stats.contrast import read_contrast
 from onrecord_workers.stats.critical import critical
 from onrecord_workers.stats.rates import paired_rates
+from onrecord_workers.stats.score import score_margin
 from onrecord_workers.stats.spending import boundaries
 
 
@@ -135,3 +137,12 @@ def test_quantile_bounds_lie_at_the_binomial_ranks(q, n):
     assert found.estimate == approx(np.quantile(ranks.values, q))
     assert 0 <= found.low - scipy_stats.binom.ppf(0.025, n, q) <= 1
     assert 0 <= found.high - scipy_stats.binom.ppf(0.975, n, q) <= 1
+
+
+def test_score_bound_is_where_the_likeliest_distribution_gives_the_critical_value():
+    values = np.random.default_rng(0).lognormal(size=40)
+    bound = values.mean() + score_margin(values - values.mean(), 1 / 40, 0.0, 1.96**2 / 40)
+    gaps = values - bound
+    multiplier = brentq(lambda m: (gaps / (1 + m * gaps)).sum(), -(1 - 1e-9) / gaps.max(), 0)
+    variance = np.mean(gaps**2 / (1 + multiplier * gaps))
+    assert (bound - values.mean()) / math.sqrt(variance / 40) == approx(1.96)

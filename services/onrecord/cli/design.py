@@ -119,7 +119,7 @@ def cap(file: str, column: str, quantile: float, headroom: float, as_json: bool)
         raise Refused(f"{file}: data row {unusable[0] + 1:,}: {column!r} is missing or negative")
     found = designs.generation_cap(lengths.tolist(), quantile, headroom)
     text = (
-        f"Cap at {found.cap:,}: {headroom:g} times the {quantile:g} quantile ({found.length_at_quantile:,g})"
+        f"Cap at {found.cap:,}: {headroom:g} times the {quantile:g} quantile ({found.length_at_quantile:,.10g})"
         f" of {found.lengths:,} lengths. It would have cut {found.truncated:.2%} of them short."
     )
     emit(found, as_json, "\n".join([text, *found.warnings]))
