@@ -139,7 +139,7 @@ def remember(state: State, run: Run, result: Result, event: VerdictRecorded) -> 
         if not any(replace(known, run=seq, evidence=run.evidence) == look for known in looks.taken):
             yield replace(looks, taken=(*looks.taken, look))
         marks = marks_of(run, arm)
-        if event.binding and outcome in ("CONFIRMED", "GO"):
+        if event.binding and outcome == "CONFIRMED":
             yield from (Mark(_confirmed(run.experiment, what)) for what in (*marks, event.since))
         if event.not_binding in ("look-spent", "cases-shed"):
             sightings = (state.need(Seen, mark) for mark in marks)

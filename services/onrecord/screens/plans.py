@@ -31,7 +31,9 @@ def _lines(view: PlanView) -> Iterator[str]:
         size = f"{count(design.cases, 'case')}, effective n {number(design.n_eff)}"
         yield f"\nDesign: {size}{'' if design.mde is None else f', MDE {number(design.mde)}'}."
         yield from (plain(f"Warning: {warning}") for warning in design.warnings)
-    yield f"\nNext: produce the results, then `onrecord run {plan.id} --baseline PATH --challenger PATH`."
+    one_file = plan.evidence.arm or any(arm.columns for arm in plan.arms.values())
+    files = "FILE" if one_file else "--baseline PATH --challenger PATH"
+    yield f"\nNext: produce the results, then `onrecord run {plan.id} {files}`."
 
 
 def _value(value: object) -> str:

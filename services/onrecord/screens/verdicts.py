@@ -10,6 +10,7 @@ from onrecord_schemas.views import Verdict
 
 CASES_SHOWN = 10
 SEGMENTS_SHOWN = 12
+_ALREADY_SHOWN = ("check-failed", "guardrail-breached")
 
 
 def verdict_screen(plan: Plan, verdict: Verdict) -> str:
@@ -111,9 +112,6 @@ def _notes(verdict: Verdict) -> Iterator[str]:
     yield from (
         f"{source.name}: {count(source.left_out, 'row')} left out." for source in verdict.sources if source.left_out
     )
-
-
-_ALREADY_SHOWN = ("check", "guardrail")
 
 
 def _closing(verdict: Verdict) -> Iterator[str]:

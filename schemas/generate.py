@@ -1,0 +1,28 @@
+"""Writes the JSON Schemas beside this file. Run it after changing a struct; a test compares them."""
+
+from pathlib import Path
+
+import msgspec
+
+from onrecord_schemas.commands import Publication, Request
+from onrecord_schemas.events import Entry
+from onrecord_schemas.packet import Packet
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.records import Checkpoint
+
+FOLDER = Path(__file__).parent / "json"
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+
+def schemas() -> dict[Path, bytes]:
+    documents = {}
+    for kind in (Plan, Request, Entry, Packet, Publication, Checkpoint):
+        schema = {"$schema": DIALECT, **msgspec.json.schema(kind)}
+        documents[FOLDER / f"{kind.__name__.lower()}.json"] = msgspec.json.format(msgspec.json.encode(schema)) + b"\n"
+    return documents
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for path, document in schemas().items():
+        path.write_bytes(document)

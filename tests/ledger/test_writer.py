@@ -1,0 +1,156 @@
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import msgspec
+import pytest
+
+import onrecord
+from onrecord_ledger.chain import parse_entry, signed_request
+from onrecord_ledger.stores import POSITION, Batch
+from onrecord_ledger.writer import Writer
+from onrecord_schemas.commands import AttachNote, Request, Signed
+from onrecord_workers.judge import judge
+from tests.support import plan, results, tie, win
+
+
+@pytest.fixture
+def client(address):
+    with onrecord.open(address) as client:
+        client.preregister(plan())
+        yield client
+
+
+def note(client, key="one", text="A note."):
+    return client.key.sign("request", Request(client.create(), key, AttachNote("trial", text)))
+
+
+def queue(client, tables):
+    """Records a run and leaves it for a worker, on either store."""
+    from onrecord.submission import Results, prepare
+    from onrecord_ledger.rules.act import experiment_of
+    from onrecord_ledger.state import State
+
+    reader = client.reader()
+    submission = prepare(reader, experiment_of(State(reader.documents), "trial")[1], Results(arms=tables))
+    return client.send(submission.command, submission.blobs).seq
+
+
+def test_a_repeated_request_is_one_entry(client):
+    assert client.ledger.submit(note(client)) == client.ledger.submit(note(client))
+    with pytest.raises(onrecord.Refused, match="idempotency key"):
+        client.ledger.submit(note(client, text="Another."))
+    assert len(client.log()) == 3
+
+
+def test_an_append_whose_reply_was_lost_is_not_made_twice(client, monkeypatch):
+    store = client.ledger.reader
+    append = store.append
+    monkeypatch.setattr(store, "append", lambda batch: append(batch) and append(batch))
+    assert client.note("trial", "Once.").seq == 3
+    assert len(client.log()) == 3
+
+
+def test_concurrent_callers_and_clients_make_one_sound_chain(client, address):
+    clients = [client, onrecord.open(address), onrecord.open(address)]
+    with ThreadPoolExecutor(24) as pool:
+        seqs = list(pool.map(lambda number: clients[number % 3].note("trial", f"Note {number}").seq, range(240)))
+    assert sorted(seqs) == list(range(3, 243))
+    assert client.verify().ok
+
+
+def test_one_refusal_does_not_spoil_the_writes_beside_it(client):
+    def attempt(number):
+        try:
+            return client.note("trial" if number % 2 else "absent", "Text.").seq
+        except onrecord.NotFound:
+            return None
+
+    with ThreadPoolExecutor(16) as pool:
+        assert [seq is not None for seq in pool.map(attempt, range(64))] == [False, True] * 32
+
+
+def test_a_refusal_is_not_decided_on_stale_state(client, address):
+    with pytest.raises(onrecord.NotFound):
+        client.note("later", "Too early.")
+    onrecord.open(address).preregister(plan("later"))
+    assert client.note("later", "In time.").seq == 4
+
+
+def test_runs_racing_for_the_last_look_do_not_both_bind(client, address):
+    runs = [queue(client, results(20 + number, 1, cases=80 + number)) for number in range(6)]
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda run: judge(onrecord.open(address).ledger, client.key, run), runs * 2))
+    verdicts = client.show("trial").verdicts
+    assert sorted(verdict.run for verdict in verdicts) == runs
+    assert sum(verdict.binding for verdict in verdicts) == 1
+    assert client.verify().ok
+
+
+def test_results_count_as_seen_from_their_request_not_their_verdict(client):
+    first = queue(client, tie())
+    client.amend(plan(bar=-0.5), "Looser.")
+    second = queue(client, tie())
+    judge(client.ledger, client.key, second)
+    assert client.verdict("trial", second).not_binding == "seen"
+    assert client.reader().pending(5) == [first]
+
+
+def test_the_gate_waits_for_a_run_that_could_hold_a_breach(client):
+    judge(client.ledger, client.key, queue(client, win()))
+    assert client.gate("trial").open
+    queue(client, tie())
+    assert (client.gate("trial").exit_status, client.gate("trial").basis) == (11, "pending")
+
+
+def test_a_run_with_false_fingerprints_gets_no_verdict(client, monkeypatch):
+    from onrecord import submission
+
+    honest = submission.profile_of
+    monkeypatch.setattr(submission, "profile_of", lambda e: msgspec.structs.replace(honest(e), cases="0" * 64))
+    judge(client.ledger, client.key, queue(client, win()))
+    [run] = client.show("trial").runs
+    assert (run.status, client.gate("trial").open) == ("failed", False)
+    assert "fingerprints" in run.failure
+
+
+def test_a_request_holds_for_one_ledger_and_one_text(client, tmp_path):
+    other = onrecord.open(tmp_path / "other")
+    other.preregister(plan())
+    signed = note(client)
+    with pytest.raises(onrecord.NotAuthorized, match="another ledger"):
+        other.ledger.submit(signed)
+    with pytest.raises(onrecord.NotAuthorized, match="signature"):
+        client.ledger.submit(Signed(signed.actor, signed.signature, signed.body.replace("trial", "other")))
+    with pytest.raises(onrecord.Refused, match="already exists"):
+        other.ledger.submit(signed_request(client.reader().lines(0, 1)[0]))
+
+
+@pytest.mark.parametrize("spoil", [lambda body: body.replace(",", ",\n", 1), lambda body: f" {body}"])
+def test_a_body_that_could_not_be_stored_as_signed_is_refused(client, spoil):
+    signed = note(client)
+    with pytest.raises(onrecord.Refused, match="one line"):
+        client.ledger.submit(Signed(signed.actor, signed.signature, spoil(signed.body)))
+
+
+def test_time_never_runs_backwards(client):
+    slow = Writer(client.ledger.reader, clock=lambda: datetime(2001, 1, 1, tzinfo=UTC))
+    assert slow.submit(note(client)).entry.time == parse_entry(client.reader().lines_at([2])[0]).entry.time
+
+
+def test_projections_and_queue_are_rebuilt_from_the_chain_alone(client):
+    judge(client.ledger, client.key, queue(client, win()))
+    waiting = queue(client, tie())
+    before, store = client.show("trial"), client.ledger.reader
+    store.clear_projections()
+    with pytest.raises(onrecord.Unreachable, match="rebuild"):
+        client.gate("trial")
+    assert client.rebuild() == 5
+    assert (client.show("trial"), store.pending(5)) == (before, [waiting])
+
+
+def test_projections_of_an_earlier_release_are_remade_on_opening(client, address):
+    store = client.ledger.reader
+    [position] = store.documents([POSITION])
+    older = msgspec.json.encode(msgspec.json.decode(position) | {"version": 0})
+    store.append(Batch(position, documents={POSITION: older, "experiment:trial": b"[]"}))
+    assert onrecord.open(address).show("trial").stage == "planned"
