@@ -13,7 +13,7 @@ from redis.backoff import ExponentialWithJitterBackoff
 from redis.retry import Retry
 
 from onrecord_ledger.stores import PAGE, Batch
-from onrecord_schemas.errors import Refused, Unreachable
+from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
 
 CHAIN = "onrecord:chain"
 DOCUMENTS = "onrecord:documents"
@@ -27,12 +27,16 @@ SETTINGS_TRUSTED_SECONDS = 2
 ARGUMENTS_PER_COMMAND = 1_000  # Lua's `unpack` has a small stack.
 
 
+class UnsafeRedis(Refused):
+    """The server's settings could lose the ledger, so nothing is written to it."""
+
+
 @contextmanager
-def _translated() -> Iterator[None]:
+def translated() -> Iterator[None]:
     try:
         yield
     except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
-        raise Refused(f"Redis refused this user: {error}") from error
+        raise NotAuthorized(f"Redis refused this user: {error}") from error
     except redis.RedisError as error:
         raise Unreachable(f"Redis: {error}") from error
 
@@ -60,45 +64,45 @@ class RedisStore:
         self._append = self.redis.register_script(files(__package__).joinpath("append.lua").read_text())
         self._settings_checked = float("-inf")
 
-    @_translated()
+    @translated()
     def last(self) -> tuple[int, bytes] | None:
         return next(((_seq(id), fields[b"entry"]) for id, fields in self.redis.xrevrange(CHAIN, count=1)), None)
 
-    @_translated()
+    @translated()
     def lines(self, after: int, limit: int) -> list[bytes]:
         return [fields[b"entry"] for _, fields in self.redis.xrange(CHAIN, min=after + 1, count=limit)]
 
-    @_translated()
+    @translated()
     def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
         pipeline = self.redis.pipeline(transaction=False)
         for seq in seqs:
             pipeline.xrange(CHAIN, min=seq, max=seq)
         return [found[0][1][b"entry"] if found else None for found in pipeline.execute()]
 
-    @_translated()
+    @translated()
     def topic(self, name: str, limit: int, before: int | None = None) -> list[int]:
         upper = f"({name} :" if before is None else f"({_topic_member(name, before)}"
         members = self.redis.zrevrangebylex(TOPICS, upper, f"({name} ", start=0, num=limit)
         return [int(member[-16:]) for member in members]
 
-    @_translated()
+    @translated()
     def documents(self, keys: Sequence[str]) -> list[bytes | None]:
         return list(self.redis.hmget(DOCUMENTS, keys)) if keys else []
 
-    @_translated()
+    @translated()
     def blob(self, hash: str) -> bytes | None:
         data: bytes | None = self.redis.get(BLOB + hash)
         return data
 
-    @_translated()
+    @translated()
     def has_blob(self, hash: str) -> bool:
         return bool(self.redis.ttl(BLOB + hash) == -1)
 
-    @_translated()
+    @translated()
     def pending(self, limit: int) -> list[int]:
         return [int(run) for run in self.redis.zrange(PENDING, 0, limit - 1)]
 
-    @_translated()
+    @translated()
     def unsafe_settings(self) -> list[str]:
         """The settings under which this server could lose the ledger. INFO answers even where CONFIG is disabled."""
         info = self.redis.info("memory", "persistence")
@@ -109,11 +113,11 @@ class RedisStore:
             problems.append("appendonly is no, so a restart would lose entries; set it to yes, with appendfsync always")
         return problems
 
-    @_translated()
+    @translated()
     def append(self, batch: Batch) -> bool:
         if time.monotonic() - self._settings_checked > SETTINGS_TRUSTED_SECONDS:
             if problems := self.unsafe_settings():
-                raise Refused(f"this Redis is not safe for a ledger: {'; '.join(problems)}")
+                raise UnsafeRedis(f"this Redis is not safe for a ledger: {'; '.join(problems)}")
             self._settings_checked = time.monotonic()
         # Blobs go ahead with an expiry that the script lifts: a retry need not resend them, and no orphan stays.
         kept = [BLOB + hash for hash in batch.blobs]
@@ -131,20 +135,20 @@ class RedisStore:
         return True
 
     def all_documents(self) -> Iterator[dict[str, bytes]]:
-        with _translated():
+        with translated():
             cursor = None
             while cursor != 0:
                 cursor, page = self.redis.hscan(DOCUMENTS, cursor or 0, count=PAGE)
                 yield {key.decode(errors="replace"): body for key, body in page.items()}
 
     def all_topics(self) -> Iterator[tuple[str, int]]:
-        with _translated():
+        with translated():
             after = b"-"
             while page := self.redis.zrangebylex(TOPICS, after, "+", start=0, num=PAGE):
                 yield from ((member[:-17].decode(), int(member[-16:])) for member in page)
                 after = b"(" + page[-1]
 
-    @_translated()
+    @translated()
     def clear_projections(self) -> None:
         self.redis.unlink(DOCUMENTS, TOPICS, PENDING)
 

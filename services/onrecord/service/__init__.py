@@ -1,0 +1,1 @@
+"""The team service: the HTTP API, the request gateway, and what it takes to run them."""

@@ -1,0 +1,179 @@
+"""A FastStream consumer that loses no message and is blocked by none. The worker and the gateway are both one."""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+import redis
+from faststream import AckPolicy, StreamMessage
+from faststream.redis import RedisBroker, StreamSub
+from redis.asyncio.retry import Retry
+from redis.backoff import ExponentialWithJitterBackoff
+
+from onrecord_ledger.stores.redis import UnsafeRedis, translated
+from onrecord_schemas.errors import Tampered, Unreachable
+from onrecord_workers.consumer.sandbox import Crashed
+
+T = TypeVar("T")
+Fields = dict[bytes, bytes]
+
+MAX_DELIVERIES = 5
+BLOCK_MILLISECONDS = 1_000
+LONGEST_PAUSE_SECONDS = 2
+
+log = logging.getLogger("onrecord")
+
+
+@dataclass(frozen=True)
+class Timing:
+    """A message is taken over after `reclaim_seconds` with no heartbeat. At shutdown its job has `grace_seconds`."""
+
+    reclaim_seconds: float = 10
+    grace_seconds: float = 20
+
+
+class Handler(Protocol):
+    """Both methods must be safe to repeat. The message is finished when one returns."""
+
+    async def handle(self, id: str, fields: Fields) -> None: ...
+
+    async def give_up(self, id: str, fields: Fields, cause: str) -> None: ...
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Waits out trouble with the ledger, which is no fault of the message in hand."""
+    pause, reported = 0.05, None
+    while True:
+        try:
+            with translated():
+                return await attempt()
+        except (Unreachable, UnsafeRedis, Tampered) as error:
+            if str(error) != reported:
+                log.warning("waiting", extra={"cause": (reported := str(error))})
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+
+def connection_options() -> dict[str, Any]:
+    retry = Retry(ExponentialWithJitterBackoff(cap=1, base=0.05), 10)
+    return {"retry": retry, "socket_connect_timeout": 3, "socket_timeout": 60}
+
+
+class Consumer:
+    def __init__(self, url: str, stream: str, group: str, handler: Handler, timing: Timing) -> None:
+        self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
+        self._url, self._stream, self._group = url, stream, group
+        self._handler, self._timing = handler, timing
+        self._redis: Any = redis.asyncio.Redis.from_url(url, protocol=2, **connection_options())
+        self._fatal: Exception | None = None
+        self._stop = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until it is cancelled, or an error shows that this process can handle no message at all."""
+        try:
+            while not self._fatal:
+                await patiently(self._subscribe)
+            raise self._fatal
+        finally:
+            await self._redis.aclose()
+
+    async def _subscribe(self) -> None:
+        # FastStream would create the group at the stream's end, and so skip what is already waiting.
+        if not (await self._redis.exists(self._stream) and await self._redis.xinfo_groups(self._stream)):
+            with suppress(redis.ResponseError):
+                await self._redis.xgroup_create(self._stream, self._group, id="0", mkstream=True)
+        await self._redis.xpending(self._stream, self._group)
+        broker = RedisBroker(
+            self._url,
+            logger=None,
+            apply_types=False,
+            parser=_as_it_came,
+            decoder=_raw_message,
+            graceful_timeout=self._timing.grace_seconds,
+            **connection_options(),
+        )
+        # A subscriber either reads new messages or claims abandoned ones. One at a time leaves the rest to others.
+        member: dict[str, Any] = {"group": self._group, "consumer": self.name, "max_records": 1}
+        idle = int(self._timing.reclaim_seconds * 1000)
+        fresh = StreamSub(self._stream, polling_interval=BLOCK_MILLISECONDS, **member)
+        abandoned = StreamSub(self._stream, polling_interval=max(1, idle // 10), min_idle_time=idle, **member)
+        subscribers = [broker.subscriber(stream=sub, ack_policy=AckPolicy.MANUAL) for sub in (fresh, abandoned)]
+        subscribers[0](self._take_fresh)
+        subscribers[1](self._take_abandoned)
+        stopped = asyncio.create_task(self._stop.wait())
+        try:
+            await broker.start()
+            # Left to itself, FastStream restarts a failed read in a hot loop, or stops for good in silence.
+            reads = [task for subscriber in subscribers for task in subscriber.tasks]
+            await asyncio.wait([stopped, *reads], return_when=asyncio.FIRST_COMPLETED)
+        except TimeoutError:
+            pass
+        finally:
+            stopped.cancel()
+            for subscriber in subscribers:
+                subscriber.running = False
+            await broker.stop()
+        if not self._fatal:
+            raise Unreachable(f"reading {self._stream} failed; subscribing again")
+
+    async def _take_fresh(self, message: Any) -> None:
+        await self._take(message["message_ids"][0].decode(), message["data"], deliveries=1)
+
+    async def _take_abandoned(self, message: Any) -> None:
+        id = message["message_ids"][0].decode()
+        for pending in await self._redis.xpending_range(self._stream, self._group, id, id, 1):
+            await self._take(id, message["data"], pending["times_delivered"])
+
+    async def _take(self, id: str, fields: Fields, deliveries: int) -> None:
+        heartbeat = asyncio.create_task(self._keep(id))
+        try:
+            if await self._attempt(id, fields, deliveries):
+                await patiently(lambda: self._finish(id))
+        except Exception as error:
+            self._fatal = error
+            self._stop.set()
+        finally:
+            heartbeat.cancel()
+
+    async def _attempt(self, id: str, fields: Fields, deliveries: int) -> bool:
+        cause = "the process that held it died"
+        if deliveries <= MAX_DELIVERIES:
+            try:
+                await patiently(lambda: self._handler.handle(id, fields))
+                return True
+            except Crashed as crash:
+                cause = str(crash)
+                log.error("crashed", extra={"stream": self._stream, "id": id, "delivery": deliveries, "cause": cause})
+        if deliveries < MAX_DELIVERIES:
+            return False
+        await patiently(
+            lambda: self._handler.give_up(id, fields, f"{MAX_DELIVERIES} tries failed; at the last, {cause}")
+        )
+        return True
+
+    async def _keep(self, id: str) -> None:
+        """JUSTID resets the idle time without counting a delivery."""
+        while True:
+            await asyncio.sleep(self._timing.reclaim_seconds / 4)
+            with suppress(redis.RedisError):
+                await self._redis.xclaim(self._stream, self._group, self.name, 0, [id], justid=True)
+
+    async def _finish(self, id: str) -> None:
+        # Deleted first: Redis itself forgets a pending message that is gone, but nobody would delete an acked one.
+        pipeline = self._redis.pipeline(transaction=False)
+        await pipeline.xdel(self._stream, id).xack(self._stream, self._group, id).execute()
+
+
+async def _as_it_came(message: Any) -> StreamMessage[Any]:
+    """FastStream's own parser fails on binary fields, and would answer to any channel that a sender names."""
+    return StreamMessage(raw_message=message, body=b"")
+
+
+async def _raw_message(message: StreamMessage[Any]) -> Any:
+    return message.raw_message

@@ -1,0 +1,24 @@
+"""What the worker's subprocess runs."""
+
+from functools import cache
+
+from onrecord_ledger.keys import Key
+from onrecord_ledger.stores.redis import RedisStore
+from onrecord_ledger.writer import Writer
+
+
+@cache
+def _connected(url: str, secret: str) -> tuple[Writer, Key]:
+    return Writer(RedisStore(url)), Key.parse(secret)
+
+
+def judge_run(url: str, secret: str, run: int) -> None:
+    from onrecord_workers.judge import judge  # The parent names this function, and has no other use for numpy.
+
+    judge(*_connected(url, secret), run)
+
+
+def fail_run(url: str, secret: str, run: int, cause: str) -> None:
+    from onrecord_workers.judge import fail
+
+    fail(*_connected(url, secret), run, cause)

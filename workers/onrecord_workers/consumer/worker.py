@@ -1,0 +1,95 @@
+"""The worker's side of the run queue."""
+
+import asyncio
+import logging
+import time
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+
+from onrecord_ledger.documents import Charter
+from onrecord_ledger.keys import Key
+from onrecord_ledger.projection import position_of
+from onrecord_ledger.rules.act import access_of, require_role
+from onrecord_ledger.state import State
+from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
+from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Tampered, Unreachable
+from onrecord_workers.consumer.groups import Consumer, Fields, Timing, patiently
+from onrecord_workers.consumer.jobs import fail_run, judge_run
+from onrecord_workers.consumer.sandbox import Crashed, JobLimits, Sandbox
+from onrecord_workers.consumer.upkeep import WORKERS_GROUP, Upkeep
+
+UPKEEP_SECONDS = 2
+
+log = logging.getLogger("onrecord")
+
+
+class Judge:
+    def __init__(self, store: RedisStore, key: Key, sandbox: Sandbox) -> None:
+        self._store, self._sandbox = store, sandbox
+        self._credentials = store.url, key.secret
+
+    async def handle(self, id: str, fields: Fields) -> None:
+        if (run := _run_in(fields)) is None:
+            log.warning("dropped", extra={"stream": QUEUE, "id": id})
+            return
+        started = time.monotonic()
+        try:
+            await self._sandbox.call(judge_run, *self._credentials, run)
+        except (NotAuthorized, UnsafeRedis):
+            raise
+        except (Refused, Tampered) as error:
+            await self.give_up(id, fields, str(error))
+        else:
+            log.info("judged", extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
+
+    async def give_up(self, id: str, fields: Fields, cause: str) -> None:
+        if (run := _run_in(fields)) is None:
+            return
+        try:
+            await self._sandbox.call(fail_run, *self._credentials, run, cause)
+            log.error("failed", extra={"run": run})
+        except Crashed as crash:
+            raise Unreachable(f"could not record that run {run} failed: {crash}") from crash
+        except NotFound:
+            # While the projections are being rebuilt, a real run is unknown too. This raises then.
+            await asyncio.to_thread(position_of, self._store)
+            log.warning("dropped", extra={"stream": QUEUE, "id": id})
+
+
+def _run_in(fields: Fields) -> int | None:
+    number = fields.get(b"run", b"")
+    return int(number) if number.isdigit() and len(number) < 16 else None
+
+
+def require_worker(store: RedisStore, key: Key) -> None:
+    position_of(store)
+    state = State(store.documents)
+    if state.get(Charter, "") is None:
+        raise Unreachable("there is no ledger here yet")
+    require_role(access_of(state, key.public, datetime.now(UTC)), ("worker",))
+
+
+async def work(url: str, key: Key, limits: JobLimits, timing: Timing) -> None:
+    """Judges runs until it is cancelled. It waits for a ledger that is not there yet, or not there just now."""
+    # The second subprocess is for a message that was taken over, which should not wait behind a long job.
+    async with Sandbox(limits, 2, "onrecord_workers.judge", judge_run.__module__) as sandbox:
+        with closing(RedisStore(url)) as store:
+            await patiently(lambda: asyncio.to_thread(require_worker, store, key))
+            consumer = Consumer(url, QUEUE, WORKERS_GROUP, Judge(store, key, sandbox), timing)
+            upkeep = Upkeep(store, consumer.name)
+            tending = asyncio.create_task(_tend(upkeep))
+            log.info("working", extra={"worker": consumer.name})
+            try:
+                await consumer.run()
+            finally:
+                tending.cancel()
+                with suppress(Unreachable, Refused):
+                    await asyncio.to_thread(upkeep.leave)
+
+
+async def _tend(upkeep: Upkeep) -> None:
+    while True:
+        with suppress(Unreachable, Refused):
+            if requeued := await asyncio.to_thread(upkeep.tend):
+                log.warning("requeued", extra={"runs": requeued})
+        await asyncio.sleep(UPKEEP_SECONDS)
