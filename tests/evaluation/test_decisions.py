@@ -40,7 +40,7 @@ def test_the_disposition_table(fields, cells, expected):
 
 def test_no_difference_is_not_called_equivalence():
     packet = run(plan(), *pairs(**TIE))
-    assert packet.reason.endswith("but the evidence neither shows nor rules out a difference of at least 0.")
+    assert packet.reason.endswith("but the evidence neither shows nor rules out a rise.")
     assert "No difference was shown, which does not show that there is none." in packet.caveats
 
 
@@ -124,7 +124,7 @@ def test_challengers_share_alpha_and_the_best_that_can_be_adopted_leads():
         "leaky": "REFUTED",
     }
     assert packet.ablations["cut"].estimate == approx(0.49)
-    assert packet.reason.startswith("In arm big, ")
+    assert packet.reason.startswith("With big, ")
 
 
 def test_screening_eliminates_no_arm_on_a_gap_under_its_mde():

@@ -121,6 +121,7 @@ def test_the_case_table_pages_and_filters_as_the_packet_counts():
     assert (row.id, row.segment, row.cluster, row.baseline, row.challenger) == ("b00080", "short", None, 1, 0)
     assert case_table(segmented, rows, segment="short", transition=("fail", "pass")).total == 0
     assert case_table(segmented, rows, transition=("no", "such")).total == 0
+    assert case_table(plan(), rows, segment="short").total == 0
     assert case_table(segmented, rows, offset=400).rows == ()
     with pytest.raises(NotFound):
         case_table(segmented, rows, guardrail="absent")

@@ -150,7 +150,7 @@ def _usable_cases(layout: Layout, arms: Measured) -> list[Mask]:
 
 def in_segment(layout: Layout, segment: str | None) -> Mask:
     """Which of the evidence's ids are in a segment; all of them, when none is named."""
-    if segment is None or not layout.segments:
-        return np.ones(len(layout.ids), bool)
-    code = position(layout.segments.labels, segment)
-    return np.zeros(len(layout.ids), bool) if code is None else layout.segments.codes == code
+    if segment is None or not layout.segments or (code := position(layout.segments.labels, segment)) is None:
+        return np.full(len(layout.ids), segment is None)
+    inside: Mask = layout.segments.codes == code
+    return inside

@@ -24,7 +24,7 @@ def judge(study: Study, arm: str) -> Contest:
         {name: read_tolerance(study, plan.tolerances[name], arm) for name in sorted(plan.tolerances)},
     )
     outcome, disposition, reason = decide(plan, readings, study.interim)
-    reason = sentence(f"in arm {arm}, {reason}" if len(plan.challengers) > 1 else reason)
+    reason = sentence(f"with {plan.arms[arm].name}, {reason}" if len(plan.challengers) > 1 else reason)
     return Contest(
         outcome=outcome, disposition=disposition, reason=reason, bundle=_bundle(plan, arm), **readings._asdict()
     )

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import chain, count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,8 @@ def shared_codes(columns: Sequence[Text]) -> tuple[Labels, list[Codes]]:
     if columns and all(column.labels == columns[0].labels for column in columns):
         return columns[0].labels, [column.codes for column in columns]
     texts = [column.labels.tolist() for column in columns]
-    code_of = {text: code for code, text in enumerate(sorted(set().union(*texts)))}
+    # Each list is already in order, so sorting them together only merges them.
+    code_of = dict(zip(dict.fromkeys(sorted(chain(*texts))), count()))
     recodings = (np.array([*map(code_of.__getitem__, own), -1]) for own in texts)
     return Labels.of(list(code_of)), [new[column.codes] for new, column in zip(recodings, columns, strict=True)]
 

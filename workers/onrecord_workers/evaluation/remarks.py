@@ -27,7 +27,7 @@ def negative_evidence(plan: Plan, packet: Packet) -> Iterator[Negative]:
             examples = f" ({several(reading.cases[:3])}{', …' * (reading.case_count > 3)})" if reading.cases else ""
             yield negative("guardrail-breached", breach(name, reading) + examples, guardrail.segment)
         elif reading.status == "unresolved":
-            yield negative("guardrail-unresolved", f"guardrail {name} was not shown to have {bar(guardrail)}")
+            yield negative("guardrail-unresolved", f"guardrail {name} needs {bar(guardrail)}, which was not shown")
     for name, tolerance in packet.tolerances.items():
         if tolerance.status != "within":
             yield negative(
@@ -92,11 +92,13 @@ def caveats(study: Study, packet: Packet) -> Iterator[str]:
         yield "a ratio is defined only over a baseline above 0"
     if packet.bundle:
         yield f"the arms differ in {several(packet.bundle)}, so this is a bundle: no one change can be credited"
-    if close := [rank.arm for rank in packet.ranking if rank.gap and not rank.separated]:
-        yield f"the gap from {packet.ranking[0].arm} is too small to be a reason to eliminate {several(close)}"
+    if close := [plan.arms[rank.arm].name for rank in packet.ranking if rank.gap and not rank.separated]:
+        leader = plan.arms[packet.ranking[0].arm].name
+        yield f"the gap from {leader} is too small to be a reason to eliminate {several(close)}"
     if study.alpha != plan.alpha:
         family = f"{plural(len(plan.challengers), 'challenger')} and {plural(len(study.stops), 'look')}"
-        yield f"each interval has level {1 - study.alpha:.4%}, to keep the error rate at {plan.alpha:g} over {family}"
+        level = f"{100 * (1 - study.alpha):.6g}%"
+        yield f"each interval has level {level}, to keep the error rate at {plan.alpha:g} over {family}"
     if plan.horizon and study.size > plan.horizon:
         yield f"the run has {study.size:,} cases, more than its horizon of {plan.horizon:,}"
     if len(packet.transitions) == MAX_TRANSITIONS:

@@ -26,6 +26,8 @@ def sentence(text: str) -> str:
 
 def bar(bound: Bound) -> str:
     """Such as "a difference of at least 0.05". Bars are written in full, since the plan chose every digit."""
+    if bound.compare == "difference" and bound.direction and not (bound.at_least or bound.at_most):
+        return "a rise" if bound.direction > 0 else "a fall"
     noun = {"difference": "a difference", "ratio": "a ratio", "challenger": "a value"}[bound.compare]
     noun = "a median segment ratio" if bound.across == "segment-median" else noun
     if not bound.direction:
