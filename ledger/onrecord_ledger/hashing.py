@@ -10,6 +10,7 @@ from onrecord_schemas.expression import parse
 from onrecord_schemas.plan import NOT_THE_RULE, Plan
 
 _EXPRESSION_KEYS = ("value", "where", "per", "covariate", "states", "exposure")
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 def digest(data: bytes) -> str:
@@ -18,7 +19,12 @@ def digest(data: bytes) -> str:
 
 def digest_of(value: object) -> str:
     """The hash of a value's canonical JSON: keys sorted, no spaces, each float as its IEEE 754 bits."""
-    return digest(msgspec.json.encode(_exact(msgspec.to_builtins(value)), order="sorted"))
+    return id_of(_exact(msgspec.to_builtins(value)))
+
+
+def id_of(value: object) -> str:
+    """The same hash, sooner, for a value that holds no float."""
+    return blake3(_sorted_json(value)).hexdigest()
 
 
 def _exact(value: object) -> object:

@@ -1,30 +1,37 @@
 """Reads a plan from a file, a dict or a struct."""
 
+import json
 import os
 import re
 import tomllib
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from onrecord_ledger.hashing import digest
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.plan import Plan
+from onrecord_schemas.plan import FROZEN, DesignStatement, Plan
 from onrecord_schemas.validation import check_plan
+
+if TYPE_CHECKING:
+    from onrecord.readers import Upload
+    from onrecord_workers.evidence import Labels
 
 MAX_PLAN_BYTES = 2**20
 
-PlanSource = Plan | Mapping[str, Any] | str | os.PathLike[str]
+# Bytes are a plan's text; a string is its path.
+PlanSource = Plan | Mapping[str, Any] | bytes | str | os.PathLike[str]
 
 
 def load_plan(source: PlanSource) -> Plan:
     """A checked plan. The path of a manifest is taken from the plan file's folder."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     try:
-        fields = _read(path) if path else msgspec.to_builtins(source)
-        plan = _convert(fields)
+        content = _read(path) if path else source
+        plan = _convert(_parse(content) if isinstance(content, bytes) else msgspec.to_builtins(content))
         check_plan(plan)
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}") from error
@@ -40,16 +47,41 @@ def load_plan(source: PlanSource) -> Plan:
     return plan
 
 
-def _read(path: Path) -> Any:
+def prepared_plan(
+    source: PlanSource, manifest: "Upload | None" = None
+) -> tuple[Plan, DesignStatement | None, dict[str, bytes]]:
+    """A plan as it goes on record, with its design statement and its case list. An upload stands in for a path."""
+    from onrecord_workers.design import design_statement
+
+    plan, listed = freeze(load_plan(source), manifest)
+    blobs = {str(plan.evidence.manifest_hash): listed.data} if listed else {}
+    return plan, design_statement(plan, plan.horizon or plan.evidence.count or (len(listed) if listed else None)), blobs
+
+
+def freeze(plan: Plan, upload: "Upload | None" = None) -> tuple[Plan, "Labels | None"]:
+    """The plan with its manifest's hash in place of its path, and the case list itself."""
+    if not plan.evidence.manifest or plan.evidence.manifest_hash:
+        return plan, None
+    from onrecord.readers import read_manifest
+
+    cases = read_manifest(upload or plan.evidence.manifest)
+    if plan.evidence.count not in (None, len(cases)):
+        raise Refused(f"{plan.evidence.manifest} lists {len(cases)} cases, but evidence.count is {plan.evidence.count}")
+    evidence = msgspec.structs.replace(plan.evidence, manifest=FROZEN + digest(cases.data))
+    return msgspec.structs.replace(plan, evidence=evidence), cases
+
+
+def _read(path: Path) -> bytes:
     with path.open("rb") as file:
-        data = file.read(MAX_PLAN_BYTES + 1)
+        return file.read(MAX_PLAN_BYTES + 1)
+
+
+def _parse(data: bytes) -> Any:
     if len(data) > MAX_PLAN_BYTES:
         raise Refused(f"a plan may take at most {MAX_PLAN_BYTES >> 20} MiB")
     text = data.decode("utf-8-sig")
     if not text.lstrip().startswith("{"):
         return tomllib.loads(text)
-    import json
-
     return json.loads(text, object_pairs_hook=_distinct)
 
 

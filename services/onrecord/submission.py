@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from onrecord.plans import PlanSource, load_plan
+from onrecord.plans import PlanSource, freeze, load_plan
 from onrecord.progress import Progress, silent
-from onrecord.readers import Table, gather, read_manifest
+from onrecord.readers import Table, gather
 from onrecord_ledger.documents import PlanVersion
 from onrecord_ledger.rules.runs import candidates
 from onrecord_ledger.stores import Reader, checked_blob
 from onrecord_schemas.commands import Source, SubmitRun
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Packet
-from onrecord_schemas.plan import BASELINE, CHALLENGER, FROZEN, Identity, Plan
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
 from onrecord_workers.evaluation import admit, evaluate
 from onrecord_workers.evidence import Evidence, Labels, decode, digest, encode
 from onrecord_workers.profile import profile_of
@@ -41,17 +41,6 @@ class Submission:
 def by_arm(baseline: Table | None, challenger: Table | None, others: Mapping[str, Table] | None) -> dict[str, Table]:
     named = {BASELINE: baseline, CHALLENGER: challenger}
     return {**(others or {}), **{key: table for key, table in named.items() if table is not None}}
-
-
-def freeze(plan: Plan) -> tuple[Plan, Labels | None]:
-    """The plan with its manifest's hash in place of its path, and the case list itself."""
-    if not plan.evidence.manifest or plan.evidence.manifest_hash:
-        return plan, None
-    cases = read_manifest(plan.evidence.manifest)
-    if plan.evidence.count not in (None, len(cases)):
-        raise Refused(f"{plan.evidence.manifest} lists {len(cases)} cases, but evidence.count is {plan.evidence.count}")
-    evidence = msgspec.structs.replace(plan.evidence, manifest=FROZEN + digest(cases.data))
-    return msgspec.structs.replace(plan, evidence=evidence), cases
 
 
 def prepare(reader: Reader, version: PlanVersion, results: Results, progress: Progress = silent) -> Submission:

@@ -79,7 +79,7 @@ def test_the_rest_of_the_verbs_reach_the_ledger(tmp_path, client, as_json):
         (("list", "--stage", "withdrawn"), "trial"),
         (("log", "trial", "--limit", 1), "Cut."),
         (("show", "trial", "--at", 2), "planned"),
-        (("rebuild",), "21"),
+        (("rebuild",), "19"),
         (("verify", "--checkpoint", "held.json"), "evidence is gone"),
     ]:
         output = invoke(*arguments, *as_json)

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 
 from onrecord_ledger.documents import Access, Experiment, PlanVersion, Run
-from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.hashing import id_of
 from onrecord_ledger.state import Index, State
 from onrecord_schemas.commands import Role
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
@@ -78,7 +78,7 @@ def run_of(state: State, experiment: str, seq: int) -> Run:
 
 
 def candidate_id(candidate: Candidate) -> str:
-    return digest_of([candidate.name, candidate.identity])
+    return id_of([candidate.name, candidate.identity])
 
 
 def standing_id(experiment: str, candidate: Candidate) -> str:

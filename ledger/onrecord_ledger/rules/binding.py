@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from onrecord_ledger.documents import Look, Looks, Mark, PlanVersion, Run, Seen
-from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.hashing import id_of
 from onrecord_ledger.rules.act import candidate_id
 from onrecord_ledger.rules.runs import marks_of
 from onrecord_ledger.state import Effect, State
@@ -71,7 +71,7 @@ def _seen_first(state: State, version: PlanVersion, run: Run, arm: str) -> bool:
 
 
 def _looks(state: State, plan: Plan, run: Run, arm: str) -> Looks:
-    id = digest_of([plan.evidence.suite, sorted(candidate_id(run.arms[key]) for key in (BASELINE, arm))])
+    id = id_of([plan.evidence.suite, sorted(candidate_id(run.arms[key]) for key in (BASELINE, arm))])
     return state.get(Looks, id) or Looks(id)
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from onrecord_ledger.chain import Record
 from onrecord_ledger.documents import Access, Charter, Member
-from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.hashing import id_of
 from onrecord_ledger.rules.act import Act, require_text
 from onrecord_ledger.state import Effect, Index, State
 from onrecord_schemas.commands import FORMAT, ROLES, RULES, CreateLedger, Grant, Request, Revoke, Rotate
@@ -18,7 +18,7 @@ MEMBERS = Index("members")
 
 def ledger_id(founder: str, request_key: str) -> str:
     """Derived from the first key, so that nobody else can found a ledger under the same id."""
-    return digest_of(["ledger", founder, request_key])
+    return id_of(["ledger", founder, request_key])
 
 
 def create(state: State, actor: str, request: Request, command: CreateLedger) -> LedgerCreated:

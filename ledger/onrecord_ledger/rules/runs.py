@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from onrecord_ledger.chain import Record
 from onrecord_ledger.documents import Charter, Done, Experiment, PlanVersion, Run, Seen, Standing, Stored, Submission
-from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.hashing import id_of
 from onrecord_ledger.rules.act import (
     Act,
     Unchanged,
@@ -115,7 +115,7 @@ def _publisher(state: State, act: Act, command: SubmitRun, signed: Signed) -> st
 
 
 def _submission_id(version: PlanVersion, command: SubmitRun, arms: dict[str, Candidate]) -> str:
-    return digest_of([version.rule, version.plan_hash, command.evidence, arms])
+    return id_of([version.rule, version.plan_hash, command.evidence, arms])
 
 
 def _published(record: Record, command: SubmitRun) -> Iterator[Effect]:

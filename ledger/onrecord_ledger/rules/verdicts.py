@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from onrecord_ledger.chain import Record
 from onrecord_ledger.documents import Breach, CaseSet, Experiment, Family, Judged, Mark, PlanVersion, Run, Stored, Suite
-from onrecord_ledger.hashing import digest_of
+from onrecord_ledger.hashing import id_of
 from onrecord_ledger.rules.act import Act, Unchanged, candidate_id, history, run_of
 from onrecord_ledger.rules.binding import Overlaps, bind, earlier_looks, remember
 from onrecord_ledger.rules.runs import standings_of
@@ -29,7 +29,7 @@ def _suite(state: State, plan: Plan) -> Suite:
 
 
 def _case_set_id(plan: Plan, run: Run) -> str:
-    return digest_of([plan.evidence.suite, run.profile.cases])
+    return id_of([plan.evidence.suite, run.profile.cases])
 
 
 def evidence_to_compare(state: State, run: Run) -> set[str]:

@@ -16,7 +16,7 @@ from onrecord_schemas.base import Disposition
 from onrecord_schemas.commands import Amend, Cosign, Ground, Override, Preregister, RetryRun
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Unreachable
 from onrecord_schemas.events import RunRepeated
-from onrecord_schemas.plan import CHALLENGER, DesignStatement, Identity, Plan
+from onrecord_schemas.plan import CHALLENGER, Identity
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
 if TYPE_CHECKING:
@@ -32,13 +32,17 @@ ABANDONED_RUNS_PER_CALL = 20
 class Decisions(Session):
     def preregister(self, plan: "PlanSource") -> PlanView:
         """Puts a plan on record. Sending the same plan again changes nothing."""
-        checked, design, blobs = _prepared(plan)
+        from onrecord.plans import prepared_plan
+
+        checked, design, blobs = prepared_plan(plan)
         self.create()
         return _plan_view(self, Preregister(checked, design), blobs)
 
     def amend(self, plan: "PlanSource", reason: str) -> PlanView:
         """Supersedes a plan. What changed, what had been seen and whether passing got easier go on record."""
-        checked, design, blobs = _prepared(plan)
+        from onrecord.plans import prepared_plan
+
+        checked, design, blobs = prepared_plan(plan)
         return _plan_view(self, Amend(checked, reason, design), blobs)
 
     def run(
@@ -164,22 +168,6 @@ class Decisions(Session):
     def cosign(self, experiment: str, override: str) -> Logged:
         """Adds a signature that the plan demands to the override with this hash."""
         return entries.logged(self.send(Cosign(experiment, override)))
-
-
-def _prepared(source: "PlanSource") -> tuple[Plan, DesignStatement | None, dict[str, bytes]]:
-    from onrecord.plans import load_plan
-    from onrecord_workers.design import design_statement
-
-    plan, blobs = load_plan(source), {}
-    cases = plan.horizon or plan.evidence.count
-    if plan.evidence.manifest:
-        from onrecord.submission import freeze
-
-        plan, manifest = freeze(plan)
-        if manifest is not None:
-            blobs[str(plan.evidence.manifest_hash)] = manifest.data
-            cases = cases or len(manifest)
-    return plan, design_statement(plan, cases), blobs
 
 
 def _plan_view(session: Session, command: Preregister | Amend, blobs: dict[str, bytes]) -> PlanView:

@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 from onrecord.client.session import Session
 from onrecord.queries import entries, registers
 from onrecord.settings import key_from_environment
-from onrecord_schemas.commands import Credential, Grant, Revoke, Role, Rotate
+from onrecord_ledger.documents import Charter
+from onrecord_ledger.state import State
+from onrecord_schemas.commands import Credential, Grant, Request, Revoke, Role, Rotate
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.views import KeyView, Logged
 
@@ -43,7 +45,10 @@ class Members(Session):
         from onrecord_ledger.keys import Key
 
         with Session(self.location.address, home=self.home, key=Key.parse(invitation, "an invitation")) as guest:
-            return entries.logged(guest.send(Rotate(self.key.public)))
+            # An invitation may learn the ledger's id, and nothing of its history.
+            ledger = State(guest.ledger.reader.documents).need(Charter, "").ledger
+            request = Request(ledger, f"join-{self.key.public}", Rotate(self.key.public))
+            return entries.logged(guest.ledger.submit(guest.key.sign("request", request)))
 
     def revoke(self, name: str, reason: str, *, key: str | None = None) -> Logged:
         return entries.logged(self.send(Revoke(name, reason, key)))
