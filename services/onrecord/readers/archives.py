@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from onrecord.readers.files import File
-from onrecord.readers.limits import MAX_RECORD_BYTES, check_expansion, within
+from onrecord.readers.limits import MAX_FILE_BYTES, MAX_RECORD_BYTES, within
 from onrecord_schemas.errors import Refused
 
 ZSTANDARD = 93
@@ -20,7 +20,7 @@ ZSTANDARD = 93
 def opened(file: File) -> Iterator[zipfile.ZipFile]:
     try:
         with io.BufferedReader(file.open()) as stream, zipfile.ZipFile(stream) as archive:
-            check_expansion(file.size, sum(info.file_size for info in archive.infolist()))
+            within(MAX_FILE_BYTES, sum(info.file_size for info in archive.infolist()), "decompressed, it")
             yield archive
     except (zipfile.BadZipFile, NotImplementedError) as error:
         raise Refused(f"the archive is damaged or unfinished: {error}") from error

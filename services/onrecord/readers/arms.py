@@ -8,6 +8,7 @@ import numpy as np
 
 from onrecord.readers.arrays import Array, Mask, to_numpy
 from onrecord.readers.cells import Cells, filled_rows
+from onrecord.readers.limits import MAX_ARMS_IN_FILE
 from onrecord.readers.sheet import ARM, ID, Origin, Sheet, fold, listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
@@ -91,6 +92,8 @@ def _arms_in(plan: Plan, sheet: Sheet, id: str, own: bool, wide: bool) -> list[_
     if cells.text.null_count:
         cells.refuse(int(cells.blank().argmax()), "the arm is blank")
     encoded = cells.text.dictionary_encode()
+    if len(encoded.dictionary) > MAX_ARMS_IN_FILE:
+        raise Refused(f"{sheet.name}: {column!r} has more than {MAX_ARMS_IN_FILE:,} values, so it is no arm column")
     labels, codes = encoded.dictionary.to_pylist(), to_numpy(encoded.indices, np.int32)
     order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
     rows = np.split(order if everything.rows is None else everything.rows[order], np.bincount(codes).cumsum()[:-1])

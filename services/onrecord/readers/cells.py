@@ -7,15 +7,18 @@ from typing import NoReturn
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from onrecord.readers import numerals
 from onrecord.readers.arrays import Array, Mask, from_numpy, only, string_buffers, to_mask, to_numpy, whole
+from onrecord.readers.limits import MAX_HELD_BYTES, within
 from onrecord.readers.records import to_array
 from onrecord.readers.sheet import Sheet
 from onrecord_schemas.errors import Refused
 from onrecord_workers.evidence import Codes, Numbers
 
 LARGEST_EXACT = 2.0**53
+TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "summe", "gesamt")
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Cells:
     def values(self) -> Array:
         values = self.sheet.columns[self.name]
         if pa.types.is_dictionary(values.type):
-            values = values.cast(pa.dictionary(pa.int32(), pa.string())).cast(pa.string())
+            values = _expanded(values, f"{self.sheet.name}: column {self.name!r}")
         if pa.types.is_string_view(values.type):
             values = values.cast(pa.string())
         return whole(values if self.rows is None else values.take(from_numpy(self.rows, self.rows >= 0)))
@@ -57,7 +60,7 @@ class Cells:
         if len(data) and (data.min() <= ord(" ") or data.max() > ord("~")):
             if not data.all():
                 self.refuse(int(np.searchsorted(bounds, data.argmin(), "right")) - 1, "it holds a NUL character")
-            text = pc.utf8_trim_whitespace(text)
+            text = _tidied(text, data)
             bounds, _ = string_buffers(text)
         return only(text, bounds[1:] > bounds[:-1])
 
@@ -75,6 +78,8 @@ class Cells:
             self.refuse(int(self.blank().argmax()), "the case id is blank")
         if pa.types.is_floating(self.values.type) and (rounded := np.abs(self.numbers()) > LARGEST_EXACT).any():
             self.refuse(int(rounded.argmax()), "the id was stored as a number and has lost digits; store ids as text")
+        if self.sheet.hand_edited and len(self.text) and self.text[-1].as_py().lower().rstrip(":") in TOTALS:
+            self.refuse(len(self.text) - 1, "this looks like a row of totals; remove it, or if it is a case move it up")
         return self.text
 
     def numbers(self) -> Numbers:
@@ -106,6 +111,23 @@ class Cells:
         except Refused:
             return False
         return True
+
+
+def _tidied(text: Array, data: NDArray[np.uint8]) -> Array:
+    """Without the differences that come from the system that saved the text, and that nobody can see."""
+    if (data == ord("\r")).any():
+        text = pc.replace_substring(text, "\r\n", "\n")
+    if data.max() > ord("~"):
+        text = pc.utf8_normalize(text, "NFC")
+    return pc.utf8_trim_whitespace(text)
+
+
+def _expanded(values: Array, what: str) -> Array:
+    """A small dictionary can stand for more text than memory holds."""
+    chunks = values.chunks if isinstance(values, pa.ChunkedArray) else [values]
+    lengths = (pc.binary_length(chunk.dictionary.cast(pa.string())).take(chunk.indices) for chunk in chunks)
+    within(MAX_HELD_BYTES, sum(pc.sum(some).as_py() or 0 for some in lengths), what)
+    return values.cast(pa.dictionary(pa.int32(), pa.string())).cast(pa.string())
 
 
 def filled_rows(sheet: Sheet, key: str) -> Codes | None:

@@ -15,7 +15,7 @@ from blake3 import blake3
 from onrecord.progress import Advance
 from onrecord.readers.limits import MAX_FILE_BYTES, MAX_RECORD_BYTES, MAX_ROWS, MIB, at_most, check_expansion, within
 
-HEAD_BYTES = MIB // 4
+HEAD_BYTES = MIB
 _CODECS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}
 
 

@@ -134,7 +134,8 @@ class Cursor:
             except json.JSONDecodeError as error:
                 unfinished = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 20
                 if not (unfinished and self._read_more()):
-                    raise self._invalid("it is cut off" if unfinished else error.msg, error.pos) from error
+                    cut_off = error.msg.startswith("Unterminated") or not self._text[error.pos :].strip()
+                    raise self._invalid("it is cut off" if cut_off else error.msg, error.pos) from error
             else:
                 # A number at the end of the buffer may have more digits to come.
                 if end < len(self._text) - 2 or not self._read_more():
@@ -152,6 +153,16 @@ class Cursor:
 
     def items(self) -> Iterator[Any]:
         return (self.value() for _ in self._steps("[", "]"))
+
+    def batches(self) -> Iterator[list[Any]]:
+        """The items of an array, about a buffer's worth at a time."""
+        batch, buffer = [], self._text
+        for item in self.items():
+            batch.append(item)
+            if buffer is not self._text:
+                yield batch
+                batch, buffer = [], self._text
+        yield batch
 
     def skip(self, levels: int = 3) -> None:
         """Steps over a value that may be too large to hold."""

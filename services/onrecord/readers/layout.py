@@ -1,5 +1,6 @@
 """Which of a file's columns fills each column of the evidence, and with what type."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,14 +8,14 @@ import numpy as np
 import pyarrow.compute as pc
 
 from onrecord.readers.arms import USUAL_ARM_COLUMN, Part
-from onrecord.readers.arrays import Array, to_mask, to_numpy
+from onrecord.readers.arrays import Mask, to_mask, to_numpy
 from onrecord.readers.cells import Cells, filled_rows
 from onrecord.readers.labels import coded
-from onrecord.readers.sheet import ID, Sheet, Wanted
+from onrecord.readers.sheet import ID, Sheet, Wanted, listing
 from onrecord_schemas.columns import ColumnType, column_types, filter_types
 from onrecord_schemas.expression import parse
 from onrecord_schemas.plan import Plan
-from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Column
+from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Column, Text
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Layout:
         cells = part.cells(part.sheet.require(name, stand_in))
         if beside and (differs := _differs(cells, beside, field)).any():
             cells.refuse(int(differs.argmax()), f"{beside.sheet.name} gives another value; keep the column in one file")
-        return beside or cells
+        return cells
 
     def columns(
         self, parts: Sequence[Part], fields: Mapping[str, Field], sources: Iterable[str]
@@ -102,13 +103,26 @@ class Layout:
             name: coded([one.text for one in some]) if name in text else [one.numbers() for one in some]
             for name, some in cells.items()
         }
+        if SEGMENT in columns:
+            _check_spelling(cells[SEGMENT], columns[SEGMENT])
         return [{name: columns[name][position] for name in fields} for position in range(len(parts))]
 
 
-def _differs(own: Cells, beside: Cells, field: Field) -> Array:
+def _differs(own: Cells, beside: Cells, field: Field) -> Mask:
     if field.type == "number":
         return np.abs(own.numbers() - beside.numbers()) > 0
-    return to_mask(pc.not_equal(own.text, beside.text)) | (beside.blank() & ~own.blank())
+    return to_mask(pc.not_equal(own.text, beside.text))
+
+
+def _check_spelling(cells: Sequence[Cells], segments: Sequence[Column]) -> None:
+    """Two spellings of one segment would split it, and hide part of it from its guardrail."""
+    texts = [column for column in segments if isinstance(column, Text)]
+    first: dict[str, str] = {}
+    for code, label in enumerate(texts[0].labels.tolist()):
+        other = first.setdefault(" ".join(unicodedata.normalize("NFKC", label).casefold().split()), label)
+        for own, text in zip(cells, texts, strict=True) if other != label else ():
+            if (rows := text.codes == code).any():
+                own.refuse(int(rows.argmax()), f"the segments {listing([label, other])} differ only in case or spacing")
 
 
 def _with_partners(text: set[str], sources: Iterable[str]) -> set[str]:

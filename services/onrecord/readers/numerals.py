@@ -1,5 +1,8 @@
 """Reads numbers as people write them, and says so where one could be read in two ways."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +28,12 @@ def _sure(mark: str) -> str:
     return rf"^[-+]?(0[{mark}][0-9]+|[0-9]+[{mark}]([0-9]{{1,2}}|[0-9]{{4,}}))$"
 
 
-SURE_POINT, SURE_COMMA = _sure("."), _sure(",")
+def has_decimal_points(cells: Iterable[str], *, semicolons: bool = False) -> bool:
+    """Whether 1.234 can be trusted to be a fraction, judging by a table's first cells."""
+    text = "\n".join(cell.strip() for cell in cells if len(cell) < 40)
+    if re.search(_sure(","), text, re.MULTILINE):
+        return False
+    return not semicolons or re.search(_sure("."), text, re.MULTILINE) is not None
 
 
 class Unreadable(Exception):
@@ -67,9 +75,14 @@ def _parse_distinct(text: Array, decimal_points: bool) -> Numbers:
     points, commas = as_point & ~as_comma, as_comma & ~as_point
     if points.any() and commas.any():
         raise Unreadable(min(points, commas, key=np.sum), "has another decimal mark than the rest of its column")
-    unclear = _matches(text, "," if decimal_points else "[.,]")
-    if unclear.any() and not points.any() and not commas.any():
-        raise Unreadable(unclear, "may have a decimal mark or a thousands separator; write it like 1234 or 1.2340")
+    unclear = as_point & as_comma & _matches(text, "," if decimal_points else "[.,]")
+    if commas.any():
+        # Beside 0,5 a lone 1.234 may be a cell that was stored as a number; only 1.234,5 shows that points group.
+        unclear = as_point & _matches(text, r"\.") & ~(commas & _matches(text, r"\.")).any()
+    if unclear.any() and not points.any():
+        raise Unreadable(
+            unclear, "may have a decimal mark or a thousands separator; write it as 1234, or with 4 decimals"
+        )
     text = pc.replace_substring_regex(text, f"[{'.' if commas.any() else ','}{_SPACERS}]", "")
     text = pc.replace_substring(text, ",", ".")
     # Moving the point in the text keeps 7% exactly equal to 0.07, which dividing would not.

@@ -1,6 +1,7 @@
 """Turns records, which are dicts that may nest, into columns with dotted names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 from types import NoneType
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from onrecord.readers.arrays import Array, from_numpy, from_strings
-from onrecord.readers.limits import MAX_COLUMNS, MAX_NESTING, MAX_ROWS, at_most
+from onrecord.readers.limits import MAX_COLUMNS, MAX_NESTING, MAX_ROWS, MAX_VALUES, at_most
 from onrecord.readers.sheet import ID, Sheet, Wanted
 from onrecord_schemas.errors import Refused
 
@@ -25,6 +26,12 @@ _DTYPES: dict[frozenset[type], type] = {frozenset({bool}): bool, frozenset({int}
 def batched(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     remaining = iter(items)
     return iter(lambda: list(islice(remaining, size)), [])
+
+
+def thinned(records: Iterable[Record], wanted: Wanted) -> Iterator[list[Record]]:
+    """Batches of a log's records that keep only the names of unwanted fields, any of which may be megabytes long."""
+    keep = cache(wanted.__contains__)
+    return batched(({key: value if keep(key) else None for key, value in record.items()} for record in records), 100)
 
 
 def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: Wanted) -> Sheet:
@@ -65,6 +72,7 @@ def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: Wante
             add(batch, "", 1)
         rows += len(batch)
         at_most(MAX_ROWS, rows, "rows")
+        at_most(MAX_VALUES, rows * len(chunks), "values in the columns to be read")
     columns = {name: _joined([*parts, pa.nulls(rows - ends[name])]) for name, parts in chunks.items()}
     return Sheet(format, list(header), columns, rows, lambda row: f"record {row + 1}")
 

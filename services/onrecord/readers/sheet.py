@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property, lru_cache
 
@@ -48,6 +48,11 @@ class Wanted:
         """Whether this column, or one nested in it, is asked for by name."""
         return fold(name) in self._folded or fold(name) in self._parents
 
+    def also_under(self, *parents: str) -> "Wanted":
+        """Asks too for each column as a field of these, for `Sheet.lift`."""
+        nested = [f"{parent}.{name}" for parent in parents for name in self.columns]
+        return replace(self, columns=[*self.columns, *nested])
+
     def __contains__(self, name: str) -> bool:
         return self.survey or name in (ID, ARM, REPEAT) or self.names(name)
 
@@ -91,10 +96,25 @@ class Sheet:
     name: str = "the table"
     digest: str | None = None
 
+    def lift(self, parent: str) -> None:
+        """Lets `parent.x` be called `x`, unless that name is taken: a label must never stand in for a lost score."""
+        taken = {fold(name) for name in self.header}
+        nested = {name.removeprefix(f"{parent}."): name for name in self.columns if name.startswith(f"{parent}.")}
+        lifted = {short: self.columns[name] for short, name in nested.items() if fold(short) not in taken}
+        self.columns |= lifted
+        self.header = [*self.header, *lifted]
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.header:
+            spellings.setdefault(fold(name), []).append(name)
+        return spellings
+
     def find(self, *names: str | None) -> str | None:
         """The file's own spelling of the first of these columns that it has."""
         for name in filter(None, names):
-            close = [own for own in self.header if fold(own) == fold(name)]
+            close = self._spellings.get(fold(name), [])
             matches = [own for own in close if own == name] or close
             if len(matches) > 1:
                 raise Refused(f"{self.name}: {name!r} could be any of the columns {listing(matches)}; rename one")

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -15,7 +14,7 @@ from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.headers import SEARCHED_ROWS, find_header
 from onrecord.readers.limits import MAX_COLUMNS, MAX_RECORD_BYTES, MAX_ROWS, MIB, at_most
-from onrecord.readers.numerals import SURE_COMMA, SURE_POINT
+from onrecord.readers.numerals import has_decimal_points
 from onrecord.readers.sheet import Sheet, Wanted
 from onrecord_schemas.errors import Refused
 
@@ -37,7 +36,7 @@ def claim(file: File) -> Claim:
 
 
 def read(file: File, wanted: Wanted) -> Sheet:
-    if "\0" in file.opening[:1000]:
+    if "\0" in file.opening[:1000].partition("\n")[0]:
         raise Refused("it is in no format that onrecord reads; see docs/inputs.md")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
     encoding, quotes = file.scanned
@@ -55,7 +54,7 @@ def read(file: File, wanted: Wanted) -> Sheet:
 
     columns = {layout.header[position]: array for position, array in zip(used, arrays, strict=True)}
     rows = len(arrays[0]) if arrays else 1
-    return Sheet("csv", layout.header, columns, rows, place, _decimal_points(layout), hand_edited=True)
+    return Sheet("csv", layout.header, columns, rows, place, _decimal_points(layout, used), hand_edited=True)
 
 
 def _fit(layout: _Layout) -> tuple[int, bool, int, int]:
@@ -75,11 +74,11 @@ def _unpadded(name: str) -> str:
     return name.strip().removeprefix('"').removesuffix('"') if name.startswith(' "') else name
 
 
-def _decimal_points(layout: _Layout) -> bool:
-    def seen(pattern: str) -> bool:
-        return any(re.search(pattern, cell.strip()) for row in layout.sample for cell in row)
-
-    return layout.delimiter == "," or seen(SURE_POINT) or not (layout.delimiter == ";" or seen(SURE_COMMA))
+def _decimal_points(layout: _Layout, used: list[int]) -> bool:
+    # Where commas part the fields, a quoted "1,2" in a column that nobody reads is more likely a list.
+    listed = layout.delimiter == ","
+    cells = (cell for row in layout.sample for position, cell in enumerate(row) if not listed or position in used)
+    return has_decimal_points(cells, semicolons=layout.delimiter == ";")
 
 
 def _read_regular(file: File, encoding: str, layout: _Layout, used: list[int], quoted: bool) -> list[Array] | None:

@@ -14,7 +14,7 @@ from onrecord.readers.arrays import repeated
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.limits import MAX_ROWS, at_most
-from onrecord.readers.records import batched, from_records
+from onrecord.readers.records import from_records, thinned
 from onrecord.readers.sheet import ARM, ID, REPEAT, Origin, Sheet, Wanted, fold
 from onrecord_schemas.errors import Refused
 
@@ -68,7 +68,10 @@ def read(file: File, wanted: Wanted) -> Sheet:
     log = _Log(wanted)
     samples = log.archived(file) if file.head.startswith(b"PK") else log.documented(file)
     records = islice(log.records(samples), SURVEYED_SAMPLES if wanted.survey else None)
-    sheet = from_records("inspect", batched(records, 100), wanted)
+    wanted = wanted.also_under("metadata")
+    sheet = from_records("inspect", thinned(records, wanted), wanted)
+    if log.scorers and not wanted.survey:
+        sheet.lift("metadata")
     about = log.header.eval
     model = str(about.get("model") or "unknown")
     sheet.columns[ARM] = repeated(model, sheet.rows)
@@ -145,7 +148,7 @@ class _Log:
         self.failed += failed
         record = {"metadata": sample.metadata, "error": failed} | _keys(sample.id, sample.epoch)
         if not self.wanted.survey:
-            record = (sample.metadata or {}) | record | {"input": sample.input, "target": sample.target}
+            record |= {"input": sample.input, "target": sample.target}
         if failed:
             return record
         scores = sample.scores or {}

@@ -6,13 +6,13 @@ from functools import partial
 from onrecord.readers import jsontext
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
-from onrecord.readers.records import batched, from_records
+from onrecord.readers.records import from_records
 from onrecord.readers.sheet import Sheet, Wanted
 
 
 def claim(file: File) -> Claim:
-    array = re.match(r"\[\s*[\[\]{]", file.opening) or (file.suffix == ".json" and file.opening.startswith("["))
-    return Claim.SYNTAX if array or jsontext.is_lines(file) else Claim.NONE
+    named = file.suffix in (".json", ".jsonl", ".ndjson") and not file.opening.startswith("{")
+    return Claim.SYNTAX if named or re.match(r"\[\s*[\[\]{]", file.opening) or jsontext.is_lines(file) else Claim.NONE
 
 
 def read(file: File, wanted: Wanted) -> Sheet:
@@ -21,6 +21,6 @@ def read(file: File, wanted: Wanted) -> Sheet:
         sheet.place = partial(jsontext.line_of, file)
         return sheet
     with jsontext.document(file) as cursor:
-        sheet = from_records("json", batched(cursor.items()), wanted)
+        sheet = from_records("json", cursor.batches(), wanted)
         cursor.finish()
     return sheet

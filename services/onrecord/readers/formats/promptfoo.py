@@ -13,7 +13,7 @@ from blake3 import blake3
 from onrecord.readers import jsontext
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
-from onrecord.readers.records import batched, from_records, to_array
+from onrecord.readers.records import from_records, thinned, to_array
 from onrecord.readers.sheet import ARM, ID, REPEAT, Origin, Sheet, Wanted
 from onrecord_schemas.errors import Refused
 
@@ -75,12 +75,16 @@ def claim(file: File) -> Claim:
 def read(file: File, wanted: Wanted) -> Sheet:
     log = _Log(wanted)
     rows = chain.from_iterable(jsontext.line_batches(file)) if jsontext.is_lines(file) else log.documented(file)
-    sheet = from_records("promptfoo", batched(map(log.record, rows), 100), wanted)
+    wanted = wanted.also_under("metadata", "vars")
+    sheet = from_records("promptfoo", thinned(map(log.record, rows), wanted), wanted)
     names, ids = _arm_names(log.arms), _case_ids(log.cases)
     cases, arms = to_array([ids[case] for case in log.cases]), to_array([names[arm] for arm in log.arms])
     added = {ID: cases, "id": cases, ARM: arms, REPEAT: to_array(log.repeats())}
     sheet.columns |= added | {"vars_hash": to_array([case.question for case in log.cases])}
     sheet.header = list(dict.fromkeys([*sheet.header, *added]))
+    if not wanted.survey:
+        sheet.lift("metadata")
+        sheet.lift("vars")
     sheet.origins = {
         name: Origin(arm.provider or None, _names(arm), [arm.provider_label]) for arm, name in names.items()
     }
@@ -130,9 +134,9 @@ class _Log:
         metadata = (test.metadata or {}) | (row.metadata or {})
         record = {"metadata": metadata, "error": failed}
         if not self.wanted.survey:
-            record = (row.vars or {}) | metadata | record | {"vars": row.vars, "description": test.description}
+            record |= {"vars": row.vars, "description": test.description}
         if failed:
-            return record
+            return record | dict.fromkeys(("success", "score", "latencyMs", "cost"))
         named = row.named_scores or {}
         record |= named | {"success": row.success, "score": row.score, "latencyMs": row.latency_ms, "cost": row.cost}
         more = {"namedScores": named, "latency_ms": row.latency_ms, "output": response.get("output")}

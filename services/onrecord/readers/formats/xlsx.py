@@ -7,7 +7,8 @@ from typing import Any
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.headers import SEARCHED_ROWS, find_header
-from onrecord.readers.limits import MAX_CELLS, MAX_HELD_BYTES, at_most, within
+from onrecord.readers.limits import MAX_CELLS, MAX_HELD_BYTES, at_most, check_expansion, within
+from onrecord.readers.numerals import has_decimal_points
 from onrecord.readers.records import as_text, to_array
 from onrecord.readers.sheet import Sheet, Wanted, listing
 from onrecord_schemas.errors import Refused
@@ -23,7 +24,10 @@ def read(file: File, wanted: Wanted) -> Sheet:
 
     _check_extent(file)
     try:
-        with io.BufferedReader(file.open()) as stream, CalamineWorkbook.from_filelike(stream) as book:
+        with (
+            io.BufferedReader(file.open()) as stream,
+            CalamineWorkbook.from_filelike(stream, load_merged_cells=False) as book,
+        ):
             grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except CalamineError as error:
         raise Refused(f"the workbook cannot be read: {error}") from error
@@ -44,7 +48,9 @@ def _check_extent(file: File) -> None:
 
     cells = 0
     with archives.opened(file) as archive:
-        within(MAX_HELD_BYTES, sum(info.file_size for info in archive.infolist()), "decompressed, it")
+        size = sum(info.file_size for info in archive.infolist())
+        check_expansion(file.size, size)
+        within(MAX_HELD_BYTES, size, "decompressed, it")
         for name in archive.namelist():
             xml = archives.member(archive, name, MAX_HELD_BYTES)
             if letters := set(re.findall(rb"""\sr=["']([A-Za-z]+)[0-9]+["'][^>/]*>""", xml)):
@@ -64,4 +70,5 @@ def _sheet(grid: list[list[Any]], top: int, wanted: Wanted) -> Sheet:
         for position, name in enumerate(header)
         if name in wanted
     }
-    return Sheet("xlsx", header, columns, len(rows), lambda row: f"row {top + row + 2}", hand_edited=True)
+    points = has_decimal_points(cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str))
+    return Sheet("xlsx", header, columns, len(rows), lambda row: f"row {top + row + 2}", points, hand_edited=True)
