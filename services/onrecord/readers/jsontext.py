@@ -15,7 +15,7 @@ from onrecord_schemas.errors import Refused
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
-_LINES = msgspec.json.Decoder()
+_ANY = msgspec.json.Decoder()
 
 
 def is_lines(file: File) -> bool:
@@ -32,7 +32,7 @@ def first_line(file: File) -> dict[str, Any]:
         return dict(cursor.value())
 
 
-def line_batches(file: File, decoder: "msgspec.json.Decoder[Any]" = _LINES) -> Iterator[list[Any]]:
+def line_batches(file: File, decoder: "msgspec.json.Decoder[Any]" = _ANY) -> Iterator[list[Any]]:
     """`decoder` may skip what is not wanted. Python's parser takes over where a harness wrote NaN or Infinity."""
     for block in _line_blocks(file):
         try:
@@ -156,13 +156,23 @@ class Cursor:
 
     def batches(self) -> Iterator[list[Any]]:
         """The items of an array, about a buffer's worth at a time."""
-        batch, buffer = [], self._text
-        for item in self.items():
-            batch.append(item)
+        batch, buffer = [], ""
+        for _ in self._steps("[", "]"):
             if buffer is not self._text:
                 yield batch
-                batch, buffer = [], self._text
+                batch, buffer = self._buffered_objects(), self._text
+            batch.append(self.value())
         yield batch
+
+    def _buffered_objects(self) -> list[Any]:
+        """All the whole items in the buffer, in one call. A cut that is not between two of them does not parse."""
+        end = self._text.rfind("},", self._at) + 1
+        try:
+            items: list[Any] = _ANY.decode(f"[{self._text[self._at : end]}]")
+        except msgspec.DecodeError:
+            return []
+        self._at = end + 1 if items else self._at
+        return items
 
     def skip(self, levels: int = 3) -> None:
         """Steps over a value that may be too large to hold."""

@@ -8,6 +8,7 @@ from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.records import from_records
 from onrecord.readers.sheet import Sheet, Wanted
+from onrecord_schemas.errors import Refused
 
 
 def claim(file: File) -> Claim:
@@ -20,6 +21,8 @@ def read(file: File, wanted: Wanted) -> Sheet:
         sheet = from_records("jsonl", jsontext.line_batches(file), wanted)
         sheet.place = partial(jsontext.line_of, file)
         return sheet
+    if not file.opening.startswith("["):
+        raise Refused(f"it begins with {file.opening[:20]!r}, which is not JSON; remove whatever stands before it")
     with jsontext.document(file) as cursor:
         sheet = from_records("json", cursor.batches(), wanted)
         cursor.finish()

@@ -26,9 +26,12 @@ def read(file: File, wanted: Wanted) -> Sheet:
     try:
         with (
             io.BufferedReader(file.open()) as stream,
-            CalamineWorkbook.from_filelike(stream, load_merged_cells=False) as book,
+            CalamineWorkbook.from_filelike(stream) as book,
         ):
-            grids = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+            grids = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in book.sheet_names
+            }
     except CalamineError as error:
         raise Refused(f"the workbook cannot be read: {error}") from error
     found = {
