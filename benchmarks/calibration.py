@@ -84,7 +84,7 @@ def measure(draws: int, peers: Peers | None) -> Iterator[tuple[str, float, float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--draws", type=int, default=1500, help="for each cell (default 1500)")
+    parser.add_argument("--draws", type=int, default=1000, help="for each cell (default 1000)")
     parser.add_argument("--peers", type=Path, help="a Python that has errorbars and evalstats")
     options = parser.parse_args()
     print("Each cell is the larger one-sided miss rate (2.5% is nominal) / power.")
