@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import msgspec
 
-from onrecord_schemas.base import Disposition, Outcome
+from onrecord_schemas.base import Disposition, Outcome, Status
 from onrecord_schemas.commands import Credential, Profile, Role
 from onrecord_schemas.events import Candidate
 from onrecord_schemas.plan import Plan
@@ -138,7 +138,7 @@ class Judged(Document, frozen=True):
     binding: bool
     outcome: Outcome
     disposition: Disposition
-    guardrail_breached: bool = False
+    guardrails: tuple[Status, ...] = ()
     harmed: tuple[str, ...] = ()
 
 

@@ -276,3 +276,15 @@ def test_compare_is_on_record_and_makes_its_results_seen(client):
     assert (verdict.outcome, verdict.not_binding, verdict.exit_status) == ("CONFIRMED", "exploratory", 11)
     client.preregister(plan())
     assert client.run("trial", **win()).not_binding == "seen"
+
+
+@pytest.mark.parametrize("asked_elsewhere_first", [False, True])
+def test_relabelling_the_same_results_is_another_try(client, asked_elsewhere_first):
+    client.preregister(plan(evidence={"cluster": "family"}))
+    if asked_elsewhere_first:
+        client.preregister(plan("other"))
+        client.run("other", **win())
+    assert client.run("trial", **win(family="one")).binding
+    apart = {arm: [row | {"family": row["id"]} for row in rows] for arm, rows in win().items()}
+    verdict = client.run("trial", **apart)
+    assert (verdict.outcome, verdict.not_binding) == ("CONFIRMED", "look-spent")

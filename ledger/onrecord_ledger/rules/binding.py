@@ -53,6 +53,10 @@ def _confirmed(experiment: str, what: object) -> str:
     return f"confirmed:{experiment}:{what}"
 
 
+def _judged(version: PlanVersion, look: int, run: Run) -> tuple[str, str]:
+    return f"judged:{version.rule}:{look}", f"judged:{version.rule}:{look}:{run.evidence}"
+
+
 def _seen_first(state: State, version: PlanVersion, run: Run, arm: str) -> bool:
     def seen(mark: str) -> bool:
         sighting = state.need(Seen, mark)
@@ -103,6 +107,10 @@ def _look(
             return "cases-shed", int(run.id)
         earlier = state.need(Run, look.run)
         if _same_results(earlier, run, arm):
+            # Each rule sees a look once. Otherwise segments, clusters or a further column could be tried over again.
+            judged, on_this_evidence = (state.get(Mark, id) for id in _judged(version, look.run, run))
+            if judged and not on_this_evidence:
+                return "look-spent", int(run.id)
             in_time = version.rule < look.run or state.get(Mark, _confirmed(run.experiment, look.run))
             return None if in_time else "seen", look.run
         same_rule = state.need(PlanVersion, earlier.plan).rule == version.rule
@@ -125,7 +133,10 @@ def _same_results(earlier: Run, run: Run, arm: str) -> bool:
 
 def remember(state: State, run: Run, result: Result, event: VerdictRecorded) -> Iterator[Effect]:
     """What later runs must know of this one."""
-    plan, seq = state.need(PlanVersion, run.plan).plan, int(run.id)
+    version, seq = state.need(PlanVersion, run.plan), int(run.id)
+    plan = version.plan
+    if event.binding:
+        yield from map(Mark, _judged(version, event.since, run))
     for arm in plan.challengers:
         outcome = result.findings[arm].outcome
         # A peek between two planned looks does not bind, and neither does it end the experiment.

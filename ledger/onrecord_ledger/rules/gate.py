@@ -113,7 +113,7 @@ class _Judge:
         if (breach := self._breach()) is None:
             return None
         decisive = self.standing.decisive
-        refuted = decisive and decisive.rule == self.version.rule and decisive.guardrail_breached
+        refuted = decisive and decisive.rule == self.version.rule and "breached" in decisive.guardrails
         disposition = decisive.disposition if decisive and refuted else "reject-challenger"
         names, places = ", ".join(breach.guardrails), ", ".join(breach.experiments)
         reason = f"It breached the zero-tolerance guardrail {names} in {places}, and a breach stays with its candidate."
@@ -127,7 +127,7 @@ class _Judge:
             if (link.offline, link.offline_candidate) != (self.experiment.id, self.candidate):
                 continue
             online = gate(self.state, link.online, self.time, link.online_candidate)
-            guarded = current and decisive and not decisive.guardrail_breached
+            guarded = current and decisive and set(decisive.guardrails) <= {"held"}
             if online.exit_status == SHUT or (online.open and guarded):
                 reason = f"The linked online test {link.online} decides. {online.reason}"
                 return self._say(online.disposition, "online", reason, online.seq)

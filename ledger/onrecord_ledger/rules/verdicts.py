@@ -104,7 +104,7 @@ def _judge_candidates(
             event.binding,
             finding.outcome,
             finding.disposition,
-            "breached" in finding.guardrails.values(),
+            tuple(sorted(set(finding.guardrails.values()))),
             command.result.harmed,
         )
         # Sending an old win again, under a reworded plan, must not displace a later loss.
