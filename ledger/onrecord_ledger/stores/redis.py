@@ -46,7 +46,7 @@ def _topic_member(name: str, seq: int) -> str:
     return f"{name} {seq:016}"
 
 
-def _seq(stream_id: bytes) -> int:
+def seq_of(stream_id: bytes) -> int:
     return int(stream_id.partition(b"-")[0])
 
 
@@ -66,7 +66,7 @@ class RedisStore:
 
     @translated()
     def last(self) -> tuple[int, bytes] | None:
-        return next(((_seq(id), fields[b"entry"]) for id, fields in self.redis.xrevrange(CHAIN, count=1)), None)
+        return next(((seq_of(id), fields[b"entry"]) for id, fields in self.redis.xrevrange(CHAIN, count=1)), None)
 
     @translated()
     def lines(self, after: int, limit: int) -> list[bytes]:
@@ -103,21 +103,30 @@ class RedisStore:
         return [int(run) for run in self.redis.zrange(PENDING, 0, limit - 1)]
 
     @translated()
-    def unsafe_settings(self) -> list[str]:
-        """The settings under which this server could lose the ledger. INFO answers even where CONFIG is disabled."""
+    def fsync_policy(self) -> str | None:
+        """None where CONFIG is disabled, or closed to this user."""
+        with suppress(redis.ResponseError):
+            return str(self.redis.config_get("appendfsync")["appendfsync"])
+        return None
+
+    @translated()
+    def require_safe(self) -> None:
+        """Refuses a server that could lose the ledger. INFO answers even where CONFIG is disabled."""
         info = self.redis.info("memory", "persistence")
         problems = []
         if (policy := info["maxmemory_policy"]).startswith("allkeys"):
             problems.append(f"maxmemory-policy is {policy}, which can evict the ledger; set it to noeviction")
         if not info["aof_enabled"]:
             problems.append("appendonly is no, so a restart would lose entries; set it to yes, with appendfsync always")
-        return problems
+        elif self.fsync_policy() == "no":
+            problems.append("appendfsync is no, so entries may never reach the disk; set it to always")
+        if problems:
+            raise UnsafeRedis(f"this Redis is not safe for a ledger: {'; '.join(problems)}")
 
     @translated()
     def append(self, batch: Batch) -> bool:
         if time.monotonic() - self._settings_checked > SETTINGS_TRUSTED_SECONDS:
-            if problems := self.unsafe_settings():
-                raise UnsafeRedis(f"this Redis is not safe for a ledger: {'; '.join(problems)}")
+            self.require_safe()
             self._settings_checked = time.monotonic()
         # Blobs go ahead with an expiry that the script lifts: a retry need not resend them, and no orphan stays.
         kept = [BLOB + hash for hash in batch.blobs]

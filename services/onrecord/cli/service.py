@@ -1,13 +1,25 @@
 """The team service: `serve`, `worker` and `doctor`."""
 
+import sys
 from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import click
 
-from onrecord.cli.common import json_option
-from onrecord_schemas.errors import Refused
+from onrecord.cli.common import emit, json_option, open_client
+from onrecord.terminal import table
+from onrecord_schemas.errors import Refused, Tampered
 
 POSITIVE = click.FloatRange(0, 10**6, min_open=True)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+WELCOME = """Serving the ledger {ledger} at {url}
+
+  Connect:         export ONRECORD_LEDGER={url}
+  Add a person:    onrecord invite NAME --role author --role runner --role owner
+  Add a CI job:    onrecord token ci --role runner
+"""
 
 
 def job_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -22,8 +34,36 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.command()
-def serve() -> None:
-    """Serve the API and pages, with a request gateway and a worker."""
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8417, show_default=True, help="0 takes a free one.")
+@click.option("--url", "urls", multiple=True, help="The address that callers use, if it is not loopback. Repeatable.")
+@click.option("--tls-certificate", type=FILE, help="Serve HTTPS with this PEM certificate chain.")
+@click.option("--tls-key", type=FILE, help="Its private key, if that is in a file of its own.")
+@click.option("--rate", type=click.IntRange(1), default=500, show_default=True, help="Requests a second, per caller.")
+@click.option("--workers", type=click.IntRange(0, 64), default=1, show_default=True, help="Workers in this process.")
+@click.option("--adopt", is_flag=True, help="Move the folder's embedded ledger into the service.")
+@job_options
+@json_option
+def serve(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: bool, **given: Any) -> None:
+    """Serve the API and the pages, with a request gateway and a worker.
+
+    With a Redis URL in ONRECORD_LEDGER it serves that. With a folder, or none, it runs a Redis of its own there.
+    """
+    from onrecord.service import serve as service
+    from onrecord.service.logs import log_as_json
+    from onrecord.settings import Location, home_folder, own_key
+    from onrecord_workers.consumer.groups import Timing
+    from onrecord_workers.consumer.sandbox import JobLimits
+
+    def announce(url: str, ledger: str) -> None:
+        emit({"url": url, "ledger": ledger}, as_json, WELCOME.format(url=url, ledger=ledger[:12]))
+        sys.stdout.flush()
+
+    if given["tls_key"] and not given["tls_certificate"]:
+        raise Refused("--tls-key needs --tls-certificate")
+    log_as_json()
+    options = service.Options(**given, limits=JobLimits(job_seconds, job_memory), timing=Timing(reclaim_seconds))
+    service.serve(Location.of(), own_key(home_folder()), options, announce)
 
 
 @click.command()
@@ -49,5 +89,13 @@ def worker(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json:
 
 
 @click.command()
-def doctor() -> None:
-    """Check a deployment."""
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check a deployment: the ledger, your key, the queue and, given its URL, Redis. Exits 3 if a check fails."""
+    from onrecord.service.doctor import diagnose
+
+    checks = list(diagnose(open_client()))
+    ok = all(check.status != "failed" for check in checks)
+    rows = [(check.status, check.check, check.detail) for check in checks]
+    emit({"ok": ok, "checks": checks}, as_json, table(("status", "check", "detail"), rows))
+    sys.exit(0 if ok else Tampered.exit_status)

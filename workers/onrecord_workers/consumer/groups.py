@@ -60,9 +60,13 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
 
-def connection_options() -> dict[str, Any]:
+def _connection_options() -> dict[str, Any]:
     retry = Retry(ExponentialWithJitterBackoff(cap=1, base=0.05), 10)
     return {"retry": retry, "socket_connect_timeout": 3, "socket_timeout": 60}
+
+
+def connect(url: str) -> Any:
+    return redis.asyncio.Redis.from_url(url, protocol=2, **_connection_options())
 
 
 class Consumer:
@@ -70,7 +74,7 @@ class Consumer:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self._url, self._stream, self._group = url, stream, group
         self._handler, self._timing = handler, timing
-        self._redis: Any = redis.asyncio.Redis.from_url(url, protocol=2, **connection_options())
+        self._redis = connect(url)
         self._fatal: Exception | None = None
         self._stop = asyncio.Event()
 
@@ -91,12 +95,12 @@ class Consumer:
         await self._redis.xpending(self._stream, self._group)
         broker = RedisBroker(
             self._url,
-            logger=None,
+            logger=None,  # type: ignore[arg-type]
             apply_types=False,
             parser=_as_it_came,
             decoder=_raw_message,
             graceful_timeout=self._timing.grace_seconds,
-            **connection_options(),
+            **_connection_options(),
         )
         # A subscriber either reads new messages or claims abandoned ones. One at a time leaves the rest to others.
         member: dict[str, Any] = {"group": self._group, "consumer": self.name, "max_records": 1}

@@ -1,0 +1,45 @@
+"""What one running service holds."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import Mapping
+from functools import cached_property
+
+from onrecord.service.feed import Feed
+from onrecord.service.metrics import Metrics
+from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Charter
+from onrecord_ledger.keys import Key
+from onrecord_ledger.state import State
+from onrecord_ledger.stores.redis import RedisStore
+from onrecord_ledger.writer import Writer
+from onrecord_schemas.commands import Command, Request
+from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
+
+FILE_READERS = min(4, max(2, os.cpu_count() or 1))
+
+
+class Service:
+    def __init__(self, url: str, limits: JobLimits) -> None:
+        self.url = url
+        self.store = RedisStore(url)
+        self.writer = Writer(self.store)
+        self.metrics = Metrics(self.store)
+        self.feed = Feed(self.store, self.metrics)
+        # Uploaded files are parsed apart from the service, which a bad one must not be able to exhaust or crash.
+        self.sandbox = Sandbox(limits, FILE_READERS, "onrecord.service.jobs", "onrecord.submission")
+        # An upload waits on disk for its turn in memory.
+        self.uploads = asyncio.Semaphore(2 * FILE_READERS)
+
+    def state(self) -> State:
+        return State(self.store.documents)
+
+    @cached_property
+    def ledger_id(self) -> str:
+        return self.state().need(Charter, "").ledger
+
+    def send(self, key: Key, command: Command, blobs: Mapping[str, bytes] = {}, once: str | None = None) -> Record:
+        """Signs a command that the service made or decoded itself. `once` is the idempotency key."""
+        request = Request(self.ledger_id, once or secrets.token_hex(12), command)
+        return self.writer.submit(key.sign("request", request), blobs, own=True)

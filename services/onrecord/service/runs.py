@@ -1,0 +1,37 @@
+"""Where a run stands, now or after a wait."""
+
+import asyncio
+import time
+
+from onrecord.queries import verdicts
+from onrecord.service.context import Service
+from onrecord.service.feed import wait_for
+from onrecord_ledger.chain import Record
+from onrecord_ledger.rules.act import run_of
+from onrecord_schemas.events import RunRepeated
+from onrecord_schemas.messages import RunState
+
+# The feed can fall behind while Redis is in trouble.
+LOOK_AGAIN_SECONDS = 1
+
+
+def run_in(record: Record) -> int:
+    """The run that a submission's entry made, or sent again."""
+    return record.entry.event.run if isinstance(record.entry.event, RunRepeated) else record.seq
+
+
+def _state_of(service: Service, experiment: str, seq: int) -> RunState:
+    run = run_of(service.state(), experiment, seq)
+    if run.verdict:
+        return RunState(seq, "judged", verdict=verdicts.verdict(service.store, experiment, seq))
+    return RunState(seq, "pending" if run.failure is None else "failed", run.failure)
+
+
+async def awaited(service: Service, experiment: str, run: int, seconds: float) -> RunState:
+    deadline = time.monotonic() + seconds
+    with service.feed.watching(run) as ended:
+        while (state := await asyncio.to_thread(_state_of, service, experiment, run)).status == "pending":
+            if (left := deadline - time.monotonic()) <= 0 or service.feed.closed:
+                break
+            await wait_for(ended, min(left, LOOK_AGAIN_SECONDS))
+    return state
