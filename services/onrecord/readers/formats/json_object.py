@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import msgspec
+
 from onrecord.readers import jsontext
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
@@ -68,7 +70,8 @@ def _records(top: dict[str, Any], wanted: Wanted) -> Iterable[Record]:
     objects = {name: value for name, value in top.items() if isinstance(value, dict)}
     lists = {name: value for name, value in top.items() if _is_records(value)}
     if isinstance(top.get("columns"), list) and isinstance(top.get("data"), list) and not _is_records(top["data"]):
-        return (dict(zip(top["columns"], row, strict=True)) for row in top["data"])
+        header, rows = msgspec.convert([top["columns"], top["data"]], tuple[list[str | int], list[list[Any]]])
+        return (dict(zip(map(str, header), row, strict=True)) for row in rows)
     if any(name in wanted.arms for name in objects | lists):
         return _by_arm(top)
     if any(map(wanted.names, objects)):
