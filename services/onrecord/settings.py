@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from onrecord_ledger.stores import Store
 
 DEFAULT_LEDGER = ".onrecord"
+URL_FILE = "redis.url"
 
 PathLike = str | os.PathLike[str]
 Transport = Literal["folder", "redis", "http"]
@@ -42,13 +43,20 @@ class Location:
         """Without the password, which a URL can hold before its host or in its query."""
         return self.address if self.transport == "folder" else re.sub(r"(?<=://).*@|\?.*", "", self.address).rstrip("/")
 
+    @property
+    def redis_url(self) -> str | None:
+        """A folder that `onrecord serve` has taken over names the Redis that now holds its ledger."""
+        if self.transport == "folder" and (pointer := Path(self.address, URL_FILE)).is_file():
+            return pointer.read_text().strip()
+        return self.address if self.transport == "redis" else None
+
     def store(self) -> "Store":
         if self.transport == "http":
             raise Refused("this works on a folder or a Redis URL, and not through the HTTP API")
-        if self.transport == "redis":
+        if url := self.redis_url:
             from onrecord_ledger.stores.redis import RedisStore
 
-            return RedisStore(self.address)
+            return RedisStore(url)
         from onrecord_ledger.stores.sqlite import SqliteStore
 
         return SqliteStore(Path(self.address))

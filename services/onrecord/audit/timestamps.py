@@ -1,9 +1,10 @@
 """RFC 3161 timestamps: an outside authority's word that a checkpoint existed by some time."""
 
 from datetime import datetime
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import Request, urlopen
 
-import httpx
 import msgspec
 from cryptography import x509
 from rfc3161_client import (
@@ -18,6 +19,7 @@ from onrecord_schemas.errors import Refused, Unreachable
 from onrecord_schemas.records import Checkpoint
 
 TIMEOUT_SECONDS = 30
+MAX_REPLY_BYTES = 2**18
 
 
 def timestamped(checkpoint: Checkpoint, authority: str) -> Checkpoint:
@@ -25,16 +27,17 @@ def timestamped(checkpoint: Checkpoint, authority: str) -> Checkpoint:
     request = TimestampRequestBuilder().data(checkpoint.body.encode()).cert_request(cert_request=True).build()
     headers = {"Content-Type": "application/timestamp-query"}
     try:
-        reply = httpx.post(authority, content=request.as_bytes(), headers=headers, timeout=TIMEOUT_SECONDS)
-        response = decode_timestamp_response(reply.raise_for_status().content)
+        with urlopen(Request(authority, request.as_bytes(), headers), timeout=TIMEOUT_SECONDS) as reply:
+            data = reply.read(MAX_REPLY_BYTES)
+        response = decode_timestamp_response(data)
         if response.status != PKIStatus.GRANTED:
             raise ValueError("it refused the request")
         stamped = response.tst_info
         if (stamped.nonce, stamped.message_imprint.message) != (request.nonce, request.message_imprint.message):
             raise ValueError("it answered another request")
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+    except (OSError, HTTPException, ValueError) as error:
         raise Unreachable(f"the timestamping authority gave no timestamp: {error}") from error
-    return msgspec.structs.replace(checkpoint, timestamp=reply.content)
+    return msgspec.structs.replace(checkpoint, timestamp=data)
 
 
 def stamped_time(checkpoint: Checkpoint, certificates: Path) -> datetime:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import groupby, islice
 
 import msgspec
 
@@ -140,4 +140,6 @@ def negative_results(
         in_segment = not segment or any(segment.casefold() in name.casefold() for name in result.segments)
         return in_segment and system.casefold() in f"{result.candidate}\n{result.baseline}".casefold()
 
-    return list(islice(filter(matches, results), limit))
+    # A page ends between verdicts, so that `before` skips no challenger.
+    by_verdict = groupby(filter(matches, results), key=lambda result: result.seq)
+    return [result for _, group in islice(by_verdict, limit) for result in group]

@@ -1,0 +1,41 @@
+"""onrecord beside its peers, on the same generated inputs, in one run: python -m benchmarks [PART ...]"""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import appending, verdicts
+from benchmarks.measuring import header
+
+BESIDE_PEERS = {
+    "csv": verdicts.csv_files,
+    "harnesses": verdicts.harnesses,
+    "online": verdicts.online_test,
+    "appends": appending.appends,
+    "replay": appending.replaying,
+    "start-up": verdicts.start_up,
+}
+
+
+def main() -> None:
+    parts = list(BESIDE_PEERS)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all")
+    parser.add_argument("--scale", type=float, default=1, help="shrink the large inputs, as in 0.1")
+    parser.add_argument("--work", type=Path, help="keep generated inputs here; the long ledger is then built once")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        work = options.work or Path(scratch)
+        work.mkdir(exist_ok=True)
+        header("Path", "onrecord", "Beside", "Ratio", "Target")
+        for name, part in BESIDE_PEERS.items():
+            if name in (options.parts or parts):
+                part(work, options.scale)
+
+
+main()

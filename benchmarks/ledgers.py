@@ -1,0 +1,78 @@
+"""Long synthetic ledgers, written through the real rules and signed, so that they verify."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+import onrecord
+from onrecord.client import Client
+from benchmarks.inputs import paired_tables, plan
+from onrecord.plans import load_plan
+from onrecord.submission import Results, prepare
+from onrecord_ledger.chain import format_entry, parse_entry
+from onrecord_ledger.documents import PlanVersion
+from onrecord_ledger.projection import Projector, position_of
+from onrecord_ledger.rules import decide
+from onrecord_ledger.rules.act import experiment_of
+from onrecord_ledger.state import State
+from onrecord_schemas.commands import AttachNote, Command, Preregister, RecordVerdict, Request
+from onrecord_workers.evaluation import evaluate
+from onrecord_workers.evidence import digest
+from onrecord_workers.profile import result_of
+
+RUNS_PER_EXPERIMENT = 48
+
+
+class Filler:
+    """Appends a whole experiment with one wait for the disk."""
+
+    def __init__(self, client: Client) -> None:
+        self.key, self.ledger, self.store = client.key, client.create(), client.ledger.reader
+        self.projector = Projector(State(self.store.documents), position_of(self.store))
+
+    def add(self, command: Command, blobs: dict[str, bytes] | None = None) -> int:
+        projector, now = self.projector, datetime.now(UTC)
+        request = Request(self.ledger, f"{projector.seq:024x}", command)
+        event = decide(projector.state, self.key.public, now, request)
+        line = format_entry(projector.seq + 1, projector.hash, now, self.key.sign("request", request), event)
+        projector.apply(parse_entry(line))
+        projector.batch.lines[projector.seq] = line
+        projector.batch.blobs.update(blobs or {})
+        return projector.seq
+
+    def flush(self) -> None:
+        assert self.store.append(self.projector.take())
+        self.projector.state = State(self.store.documents)
+
+    def add_experiment(self, id: str, length: int) -> None:
+        """A standing plan, 48 commits with their verdicts and three notes: 100 entries, or as many as fit."""
+        self.add(Preregister(load_plan(plan(id, standing=True))))
+        version: PlanVersion = experiment_of(self.projector.state, id)[1]
+        tables = paired_tables(500, seed=self.projector.seq)
+        run = prepare(self.store, version, Results(arms=tables, identity={"challenger": {"commit": "0"}}))
+        packet = evaluate(version.plan, run.evidence, run.command.evidence)
+        data = msgspec.json.encode(packet)
+        for number in range(RUNS_PER_EXPERIMENT):
+            if self.projector.seq + 2 <= length:
+                identity = {"challenger": {"commit": f"{id}-{number}"}}
+                seq = self.add(msgspec.structs.replace(run.command, identity=identity), run.blobs)
+                self.add(RecordVerdict(id, seq, digest(data), result_of(packet)), {digest(data): data})
+        for number in range(min(3, length - self.projector.seq)):
+            self.add(AttachNote(id, f"Synthetic note {number}."))
+
+
+def ledger_of(length: int, folder: Path) -> Path:
+    """A ledger of this many entries in `folder`, with its home beside it. One that is there already is reused."""
+    path = folder / f"ledger-{length}"
+    with onrecord.open(path, home=home_of(path)) as client:
+        filler = Filler(client)
+        while filler.projector.seq < length:
+            filler.add_experiment(f"nightly-{filler.projector.seq}", length)
+            if len(filler.projector.batch.lines) >= 2_000 or filler.projector.seq >= length:
+                filler.flush()
+    return path
+
+
+def home_of(ledger: Path) -> Path:
+    return ledger.with_name(f"{ledger.name}-home")
