@@ -156,7 +156,8 @@ class Cursor:
 
     def batches(self) -> Iterator[list[Any]]:
         """The items of an array, about a buffer's worth at a time."""
-        batch, buffer = [], ""
+        batch: list[Any] = []
+        buffer = ""
         for _ in self._steps("[", "]"):
             if buffer is not self._text:
                 yield batch
