@@ -2,18 +2,19 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, BinaryIO, get_args
 
 import click
 
 from onrecord.cli.common import assignments, emit, identity_option, json_option, open_client, reason_option, recorded
 from onrecord.cli.inputs import hint_options
+from onrecord.cli.reports import ci_options
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.commands import Ground
 
 if TYPE_CHECKING:
     from onrecord.client import Client
-    from onrecord_schemas.views import Verdict
+    from onrecord_schemas.views import Ruling, Verdict
 
 arm_option = click.option("--arm", help="Which challenger, where the plan has several.")
 timeout_option = click.option(
@@ -51,6 +52,15 @@ def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, footer: s
     emit(verdict, as_json, lambda: verdict_screen(client.plan(verdict.experiment, verdict.run), verdict) + footer)
 
 
+def _report_to_ci(
+    client: "Client", answer: "Verdict | Ruling", junit: BinaryIO | None, summary: BinaryIO | None
+) -> None:
+    if junit or summary:
+        from onrecord.reports.ci import write_for_ci
+
+        write_for_ci(client.reader(), answer, junit, summary)
+
+
 @click.command()
 @click.argument("experiment")
 @click.argument("file", required=False)
@@ -64,8 +74,17 @@ def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, footer: s
 )
 @click.option("--evaluator", help="The evaluator that scored this run, to be checked against the plan's.")
 @timeout_option
+@ci_options
 @json_option
-def run(experiment: str, file: str | None, arm_identity: dict[str, str], as_json: bool, **options: Any) -> None:
+def run(
+    experiment: str,
+    file: str | None,
+    arm_identity: dict[str, str],
+    junit: BinaryIO | None,
+    summary: BinaryIO | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
     """Submit results and get the verdict.
 
     Give one FILE that holds every arm, or --baseline and --challenger. Exits 0 only for a binding CONFIRMED or GO.
@@ -77,6 +96,7 @@ def run(experiment: str, file: str | None, arm_identity: dict[str, str], as_json
     client = open_client()
     verdict = client.run(experiment, file, arm_identity=identities, **options)
     _show_verdict(client, verdict, as_json)
+    _report_to_ci(client, verdict, junit, summary)
     sys.exit(verdict.exit_status)
 
 
@@ -153,11 +173,21 @@ def cosign(experiment: str, override: str, as_json: bool) -> None:
 @click.argument("experiment")
 @identity_option
 @arm_option
+@ci_options
 @json_option
-def gate(experiment: str, identity: dict[str, str], arm: str | None, as_json: bool) -> None:
+def gate(
+    experiment: str,
+    identity: dict[str, str],
+    arm: str | None,
+    junit: BinaryIO | None,
+    summary: BinaryIO | None,
+    as_json: bool,
+) -> None:
     """May this be deployed? Exits 0 for yes, 10 for no, and 11 while undecided."""
     from onrecord.screens.experiments import gate_line
 
-    ruling = open_client().gate(experiment, identity, arm=arm)
+    client = open_client()
+    ruling = client.gate(experiment, identity, arm=arm)
     emit(ruling, as_json, lambda: gate_line(ruling))
+    _report_to_ci(client, ruling, junit, summary)
     sys.exit(ruling.exit_status)

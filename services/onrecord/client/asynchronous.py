@@ -60,6 +60,8 @@ class AsyncClient:
     plan = _awaitable(Client.plan)
     verdict = _awaitable(Client.verdict)
     cases = _awaitable(Client.cases)
+    report = _awaitable(Client.report)
+    write_cases = _awaitable(Client.write_cases)
     log = _awaitable(Client.log)
     list = _awaitable(Client.list)
     expire = _awaitable(Client.expire)

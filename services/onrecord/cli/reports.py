@@ -1,0 +1,98 @@
+"""The decision memo, the cases behind it, and the pages."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from onrecord.cli.common import emit, json_option, open_client
+from onrecord.terminal import plain, table
+
+if TYPE_CHECKING:
+    from onrecord.client.reports import Format
+    from onrecord_schemas.packet import CasePage
+
+FORMATS: dict[str, "Format"] = {".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html"}
+
+verdict_option = click.option(
+    "--verdict",
+    "seq",
+    type=click.IntRange(1, 2**53),
+    metavar="SEQ",
+    help="The entry of a verdict or of its run; by default, the verdict that stands.",
+)
+
+
+def ci_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The files are opened first: a bad path then records nothing, and an earlier job's pass is not left behind."""
+    junit = click.option("--junit", type=click.File("wb", lazy=False), metavar="PATH", help="Write JUnit XML.")
+    summary = click.option(
+        "--summary", type=click.File("ab", lazy=False), metavar="PATH", help="Append a Markdown job summary."
+    )
+    return junit(summary(command))
+
+
+@click.command()
+@click.argument("experiment")
+@click.option("--output", "-o", type=Path, metavar="FILE", help="A .md or .html file; by default, Markdown is printed.")
+@click.option("--blind", is_flag=True, help="Leave out the conclusion, for a reviewer to derive.")
+@verdict_option
+@json_option
+def report(experiment: str, output: Path | None, blind: bool, seq: int | None, as_json: bool) -> None:
+    """Write the decision memo."""
+    format = FORMATS.get(output.suffix.lower()) if output else "markdown"
+    if format is None:
+        raise click.BadParameter("its name must end in .md or .html", param_hint="--output")
+    memo = open_client().report(experiment, seq, format=format, blind=blind)
+    if output is None:
+        emit({"format": format, "memo": memo}, as_json, memo.rstrip())
+        return
+    output.write_text(memo, encoding="utf-8", newline="\n")
+    emit({"format": format, "output": str(output)}, as_json, plain(f"Wrote {output}"))
+
+
+@click.command()
+@click.argument("experiment")
+@verdict_option
+@click.option("--segment", help="Only this segment.")
+@click.option("--transition", nargs=2, metavar="FROM TO", help="Only cases that moved so, such as: pass fail.")
+@click.option("--guardrail", help="Only cases that count against this guardrail.")
+@click.option("--arm", help="Which challenger, where the plan has several.")
+@click.option("--offset", type=click.IntRange(0, 2**53), default=0, help="How many to skip.")
+@click.option("--limit", type=click.IntRange(1, 2**53), default=50, show_default=True, help="How many to show.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print all that match, as CSV that is safe in a spreadsheet.")
+@json_option
+def cases(experiment: str, offset: int, limit: int, as_csv: bool, as_json: bool, **filters: Any) -> None:
+    """List a verdict's cases, with each arm's value of the primary metric."""
+    if as_csv and as_json:
+        raise click.UsageError("give --csv or --json, not both")
+    if as_csv:
+        open_client().write_cases(experiment, sys.stdout.buffer, **filters)
+        return
+    page = open_client().cases(experiment, offset=offset, limit=limit, **filters)
+    emit(page, as_json, lambda: _cases_screen(page, offset))
+
+
+def _cases_screen(page: "CasePage", offset: int) -> str:
+    from onrecord.reports.case_table import case_cells, extent
+
+    shown = offset + len(page.rows)
+    more = f" For the next, add --offset {shown}; for all, --csv." * (shown < page.total)
+    header, rows = case_cells(page)
+    return f"{table([name.lower() for name in header], rows)}\n" * bool(rows) + f"{extent(page, offset)}.{more}"
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=8377, show_default=True, help="On 127.0.0.1.")
+@click.option("--read-only", is_flag=True, help="Enrol no browser key, and so write nothing to the ledger.")
+@json_option
+def ui(port: int, read_only: bool, as_json: bool) -> None:
+    """Open the pages for a ledger, on this machine only.
+
+    Prints a link that works once. For an admin who is an owner, it lets the browser sign overrides in their name.
+    """
+    from onrecord.pages.launch import launch
+
+    launch(open_client(), port, read_only, lambda link, advice: emit({"url": link}, as_json, advice))

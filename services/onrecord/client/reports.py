@@ -1,0 +1,54 @@
+"""The decision memo, and cases for a spreadsheet."""
+
+from typing import BinaryIO, Literal
+
+from onrecord.client.session import Session
+from onrecord.queries import verdicts
+from onrecord_schemas.errors import Refused
+
+Format = Literal["markdown", "html"]
+
+
+class Reports(Session):
+    def report(
+        self, experiment: str, seq: int | None = None, *, format: Format = "markdown", blind: bool = False
+    ) -> str:
+        """The memo on the verdict that stands, or on the one at entry `seq`. `blind` leaves out the conclusion."""
+        from onrecord.reports.matter import matter
+        from onrecord.reports.memo import memo
+
+        if format == "html":
+            from onrecord.reports.html import html as written
+        elif format == "markdown":
+            from onrecord.reports.markdown import markdown as written
+        else:
+            raise Refused(f"a memo is written as markdown or html, and not as {format!r}")
+        self._existing()
+        return written(memo(matter(self.ledger.reader, experiment, seq, blind=blind)))
+
+    def write_cases(
+        self,
+        experiment: str,
+        file: BinaryIO,
+        seq: int | None = None,
+        *,
+        arm: str | None = None,
+        segment: str | None = None,
+        transition: tuple[str, str] | None = None,
+        guardrail: str | None = None,
+    ) -> int:
+        """Writes every matching case as CSV that is safe to open in a spreadsheet. Returns how many."""
+        from onrecord.reports.spreadsheet import ALL, csv_chunks
+
+        page = verdicts.cases(
+            self.reader(),
+            experiment,
+            seq,
+            arm=arm,
+            segment=segment,
+            transition=transition,
+            guardrail=guardrail,
+            limit=ALL,
+        )
+        file.writelines(csv_chunks(page.rows))
+        return page.total

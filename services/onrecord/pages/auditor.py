@@ -1,0 +1,53 @@
+"""A full audit on request: one at a time, in the background, keeping the last result."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from onrecord.progress import Advance
+from onrecord_ledger.writer import Ledger
+from onrecord_schemas.errors import OnrecordError
+from onrecord_schemas.views import Audit
+
+
+class Auditor:
+    """`last` holds when the newest audit ended, and its result or why it had none."""
+
+    def __init__(self) -> None:
+        self._running = threading.Lock()
+        self.checked = 0
+        self.last: tuple[datetime, Audit | str] | None = None
+
+    @property
+    def running(self) -> bool:
+        return self._running.locked()
+
+    @property
+    def mark(self) -> str:
+        return str(self.checked) if self.running else str(self.last and self.last[0])
+
+    def start(self, ledger: Ledger) -> None:
+        if self._running.acquire(blocking=False):
+            self.checked = 0
+            threading.Thread(target=self._run, args=[ledger], name="audit", daemon=True).start()
+
+    def _run(self, ledger: Ledger) -> None:
+        result: Audit | str = "it failed; the service's log has the cause"
+        try:
+            from onrecord.audit import Anchors, audit
+            from onrecord.audit.live import Live
+
+            result = audit(Live(ledger), Anchors(), progress=self._progress)
+        except OnrecordError as error:
+            result = str(error)
+        finally:
+            self.last = datetime.now(UTC), result
+            self._running.release()
+
+    @contextmanager
+    def _progress(self, label: str, total: int | None) -> Iterator[Advance]:
+        def advance(amount: int) -> None:
+            self.checked += amount
+
+        yield advance

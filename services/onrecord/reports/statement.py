@@ -1,0 +1,159 @@
+"""The opening of a memo: what stands, what improved, what failed, and where the evidence ends."""
+
+import re
+from collections.abc import Iterator
+
+from onrecord.reports.blocks import Block, Code, Facts, Paragraph, Tag, Text
+from onrecord.reports.matter import Matter
+from onrecord.reports.phrases import ACTIONS, tag
+from onrecord.wording import count, number
+from onrecord_schemas.plan import BASELINE
+from onrecord_schemas.views import Basis, Verdict
+from onrecord_workers.design import cases_to_settle
+from onrecord_workers.evaluation import bars
+
+FAILURES_STATED = 3
+
+_NOTHING_STANDS: dict[Basis, str] = {
+    "withdrawn": "No decision: the plan was withdrawn",
+    "expired": "No decision: the evidence has expired",
+    "affected": "No decision: the evidence rests on a mistake",
+    "pending": "No decision: a run waits for its verdict",
+    "untested": "No verdict yet",
+}
+
+
+def headline(matter: Matter) -> Tag:
+    """Says what stands, so that a win which does not bind, or no longer counts, never reads as a release."""
+    verdict, stands, override = matter.verdict, matter.stands, matter.override
+    if matter.blind:
+        return Tag("For review: the conclusion is withheld")
+    if verdict and stands.basis == "verdict" and stands.seq != verdict.seq:
+        return Tag("Another verdict stands in place of this one")
+    if verdict and override and override.verdict != verdict.hash:
+        return Tag("An override of another verdict stands")
+    if stands.disposition:
+        suffix = ", by override" if stands.basis == "override" else ""
+        return Tag(ACTIONS[stands.disposition] + suffix, tag(stands.disposition).tone)
+    if stands.basis in _NOTHING_STANDS or verdict is None:
+        return Tag(_NOTHING_STANDS.get(stands.basis, "No decision"))
+    if verdict.outcome == "INVALID":
+        return Tag("No decision: the run is invalid", "bad")
+    if verdict.outcome == "RANKED":
+        return Tag("No decision: screening only ranks")
+    return Tag("No decision: this verdict does not bind", "open")
+
+
+def opening(matter: Matter) -> Iterator[Block]:
+    verdict, stands = matter.verdict, matter.stands
+    if matter.blind:
+        task = "Read the figures against the rule. The first step of the rule that applies gives the disposition."
+        lack = "Its evidence was erased, so the figures are incomplete." if verdict else "There are no results yet."
+        yield Paragraph(task if verdict and not matter.erased else lack)
+    elif verdict is None:
+        yield Paragraph(stands.reason)
+        overdue = f"It was due on {matter.plan.due}, and is unreported." if matter.dossier.stage == "unreported" else ""
+        yield Facts({"Hypothesis": matter.plan.hypothesis, "Overdue": overdue, "Next": next_action(matter)})
+    else:
+        yield Paragraph(verdict.reason)
+        yield Facts(
+            {
+                "What improved": None if matter.erased else " ".join(_improved(matter, verdict)),
+                "What failed": None if matter.erased else _failed(verdict),
+                "Computed": _computed(verdict),
+                "What stands": _standing(matter, verdict),
+                "It cannot support": " ".join(_limits(matter, verdict)),
+                "Next": next_action(matter),
+            }
+        )
+
+
+def _computed(verdict: Verdict) -> Text:
+    # A result that does not bind is not given the look of one that does.
+    outcome = tag(verdict.outcome) if verdict.binding or verdict.outcome == "INVALID" else Tag(verdict.outcome)
+    return outcome, f" {verdict.disposition}. {verdict.binding_reason}"
+
+
+def _standing(matter: Matter, verdict: Verdict) -> Text | None:
+    stands, override = matter.stands, matter.override
+    if stands.basis == "verdict" and stands.seq == verdict.seq:
+        return None
+    written = f" Ground: {override.ground}. “{override.reason}”" if override else ""
+    return (tag(stands.disposition), f" {stands.reason}{written}") if stands.disposition else stands.reason
+
+
+def _improved(matter: Matter, verdict: Verdict) -> Iterator[str]:
+    bound, primary = matter.plan.primary, verdict.primary
+    if primary is None:
+        yield "Not known: an invalid run withholds the comparison."
+        return
+    old, new = primary.baseline, primary.challenger
+    if old is None or new is None or bars.side(new, old) * bound.direction <= 0:
+        met = bars.status(bound, primary) == "held"
+        yield f"{bound.metric} met its bar, with no gain measured." if met else f"No gain in {bound.metric}."
+    else:
+        unsure = bound.compare != "challenger" and bars.against_zero(primary, bound.compare) * bound.direction <= 0
+        where = f" in {bound.segment}" if bound.segment else ""
+        yield f"{bound.metric}{where}, from {number(old)} to {number(new)}{', though this may be chance' * unsure}."
+    if held := sum(reading.status == "held" for reading in verdict.guardrails.values()):
+        yield f"{held} of {count(len(verdict.guardrails), 'guardrail')} held."
+
+
+def _failed(verdict: Verdict) -> str:
+    found = [item.detail for item in verdict.negative_evidence]
+    more = [f"{len(found) - FAILURES_STATED:,} more are under negative evidence."] * (len(found) > FAILURES_STATED)
+    return " ".join(found[:FAILURES_STATED] + more) or "No check, bar or guardrail."
+
+
+def _limits(matter: Matter, verdict: Verdict) -> Iterator[str]:
+    plan, primary = matter.plan, verdict.primary
+    if primary is None:
+        yield "Any comparison of the arms."
+        return
+    if plan.kind != "confirmatory":
+        yield f"A release: the plan is {plan.kind}."
+    units = count(primary.n, "unit" if plan.design == "randomized" else "case")
+    arms = f"{verdict.candidate.name} against {matter.arms[BASELINE].name}"
+    yield f"A claim beyond {arms}, or beyond what these {units} represent."
+    if verdict.outcome == "INCONCLUSIVE" and plan.primary.compare != "challenger":
+        yield "A claim that the two are equal."
+    if verdict.bundle:
+        yield f"Credit to any one of {', '.join(verdict.bundle)}."
+    if plan.prohibited_inferences:
+        yield f"The plan also rules out {count(len(plan.prohibited_inferences), 'inference')}, listed below."
+
+
+def next_action(matter: Matter) -> Text:
+    # The advice sets each command between backquotes.
+    return tuple(
+        Code(part) if at % 2 else part for at, part in enumerate(re.split("`(onrecord [^`]*)`", _next(matter)))
+    )
+
+
+def _next(matter: Matter) -> str:
+    verdict, dossier = matter.verdict, matter.dossier
+    if matter.stands.basis == "withdrawn":
+        return "Preregister a new plan."
+    if verdict is None:
+        if matter.stands.basis == "pending":
+            return "Wait for a worker to judge the run."
+        return f"Produce the results, then submit them with `onrecord run {dossier.id}`."
+    proposed = dossier.overrides[-1] if dossier.overrides else None
+    if proposed and proposed.verdict == verdict.hash and proposed.awaiting and proposed.awaiting == dossier.waiting_on:
+        return (
+            f"{proposed.by} proposes {proposed.disposition}, which waits for {', '.join(proposed.awaiting)} to cosign."
+        )
+    if matter.stands.basis in ("expired", "affected"):
+        return "Run fresh evidence: this verdict no longer counts."
+    return " ".join(filter(None, (verdict.next_step, _to_settle(matter, verdict))))
+
+
+def _to_settle(matter: Matter, verdict: Verdict) -> str:
+    exceeded = any(reading.status == "exceeded" for reading in verdict.tolerances.values())
+    if verdict.outcome != "INCONCLUSIVE" or exceeded or matter.erased or matter.stands.basis == "override":
+        return ""
+    if verdict.primary is None or (more := cases_to_settle(matter.plan, verdict)) is None:
+        return "These figures cannot say how many more cases would settle it."
+    clusters = f" ({count(more.clusters, 'more cluster')})" if more.clusters else ""
+    total = f"{verdict.primary.n + more.cases:,} in all"
+    return f"If the estimates hold, about {count(more.cases, 'more case')}{clusters}, {total}, would likely settle it."
