@@ -89,6 +89,7 @@ class Source(Message, frozen=True):
     left_out: Count = 0
     model: Label | None = None
     created: Moment | None = None
+    notes: tuple[Prose, ...] = ()
 
 
 class Profile(Message, frozen=True):

@@ -109,6 +109,7 @@ def _explorations(plan: Plan, verdict: Verdict) -> Iterator[str]:
 def _notes(verdict: Verdict) -> Iterator[str]:
     yield from (item.detail for item in verdict.negative_evidence[:SEGMENTS_SHOWN] if item.kind not in _ALREADY_SHOWN)
     yield from verdict.caveats
+    yield from dict.fromkeys(f"{source.name}: {note}" for source in verdict.sources for note in source.notes)
     yield from (
         f"{source.name}: {count(source.left_out, 'row')} left out." for source in verdict.sources if source.left_out
     )
