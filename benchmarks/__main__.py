@@ -1,18 +1,20 @@
 """onrecord beside its peers, on the same generated inputs, in one run: python -m benchmarks [PART ...]"""
 
 import argparse
+import compileall
 import os
 import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import appending, verdicts
+from benchmarks import appending, growth, serving, verdicts
 from benchmarks.measuring import header
 
 BESIDE_PEERS = {
     "csv": verdicts.csv_files,
     "harnesses": verdicts.harnesses,
     "online": verdicts.online_test,
+    "service": serving.throughput,
     "appends": appending.appends,
     "replay": appending.replaying,
     "start-up": verdicts.start_up,
@@ -20,7 +22,7 @@ BESIDE_PEERS = {
 
 
 def main() -> None:
-    parts = list(BESIDE_PEERS)
+    parts = [*BESIDE_PEERS, "growth"]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all")
     parser.add_argument("--scale", type=float, default=1, help="shrink the large inputs, as in 0.1")
@@ -29,6 +31,9 @@ def main() -> None:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(unknown)}")
     print(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    # An installed package has its bytecode, as the peers do. A checkout may not.
+    for marker in Path(__file__).resolve().parent.parent.glob("*/onrecord*/py.typed"):
+        compileall.compile_dir(marker.parent, quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         work = options.work or Path(scratch)
         work.mkdir(exist_ok=True)
@@ -36,6 +41,9 @@ def main() -> None:
         for name, part in BESIDE_PEERS.items():
             if name in (options.parts or parts):
                 part(work, options.scale)
+        if "growth" in (options.parts or parts):
+            growth.growth(work, options.scale)
 
 
-main()
+if __name__ == "__main__":
+    main()

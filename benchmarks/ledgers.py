@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 import onrecord
-from onrecord.client import Client
 from benchmarks.inputs import paired_tables, plan
+from onrecord.client import Client
 from onrecord.plans import load_plan
 from onrecord.submission import Results, prepare
 from onrecord_ledger.chain import format_entry, parse_entry
