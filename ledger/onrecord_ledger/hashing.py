@@ -1,6 +1,7 @@
 """Hashes of bytes, and of meaning (docs/format.md)."""
 
 import struct
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -42,15 +43,19 @@ def stated(value: object) -> Any:
     """Plain data without the fields that hold their defaults, whether those were written out or not."""
     match value:
         case msgspec.Struct():
-            fields = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
-            return {field.name: stated(item) for field, item in fields if item != _default(field)}
+            defaults, fields = _defaults(type(value)), msgspec.structs.asdict(value)
+            return {name: stated(item) for name, item in fields.items() if item != defaults[name]}
         case dict():
             return {key: stated(item) for key, item in value.items()}
     return msgspec.to_builtins(value)
 
 
-def _default(field: msgspec.structs.FieldInfo) -> object:
-    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+@cache
+def _defaults(kind: type[msgspec.Struct]) -> dict[str, object]:
+    return {
+        field.name: field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        for field in msgspec.structs.fields(kind)
+    }
 
 
 def meaning(plan: Plan) -> dict[str, Any]:

@@ -93,3 +93,12 @@ def test_erasure_gives_back_no_look(client):
     client.erase("trial", "Personal data.", run=client.run("trial", **tie()).run)
     assert client.run("trial", **win(cases=81)).not_binding == "look-spent"
     assert client.verify().ok
+
+
+def test_an_invalid_run_does_not_show_its_scores(client):
+    client.preregister(plan())
+    client.run("trial", **win() | {"baseline": win()["baseline"][1:]})
+    with pytest.raises(onrecord.Refused, match="withheld"):
+        client.cases("trial")
+    client.run("trial", **win())
+    assert client.cases("trial", transition=("fail", "pass")).total == 25

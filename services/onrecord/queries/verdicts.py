@@ -6,14 +6,14 @@ import msgspec
 
 from onrecord.queries.entries import records_at
 from onrecord.queries.experiments import summary
-from onrecord_ledger.documents import PlanVersion, Run
+from onrecord_ledger.documents import Judged, PlanVersion, Run
 from onrecord_ledger.rules.act import experiment_of, run_of
 from onrecord_ledger.rules.gate import clearance, gate
 from onrecord_ledger.state import State
 from onrecord_ledger.stores import Reader, checked_blob
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.commands import RecordVerdict, SubmitRun
-from onrecord_schemas.errors import NotFound
+from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.events import NotBinding, VerdictRecorded
 from onrecord_schemas.packet import CasePage, Packet, PrimaryReading
 from onrecord_schemas.plan import Plan
@@ -150,7 +150,9 @@ def cases(
     from onrecord_workers.evidence import decode
 
     state = State(reader.documents)
-    run, _ = _locate(reader, state, id, seq)
+    run, seq = _locate(reader, state, id, seq)
+    if state.need(Judged, records_at(reader, [seq])[0].hash).outcome == "INVALID":
+        raise Refused(f"run {run.id} is invalid, so its scores are withheld; its verdict names the faulty cases")
     if (data := checked_blob(reader, run.evidence)) is None:
         raise NotFound(f"the evidence of run {run.id} was erased")
     return case_table(
