@@ -112,7 +112,7 @@ class Run(Document, frozen=True):
 
 
 class Submission(Document, frozen=True):
-    """The run that some evidence, plan and arms first made."""
+    """The first run that sent some evidence for some arms."""
 
     shelf = "submission"
     run: int
@@ -189,10 +189,18 @@ class Mark(Document, frozen=True):
     shelf = "mark"
 
 
+class Confirmed(Document, frozen=True):
+    """A fingerprint, file or look that has had a binding CONFIRMED in an experiment."""
+
+    shelf = "confirmed"
+    stands: bool = True
+
+
 class Look(Value, frozen=True):
-    """`interim` is the number of a planned look that left the experiment open."""
+    """A retry or a later look must hold `count` of its cases. `interim` numbers a planned look that decided nothing."""
 
     run: int
+    experiment: str
     evidence: str
     cases: str
     count: int

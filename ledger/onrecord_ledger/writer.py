@@ -16,20 +16,21 @@ from onrecord_ledger.rules import decide, request_id
 from onrecord_ledger.rules.act import Unchanged
 from onrecord_ledger.state import State
 from onrecord_ledger.stores import POSITION, Reader, Store
-from onrecord_schemas.commands import Amend, Command, Preregister, RecordVerdict, Request, Signed, SubmitRun
+from onrecord_schemas.commands import Amend, Preregister, RecordVerdict, Request, Signed, SubmitRun
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered, Unreachable
+from onrecord_schemas.events import Entry, RunRequested
 
 CONTENTION_SECONDS = 60
 MAX_CACHED_DOCUMENTS = 20_000
 
 
-def blobs_of(command: Command) -> list[str]:
-    """The hashes of what a command keeps outside the chain."""
-    match command:
-        case SubmitRun():
-            return [command.evidence]
-        case RecordVerdict():
-            return [command.packet]
+def blobs_of(entry: Entry) -> list[str]:
+    """The hashes of what an entry keeps outside the chain. A repeated run must not bring erased evidence back."""
+    match entry.request.command:
+        case SubmitRun(evidence=evidence) if isinstance(entry.event, RunRequested):
+            return [evidence]
+        case RecordVerdict(packet=packet):
+            return [packet]
         case Preregister(plan) | Amend(plan) if plan.evidence.manifest_hash:
             return [plan.evidence.manifest_hash]
     return []
@@ -138,13 +139,13 @@ class Writer:
             if reused and earlier.command != request.command:
                 raise Refused(f"the idempotency key {request.key!r} was used for another request, at entry {event.seq}")
             return record
-        needed = blobs_of(request.command)
-        for hash in needed:
-            if hash not in job.blobs and (hash in batch.deleted or not self.reader.has_blob(hash)):
-                raise Refused(f"the ledger does not hold {hash}; send it with the request")
         line = format_entry(projector.seq + 1, projector.hash, now, job.signed, event)
         # An entry is for ever, so it must be known to decode before it is written.
         record = parse_entry(line)
+        needed = blobs_of(record.entry)
+        for hash in needed:
+            if hash not in job.blobs and (hash in batch.deleted or not self.reader.has_blob(hash)):
+                raise Refused(f"the ledger does not hold {hash}; send it with the request")
         projector.apply(record)
         batch.lines[record.seq] = line
         batch.blobs.update({hash: job.blobs[hash] for hash in needed if hash in job.blobs})

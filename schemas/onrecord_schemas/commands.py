@@ -100,6 +100,7 @@ class Profile(Message, frozen=True):
 
     cases: Hash
     count: Count
+    baseline_count: Count
     fingerprints: dict[Slug, dict[Label, Hash]]
     constant: dict[Slug, tuple[Label, ...]] = {}
 

@@ -1,6 +1,7 @@
 """Rewound and forked ledgers, exports and imports."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -95,3 +96,23 @@ def test_an_older_export_verifies_and_is_said_to_be_older(client, tmp_path):
     chain.write_bytes(chain.read_bytes().replace(b"\n", b"\r\n"))
     audit = onrecord.open().verify(chain.parent)
     assert audit.ok and any("seen entry 3" in line for line in audit.not_proved)
+
+
+def test_an_outsider_can_pass_on_an_imported_ledger_but_not_vouch_for_one(client, member, tmp_path):
+    client.preregister(plan())
+    client.export(tmp_path / "export")
+    outsider = onrecord.open(tmp_path / "copy", home=tmp_path / "outsider")
+    outsider.restore(tmp_path / "export")
+    outsider.export(tmp_path / "again")
+    assert outsider.verify(tmp_path / "again", key=client.key.public).ok
+    with pytest.raises(onrecord.NotAuthorized):
+        member("stranger").export(tmp_path / "unsigned")
+
+
+def test_a_read_only_copy_can_be_audited(client, monkeypatch):
+    client.preregister(plan())
+    client.close()
+    monkeypatch.setattr("os.access", lambda path, mode: str(path) != client.location.address)
+    with onrecord.open() as reader:
+        assert reader.verify().ok
+        assert [path.name for path in Path(client.location.address).iterdir()] == ["ledger.sqlite"]

@@ -166,3 +166,16 @@ def test_many_processes_find_the_same_faults(copy, monkeypatch):
     monkeypatch.setattr("onrecord.audit.pool.BATCH_LINES", 1)
     lines = [line.replace(b'"REFUTED"', b'"CONFIRMED"') for line in copy.lines]
     assert ("verdict", 5) in copy.faults(lines, jobs=2) == copy.faults(lines)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'"metric":"score"', b'"metric":"other"'),
+        (b'"value":"score"', b'"value":"score >"'),
+        (b',"at_least":0.0', b""),
+        (b'"baseline":{"name":"old"},', b""),
+    ],
+)
+def test_a_plan_altered_into_nonsense_is_a_fault_and_not_a_crash(copy, old, new):
+    assert ("rule", 3) in copy.faults([line.replace(old, new) for line in copy.lines])

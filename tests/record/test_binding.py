@@ -288,3 +288,45 @@ def test_relabelling_the_same_results_is_another_try(client, asked_elsewhere_fir
     apart = {arm: [row | {"family": row["id"]} for row in rows] for arm, rows in win().items()}
     verdict = client.run("trial", **apart)
     assert (verdict.outcome, verdict.not_binding) == ("CONFIRMED", "look-spent")
+
+
+def test_a_primary_whose_value_is_a_fixed_label_binds_under_a_later_plan(client):
+    precision = {"score": {"value": "relevant", "where": "score"}}
+    for id, tables in (("first", tie()), ("second", win())):
+        client.preregister(plan(id, challenger={"name": id}, metrics=precision))
+        labelled = {arm: [row | {"relevant": n % 2} for n, row in enumerate(rows)] for arm, rows in tables.items()}
+        assert client.run(id, **labelled).binding
+
+
+@pytest.mark.parametrize(("arm", "evidence"), [("challenger", {}), ("baseline", {"count": 80})])
+def test_removing_a_stray_row_is_not_shedding_a_case(client, arm, evidence):
+    client.preregister(plan(evidence=evidence))
+    assert client.run("trial", **win() | {arm: [*win()[arm], {"id": "warm-up", "score": 1}]}).outcome == "INVALID"
+    assert client.run("trial", **win()).exit_status == 0
+
+
+def test_a_guardrail_added_to_a_win_cannot_be_measured_until_it_passes(client):
+    guardrail = {"metric": "slow", "compare": "challenger", "at_most": 0.5, "read": "observed"}
+    fields = {"metrics": {"score": {"value": "score"}, "slow": {"value": "slow"}}, "guardrails": {"slow": guardrail}}
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(**fields), "A new guardrail.")
+    assert client.run("trial", **win(slow=1)).exit_status == 10
+    client.amend(plan(n_min=1, **fields), "Barely changed.")
+    assert client.run("trial", **win(slow=0)).not_binding == "seen"
+
+
+def test_amending_to_another_column_is_not_another_look(client):
+    client.preregister(plan())
+    client.run("trial", **loss())
+    client.amend(plan(metrics={"score": {"value": "second"}}), "Renamed.")
+    renamed = {arm: [{"id": row["id"], "second": row["score"]} for row in rows] for arm, rows in win().items()}
+    assert client.run("trial", **renamed).not_binding == "look-spent"
+
+
+def test_a_commit_that_changes_nothing_binds_after_an_amendment(client):
+    client.preregister(plan(bar=LOOSE, challenger=STANDING))
+    client.run("trial", **win(), identity={"commit": "a"})
+    client.amend(plan(bar=-0.2, challenger=STANDING), "Stricter.")
+    cached = win()["baseline"]
+    assert client.run("trial", baseline=cached, challenger=cached, identity={"commit": "b"}).exit_status == 0

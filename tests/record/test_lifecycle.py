@@ -102,3 +102,13 @@ def test_an_invalid_run_does_not_show_its_scores(client):
         client.cases("trial")
     client.run("trial", **win())
     assert client.cases("trial", transition=("fail", "pass")).total == 25
+
+
+def test_a_repeated_run_does_not_bring_erased_evidence_back(client):
+    client.preregister(plan(challenger={"per_run": ["commit"]}))
+    first = client.run("trial", **win(), identity={"commit": "a"})
+    client.run("trial", **tie(), identity={"commit": "b"})
+    client.erase("trial", "Personal data.", run=first.run)
+    assert client.run("trial", **win(), identity={"commit": "a"}).seq == first.seq
+    assert client.reader().blob(first.evidence_hash) is None
+    assert client.verify().ok

@@ -123,3 +123,28 @@ def test_harm_to_a_segment_needs_that_segments_owner(client):
     client.override("trial", "adopt-challenger", REASON, ground="harm-to-segment")
     assert client.show("trial").waiting_on == ("second-owner",)
     assert not client.gate("trial").open
+
+
+def test_a_veto_outlasts_the_same_evidence_under_another_suite(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.override("trial", "reject-challenger", REASON)
+    client.amend(plan(evidence={"suite": "renamed"}), "Renamed.")
+    assert client.run("trial", **win()).exit_status == 10
+
+
+def test_renaming_the_challenger_does_not_shake_off_the_second_signer(client):
+    client.preregister(plan(second_signer="safety"))
+    client.run("trial", **tie())
+    client.preregister(plan("second", challenger={"name": "renamed"}))
+    client.run("second", **tie())
+    client.override("second", "adopt-challenger", REASON)
+    assert client.show("second").waiting_on == ("safety",)
+
+
+def test_explored_results_cannot_be_released_through_a_new_plan(client):
+    client.compare(*win().values())
+    client.preregister(plan())
+    client.run("trial", **win())
+    with pytest.raises(onrecord.Refused, match="exploratory"):
+        client.override("trial", "adopt-challenger", REASON)

@@ -102,3 +102,11 @@ def test_negative_results_are_found_by_system_and_segment(client):
         client.run(id, **tables(part="Long-tail"))
     assert [found.experiment for found in client.negatives(system="BAD-model", segment="long")] == ["bad"]
     assert client.negatives(system="good-model") == client.negatives(segment="short") == []
+
+
+def test_a_link_is_no_way_round_a_second_signer(client):
+    client.preregister(plan(second_signer="safety"))
+    client.run("trial", **loss())
+    client.amend(plan(), "No second signer.")
+    with pytest.raises(onrecord.Refused, match="restricts"):
+        online(client)

@@ -6,6 +6,7 @@ import numpy as np
 
 from onrecord_schemas.commands import Finding, Profile, Result
 from onrecord_schemas.packet import Contest, Packet, Reading
+from onrecord_schemas.plan import BASELINE
 from onrecord_workers.evidence import (
     CLUSTER,
     REPEAT,
@@ -28,10 +29,11 @@ def case_ids(evidence: Evidence) -> Labels:
 
 
 def profile_of(evidence: Evidence) -> Profile:
-    fingerprints, constant = {}, {}
+    fingerprints, constant, counts = {}, {}, {}
     for key, rows in sorted(evidence.arms.items()):
         repeats = np.bincount(rows.case, minlength=len(evidence.ids))
         present = repeats > 0
+        counts[key] = int(present.sum())
         cases = digest(evidence.ids.select(present).data) + digest(repeats[present].astype("<u4").tobytes())
         columns = sorted(rows.columns.items())
         results = [(name, column) for name, column in columns if name not in (SEGMENT, CLUSTER, REPEAT)]
@@ -39,7 +41,7 @@ def profile_of(evidence: Evidence) -> Profile:
         if names := tuple(name for name, column in results if _is_constant(column)):
             constant[key] = names
     ids = case_ids(evidence)
-    return Profile(digest(ids.data), len(ids), fingerprints, constant)
+    return Profile(digest(ids.data), len(ids), counts.get(BASELINE, 0), fingerprints, constant)
 
 
 def _fingerprint(cases: str, rows: Rows) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Experiment, Linkage
-from onrecord_ledger.rules.act import Act, experiment_of, history, live_experiment, require_text
+from onrecord_ledger.documents import Experiment, Linkage, Standing
+from onrecord_ledger.rules.act import Act, experiment_of, history, live_experiment, require_text, standing_id
+from onrecord_ledger.rules.overrides import allowed_dispositions, safeguarding_plans
 from onrecord_ledger.state import Effect, Index, State
 from onrecord_schemas.commands import ExplainDisagreement, Link
 from onrecord_schemas.errors import NotAuthorized, Refused
@@ -22,10 +23,12 @@ def link(state: State, act: Act, command: Link) -> ExperimentsLinked:
         experiment, version = live_experiment(state, id)
         if (version.plan.kind, version.plan.design) != ("confirmatory", design):
             raise Refused(f"{id} must be a confirmatory plan with a {design} design; name the offline one first")
-        if id == command.offline and (version.plan.second_signer or version.plan.segment_owners):
-            raise Refused(f"{id} needs cosigners to set its verdict aside, which a link would bypass; use an override")
-        sides.append(experiment)
-    offline, online = sides
+        sides.append((experiment, version))
+    (offline, version), (online, _) = sides
+    standing = state.get(Standing, standing_id(offline.id, offline.candidates[offline.arm]))
+    for plan in safeguarding_plans(state, version, standing):
+        if plan.second_signer or plan.segment_owners or "adopt-challenger" not in allowed_dispositions(plan):
+            raise Refused(f"{plan.id} restricts overrides, and a link would get round that")
     if act.by != offline.owner:
         raise NotAuthorized(f"only the owner of {offline.id} ({offline.owner}) may link it")
     if any(item.online == offline.id for item in offline.links) or any(i.offline == online.id for i in online.links):

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Experiment, Judged, Overruled, PlanVersion, Run, Standing
+from onrecord_ledger.documents import Experiment, Judged, Overruled, PlanVersion, Run, Seen, Standing
 from onrecord_ledger.rules.act import Act, history, live_experiment, require_text, standing_id
 from onrecord_ledger.rules.gate import lapse, past_expiry
+from onrecord_ledger.rules.results import telling_marks
 from onrecord_ledger.state import Effect, State
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.commands import Cosign, Override
@@ -43,26 +44,36 @@ def override(state: State, act: Act, command: Override) -> VerdictOverridden:
         raise Refused(f"{arm!r} is not a challenger in that verdict")
     standing = state.need(Standing, standing_id(experiment.id, run.arms[arm]))
     _require_current(state, act, experiment, version, standing, cited.seq)
-    # Safeguards bind as they stood whenever this candidate was run; an amendment cannot lift them afterwards.
-    plans = [version.plan, *(state.need(PlanVersion, seq).plan for seq in standing.plans)]
-    allowed = [item for item in allowed_dispositions(plans[0]) if all(item in allowed_dispositions(p) for p in plans)]
-    if command.disposition not in allowed:
-        kinds = " then ".join(dict.fromkeys(plan.kind for plan in reversed(plans)))
-        raise Refused(f"this {kinds} plan allows only: {', '.join(allowed)}")
-    return VerdictOverridden(act.by, run.arms[arm], _cosigners(act, command, plans, cited))
-
-
-def _cosigners(act: Act, command: Override, plans: list[Plan], cited: Judged) -> tuple[str, ...]:
-    """Holding a release back takes effect at once; only letting it through waits for others."""
+    if command.disposition not in (allowed := allowed_dispositions(version.plan)):
+        raise Refused(f"this {version.plan.kind} plan allows only: {', '.join(allowed)}")
+    # Holding a release back takes effect at once. Only letting it through faces the safeguards.
     if command.disposition not in OPENING:
-        return ()
+        return VerdictOverridden(act.by, run.arms[arm])
+    plans = safeguarding_plans(state, version, standing)
+    if command.disposition == "adopt-challenger" and not cited.binding:
+        origins = (state.need(Seen, mark).first for mark in telling_marks(version.plan, run, arm))
+        plans += [state.need(PlanVersion, state.need(Run, origin).plan).plan for origin in origins]
+    for plan in plans:
+        if command.disposition not in (allowed := allowed_dispositions(plan)):
+            raise Refused(
+                f"this was run under {plan.id} as a {plan.kind} plan, which allows only: {', '.join(allowed)}"
+            )
+    return VerdictOverridden(act.by, run.arms[arm], _cosigners(act, plans, cited))
+
+
+def safeguarding_plans(state: State, version: PlanVersion, standing: Standing | None) -> list[Plan]:
+    """The current plan and each under which the candidate was run: an amendment cannot lift their safeguards."""
+    return [version.plan, *(state.need(PlanVersion, seq).plan for seq in (standing.plans if standing else ()))]
+
+
+def _cosigners(act: Act, plans: list[Plan], cited: Judged) -> tuple[str, ...]:
     second = {plan.second_signer for plan in plans if plan.second_signer}
     if act.by in second:
         raise Refused("the second signer must be somebody other than the owner")
     # An invalid run does not show which segments were harmed, so all of their owners are asked.
     owners = (item for plan in plans for item in plan.segment_owners.items())
     harmed = {owner for segment, owner in owners if segment in cited.harmed or cited.outcome == "INVALID"}
-    return tuple(sorted(second | harmed - {act.by}))
+    return tuple(sorted((second | harmed) - {act.by}))
 
 
 def _require_current(

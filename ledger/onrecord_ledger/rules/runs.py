@@ -20,6 +20,7 @@ from onrecord_ledger.rules.act import (
     standing_id,
 )
 from onrecord_ledger.rules.gate import clearance
+from onrecord_ledger.rules.results import marks_of
 from onrecord_ledger.state import Effect, Queue, State
 from onrecord_schemas.commands import FailRun, Publication, RetryRun, Signed, SubmitRun
 from onrecord_schemas.errors import NotAuthorized, Refused
@@ -121,11 +122,6 @@ def _submission_id(version: PlanVersion, command: SubmitRun, arms: dict[str, Can
 def _published(record: Record, command: SubmitRun) -> Iterator[Effect]:
     if command.publication:
         yield Done(publication_id(command.publication), record.seq)
-
-
-def marks_of(run: Run, arm: str) -> list[str]:
-    """Everything by which an arm's results can be recognised."""
-    return [*run.profile.fingerprints[arm].values(), *run.files.get(arm, ())]
 
 
 def requested(state: State, record: Record, command: SubmitRun, event: RunRequested | RunRepeated) -> Iterator[Effect]:

@@ -1,5 +1,6 @@
 """The embedded store: one SQLite file."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -51,7 +52,10 @@ class SqliteStore:
     def _connect(self) -> sqlite3.Connection:
         if not self.path.exists():
             self._create()
-        connection = sqlite3.connect(self.path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        # Reading takes a lock file beside the database, which a read-only copy has no room for, and no need of.
+        frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
+        uri = self.path.as_uri() + "?immutable=1" * frozen
+        connection = sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
         return connection
 

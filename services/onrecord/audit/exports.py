@@ -82,7 +82,7 @@ def write_export(reader: Reader, checkpoint: Checkpoint, folder: Path, progress:
         with (draft / CHAIN).open("wb") as chain, progress("Exporting", length) as advance:
             for page in pages(reader, until=length):
                 chain.write(b"\n".join(page) + b"\n")
-                for hash in {hash for line in page for hash in blobs_of(parse_entry(line).entry.request.command)}:
+                for hash in {hash for line in page for hash in blobs_of(parse_entry(line).entry)}:
                     path = draft / EVIDENCE / hash
                     if not path.exists() and (data := reader.blob(hash)) is not None:
                         path.write_bytes(data)

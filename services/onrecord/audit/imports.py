@@ -32,7 +32,7 @@ def import_export(folder: Path, store: Store, audit: Audit, progress: Progress) 
             [record] = replay(projector, [line])
             batch = projector.batch
             batch.lines[record.seq] = line
-            for hash in blobs_of(record.entry.request.command):
+            for hash in blobs_of(record.entry):
                 if hash not in batch.blobs and (data := export.blob(hash)) is not None:
                     batch.blobs[hash] = data
                     size += len(data)

@@ -9,7 +9,7 @@ import msgspec
 from onrecord_ledger.chain import parse_entry, signatures_hold, signed_request
 from onrecord_ledger.documents import Run
 from onrecord_schemas.commands import RecordVerdict
-from onrecord_schemas.errors import Refused
+from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.views import Fault
 
@@ -51,11 +51,12 @@ def _disputes(claim: Claim) -> Iterator[str]:
     try:
         evidence = checked_evidence(claim.evidence, claim.run)
         overlaps = overlaps_of(evidence, claim.others, claim.others.get)
-        stored = claim.packet and msgspec.json.decode(claim.packet)
-    except (Refused, ValueError, RecursionError) as error:
-        yield f"it cannot be recomputed: {error}"
+        stored = None if claim.packet is None else _plain(msgspec.json.decode(claim.packet, type=Packet))
+        packet = evaluate(claim.plan, evidence, claim.run.evidence)
+    except Exception as error:
+        # An altered plan reaches the evaluator unchecked.
+        yield f"it cannot be recomputed: {error!s:.200}"
         return
-    packet = evaluate(claim.plan, evidence, claim.run.evidence)
     difference = _difference(_plain(claim.command.result), _plain(result_of(packet)), "result")
     if difference is None and claim.packet is not None:
         difference = _difference(stored, _plain(packet), "packet")

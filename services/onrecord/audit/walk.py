@@ -84,8 +84,9 @@ class Walk:
             event = decide(self.projector.state, entry.actor, entry.time, entry.request)
         except OnrecordError as error:
             self.faults.append(Fault("rule", place, f"the rules refuse it: {error}"))
-        except LookupError:
-            self.faults.append(Fault("rule", place, "it rests on an earlier entry that broke the rules"))
+        except Exception as error:
+            # The rules assume a state that the rules made, and an altered entry can leave any other.
+            self.faults.append(Fault("rule", place, f"the rules cannot be applied to it: {error!r:.200}"))
         else:
             if isinstance(event, Unchanged):
                 self.faults.append(Fault("rule", place, f"it repeats entry {event.seq}"))
@@ -94,7 +95,7 @@ class Walk:
 
     def _apply(self, record: Record) -> None:
         # An entry that the rules refuse has been reported, and may not fit the state at all.
-        with suppress(OnrecordError, LookupError, AttributeError):
+        with suppress(Exception):
             self.projector.apply(record)
         if len(self.projector.state.known) > MAX_DOCUMENTS_IN_MEMORY:
             self.spill()
@@ -118,7 +119,7 @@ class Walk:
         if isinstance(event, EvidenceErased):
             for hash in event.blobs:
                 self._missing.pop(hash, None)
-        own = [self._blob(hash, place) for hash in blobs_of(command)]
+        own = [self._blob(hash, place) for hash in blobs_of(record.entry)]
         if not isinstance(command, RecordVerdict) or (run := self.projector.state.get(Run, command.run)) is None:
             return None
         if (evidence := self._blob(run.evidence, None)) is None:

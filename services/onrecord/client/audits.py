@@ -1,6 +1,7 @@
 """Checkpoints, export, import and verification."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from onrecord_ledger.projection import rebuild
 from onrecord_ledger.rules.act import access_of, require_role
 from onrecord_ledger.state import State
 from onrecord_schemas.commands import ROLES
+from onrecord_schemas.errors import NotAuthorized, NotFound
 from onrecord_schemas.records import Checkpoint
 from onrecord_schemas.views import Audit
 
@@ -30,9 +32,19 @@ class Audits(Session):
 
     def export(self, folder: PathLike, *, authority: str | None = None) -> int:
         """Writes the chain, its evidence and a signed checkpoint. Returns the number of entries."""
-        from onrecord.audit.exports import write_export
+        from onrecord.audit.exports import read_checkpoint, write_export
 
-        return write_export(self.ledger.reader, self.checkpoint(authority=authority), Path(folder), self.progress)
+        try:
+            checkpoint = self.checkpoint(authority=authority)
+        except NotAuthorized:
+            # Somebody with no role can still pass on an imported ledger, under the checkpoint that came with it.
+            if authority or not (path := self._imported_checkpoint(self._existing()[1].hash)).exists():
+                raise
+            checkpoint = read_checkpoint(path)
+        return write_export(self.ledger.reader, checkpoint, Path(folder), self.progress)
+
+    def _imported_checkpoint(self, head: str | None) -> Path:
+        return self.home / "heads" / f"checkpoint-{head}.json"
 
     def verify(
         self,
@@ -56,20 +68,22 @@ class Audits(Session):
 
     def restore(self, export: PathLike, *, jobs: int = 1) -> int:
         """Imports a verified export into this store, which must be empty, or hold the start of the same chain."""
+        from onrecord.audit.exports import CHECKPOINT
         from onrecord.audit.imports import import_export
 
         self.location.require_creatable()
-        store = self.location.store()
-        try:
-            return import_export(Path(export), store, self.verify(export, jobs=jobs), self.progress)
-        finally:
-            store.close()
+        with closing(self.location.store()) as store:
+            audit = self.verify(export, jobs=jobs)
+            entries = import_export(Path(export), store, audit, self.progress)
+        kept = self._imported_checkpoint(audit.head)
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_bytes(Path(export, CHECKPOINT).read_bytes())
+        return entries
 
     def rebuild(self) -> int:
         """Makes the projections, indexes and queue again from the chain. Writers are refused meanwhile."""
-        store = self.location.store()
-        try:
-            with self.progress("Rebuilding", (store.last() or (0,))[0]) as advance:
+        with closing(self.location.store()) as store:
+            if (last := store.last()) is None:
+                raise NotFound(f"there is no ledger at {self.location!r}")
+            with self.progress("Rebuilding", last[0]) as advance:
                 return rebuild(store, advance)
-        finally:
-            store.close()
