@@ -24,8 +24,10 @@ def import_export(folder: Path, store: Store, audit: Audit, progress: Progress) 
         raise Tampered(f"{folder} does not verify, so nothing was imported: entry {fault.seq}: {fault.detail}")
     export, position = Export(folder), position_of(store)
     lines = chain.from_iterable(export.pages())
-    if position and digest(next(islice(lines, position.seq - 1, None), b"")) != position.hash:
-        raise Refused("the store already holds another ledger, or more of this one; import needs an empty store")
+    if position and (
+        position.seq >= audit.entries or digest(next(islice(lines, position.seq - 1, None))) != position.hash
+    ):
+        raise Refused("the store already holds another ledger, or all of this export; import needs an empty store")
     projector, size = Projector(State(store.documents), position), 0
     with progress("Importing", audit.entries - projector.seq) as advance:
         for line in lines:
