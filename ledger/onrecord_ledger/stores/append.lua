@@ -2,7 +2,8 @@
 -- Appends one batch, or nothing. A script that fails halfway is not rolled back, so every check comes first.
 -- The line above makes Redis refuse the whole script when it is out of memory.
 local chain, documents, topics, pending, queue = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
-local base, first_seq, writes, kept = ARGV[1], tonumber(ARGV[2]), cmsgpack.unpack(ARGV[3]), cmsgpack.unpack(ARGV[4])
+local base = ARGV[1]
+local first_seq, writes, small_blobs, staged_blobs = unpack(cmsgpack.unpack(ARGV[2]))
 
 for key, kind in pairs({[chain] = 'stream', [documents] = 'hash', [topics] = 'zset', [pending] = 'zset', [queue] = 'stream'}) do
   local found = redis.call('TYPE', key).ok
@@ -14,8 +15,10 @@ end
 if (redis.call('HGET', documents, 'position') or '') ~= base then return 0 end
 if first_seq > 0 and redis.call('XLEN', chain) ~= first_seq - 1 then return 0 end
 
-for _, key in ipairs(kept) do
+for index, key in ipairs(small_blobs) do table.insert(writes, {'SET', key, ARGV[2 + index]}) end
+for _, key in ipairs(staged_blobs) do
   if redis.call('EXISTS', key) == 0 then return 0 end
+  table.insert(writes, {'PERSIST', key})
 end
 for _, write in ipairs(writes) do
   if not redis.acl_check_cmd(unpack(write)) then

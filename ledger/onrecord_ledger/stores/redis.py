@@ -22,7 +22,9 @@ PENDING = "onrecord:pending"
 QUEUE = "onrecord:runs"
 BLOB = "onrecord:blob:"
 
+INLINE_BLOB_BYTES = 2**18
 STAGED_SECONDS = 3600
+REWRITE_WAIT_SECONDS = 30
 SETTINGS_TRUSTED_SECONDS = 2
 ARGUMENTS_PER_COMMAND = 1_000  # Lua's `unpack` has a small stack.
 
@@ -128,20 +130,28 @@ class RedisStore:
         if time.monotonic() - self._settings_checked > SETTINGS_TRUSTED_SECONDS:
             self.require_safe()
             self._settings_checked = time.monotonic()
-        # Blobs go ahead with an expiry that the script lifts: a retry need not resend them, and no orphan stays.
-        kept = [BLOB + hash for hash in batch.blobs]
-        for key, data in zip(kept, batch.blobs.values(), strict=True):
+        blobs = {BLOB + hash: data for hash, data in batch.blobs.items() if hash not in batch.deleted}
+        small = {key: data for key, data in blobs.items() if len(data) <= INLINE_BLOB_BYTES}
+        staged = {key: data for key, data in blobs.items() if key not in small}
+        # Large blobs go ahead with an expiry that the script lifts: a retry need not resend them, and no orphan stays.
+        for key, data in staged.items():
             if not self.redis.exists(key):
                 self.redis.set(key, data, nx=True, ex=STAGED_SECONDS)
-        pack = msgspec.msgpack.encode
-        arguments = [batch.base or b"", b"%d" % min(batch.lines, default=0), pack(_writes(batch)), pack(kept)]
-        if not self._append(keys=(CHAIN, DOCUMENTS, TOPICS, PENDING, QUEUE), args=arguments):
+        packed = msgspec.msgpack.encode([min(batch.lines, default=0), _writes(batch), list(small), list(staged)])
+        if not self._append((CHAIN, DOCUMENTS, TOPICS, PENDING, QUEUE), [batch.base or b"", packed, *small.values()]):
             return False
         if batch.deleted:
-            # Erased bytes stay in the append-only file until it is rewritten; not every user may ask for that.
-            with suppress(redis.ResponseError):
-                self.redis.bgrewriteaof()
+            self._rewrite_file()
         return True
+
+    def _rewrite_file(self) -> None:
+        """Erased bytes stay in the append-only file until a rewrite that began after the erasure."""
+        deadline = time.monotonic() + REWRITE_WAIT_SECONDS
+        while self.redis.info("persistence")["aof_rewrite_in_progress"] and time.monotonic() < deadline:
+            time.sleep(0.05)
+        # Not every user may ask for one.
+        with suppress(redis.ResponseError):
+            self.redis.bgrewriteaof()
 
     def all_documents(self) -> Iterator[dict[str, bytes]]:
         with translated():
@@ -179,5 +189,4 @@ def _writes(batch: Batch) -> list[list[str]]:
             writes += [["ZADD", PENDING, str(run), str(run)], ["XADD", QUEUE, "*", "run", str(run)]]
         else:
             writes.append(["ZREM", PENDING, str(run)])
-    writes += [["PERSIST", BLOB + hash] for hash in batch.blobs]
     return writes + [["DEL", BLOB + hash] for hash in batch.deleted]

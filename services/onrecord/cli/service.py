@@ -14,12 +14,13 @@ from onrecord_schemas.errors import Refused, Tampered
 POSITIVE = click.FloatRange(0, 10**6, min_open=True)
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-WELCOME = """Serving the ledger {ledger} at {url}
+WELCOME = """Serving {url}, with the ledger {ledger}
 
   Connect:         export ONRECORD_LEDGER={url}
   Add a person:    onrecord invite NAME --role author --role runner --role owner
   Add a CI job:    onrecord token ci --role runner
-"""
+
+{pages}"""
 
 
 def job_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -49,6 +50,7 @@ def serve(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: 
 
     With a Redis URL in ONRECORD_LEDGER it serves that. With a folder, or none, it runs a Redis of its own there.
     """
+    from onrecord.pages import advice
     from onrecord.service import serve as service
     from onrecord.service.logs import log_as_json
     from onrecord.settings import Location, home_folder, own_key
@@ -56,7 +58,7 @@ def serve(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: 
     from onrecord_workers.consumer.sandbox import JobLimits
 
     def announce(url: str, ledger: str) -> None:
-        emit({"url": url, "ledger": ledger}, as_json, WELCOME.format(url=url, ledger=ledger[:12]))
+        emit({"url": url, "ledger": ledger}, as_json, WELCOME.format(url=url, ledger=ledger, pages=advice(url)))
         sys.stdout.flush()
 
     if given["tls_key"] and not given["tls_certificate"]:
@@ -79,13 +81,13 @@ def worker(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json:
     from onrecord_workers.consumer.worker import work
 
     location = Location.of()
-    if location.transport == "folder":
-        raise Refused(f"the ledger in {location!r} needs no worker, since `onrecord run` judges in its own process")
     if location.transport == "http":
         raise Refused("a worker talks to Redis itself; set ONRECORD_LEDGER to the service's Redis URL")
+    if location.redis_url is None:
+        raise Refused(f"the ledger in {location!r} needs no worker, since `onrecord run` judges in its own process")
     log_as_json()
     limits = JobLimits(job_seconds, job_memory)
-    run_until_signalled(work(location.address, own_key(home_folder()), limits, Timing(reclaim_seconds)))
+    run_until_signalled(work(location.redis_url, own_key(home_folder()), limits, Timing(reclaim_seconds)))
 
 
 @click.command()

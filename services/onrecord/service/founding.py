@@ -8,13 +8,11 @@ from pathlib import Path
 
 from onrecord.client import Client
 from onrecord.service.managed import ManagedRedis, managed_redis
-from onrecord.settings import Location
+from onrecord.settings import URL_FILE, Location
 from onrecord.terminal import progress
 from onrecord_ledger.keys import Key
 from onrecord_ledger.stores.sqlite import SqliteStore
 from onrecord_schemas.errors import Refused
-
-URL_FILE = "redis.url"
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 
 import uvicorn
 
+from onrecord import pages
 from onrecord.client import Client
 from onrecord.service import streams
 from onrecord.service.api import api_routers
@@ -74,7 +75,7 @@ def serve(location: Location, key: Key, options: Options, announce: Callable[[st
         stack.enter_context(closing(service.store))
         service.store.require_safe()
         require_worker(service.store, key)
-        app = web_app(*api_routers(service, audiences, options.rate), rate=options.rate)
+        app = web_app(*api_routers(service, audiences, options.rate), pages.router(service.writer), rate=options.rate)
         server = web_server(app, options.tls_certificate, options.tls_key)
         announce(audiences[0], service.ledger_id)
         run_until_signalled(_run(service, key, options, server, listener, *([own.keep_running()] if own else [])))

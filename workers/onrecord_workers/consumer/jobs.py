@@ -1,4 +1,4 @@
-"""What the worker's subprocess runs."""
+"""A worker's two jobs. Each imports the statistics itself, since the parent process seldom needs them."""
 
 from functools import cache
 
@@ -13,7 +13,7 @@ def _connected(url: str, secret: str) -> tuple[Writer, Key]:
 
 
 def judge_run(url: str, secret: str, run: int) -> None:
-    from onrecord_workers.judge import judge  # The parent names this function, and has no other use for numpy.
+    from onrecord_workers.judge import judge
 
     judge(*_connected(url, secret), run)
 

@@ -15,7 +15,7 @@ from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Tampered, Unreachable
 from onrecord_workers.consumer.groups import Consumer, Fields, Timing, patiently
 from onrecord_workers.consumer.jobs import fail_run, judge_run
-from onrecord_workers.consumer.sandbox import Crashed, JobLimits, Sandbox
+from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
 from onrecord_workers.consumer.upkeep import WORKERS_GROUP, Upkeep
 
 UPKEEP_SECONDS = 2
@@ -46,10 +46,9 @@ class Judge:
         if (run := _run_in(fields)) is None:
             return
         try:
-            await self._sandbox.call(fail_run, *self._credentials, run, cause)
+            # Not in the sandbox, whose limits may be the very cause.
+            await asyncio.to_thread(fail_run, *self._credentials, run, cause)
             log.error("failed", extra={"run": run})
-        except Crashed as crash:
-            raise Unreachable(f"could not record that run {run} failed: {crash}") from crash
         except NotFound:
             # While the projections are being rebuilt, a real run is unknown too. This raises then.
             await asyncio.to_thread(position_of, self._store)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from litestar import Response, get, post
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import ResponseSpec
-from litestar.params import PathParameter
+from litestar.params import JSONBody, PathParameter
 
 from onrecord.queries import entries, experiments
 from onrecord.service.api.callers import ApiRequest
@@ -131,7 +131,8 @@ def _endpoint(kind: type[commands.Command], description: str) -> HTTPRouteHandle
     def send(request: ApiRequest, data: Any, once: Once = None) -> Logged:
         return entries.logged(request.user.service.send(request.user.signer(RULEBOOK[kind].roles), data, {}, once))
 
-    send.__annotations__["data"], send.__name__ = kind, name.replace("-", "_")
+    send.__annotations__["data"] = JSONBody[kind]  # type: ignore[valid-type, misc]
+    send.__name__ = name.replace("-", "_")
     return post(f"/api/commands/{name}", status_code=200, description=description, sync_to_thread=True)(send)
 
 

@@ -7,6 +7,9 @@ from litestar import get
 from litestar.params import FromQuery, QueryParameter
 
 from onrecord.queries import entries, experiments, registers, verdicts
+from onrecord.reports.markdown import markdown
+from onrecord.reports.matter import matter
+from onrecord.reports.memo import memo
 from onrecord.service.api.callers import ApiRequest
 from onrecord.service.api.parameters import Before, Entry, Id, Limit, Text
 from onrecord.service.reading import CASE_ROLES, VERDICT_ROLES
@@ -99,6 +102,12 @@ def show_verdict(request: ApiRequest, id: Id, seq: Entry = None) -> views.Verdic
     return verdicts.verdict(_reader(request, VERDICT_ROLES), id, seq)
 
 
+@get("/api/experiments/{id:str}/memo", media_type="text/markdown", sync_to_thread=True)
+def show_memo(request: ApiRequest, id: Id, seq: Entry = None, blind: FromQuery[bool] = False) -> str:
+    """The decision memo. `blind` leaves out the conclusion, for a reviewer."""
+    return markdown(memo(matter(_reader(request, VERDICT_ROLES), id, seq, blind=blind)))
+
+
 @get("/api/experiments/{id:str}/cases", sync_to_thread=True)
 def list_cases(
     request: ApiRequest,
@@ -179,6 +188,7 @@ HANDLERS = [
     show_plan,
     ask_gate,
     show_verdict,
+    show_memo,
     list_cases,
     list_entries,
     list_members,

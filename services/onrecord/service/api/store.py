@@ -8,7 +8,7 @@ from typing import Annotated
 
 import msgspec
 from litestar import Response, get, post
-from litestar.params import PathParameter
+from litestar.params import JSONBody, PathParameter
 
 from onrecord.problems import TooLarge
 from onrecord.service.api.callers import REQUESTS_PATH, ApiRequest, Caller
@@ -58,7 +58,7 @@ def _submit(caller: Caller, signed: Signed, blobs: list[bytes]) -> bytes | None:
 
 
 @post("/api/store", status_code=200, sync_to_thread=True)
-def read_store(request: ApiRequest, data: messages.AnyRead) -> Found:
+def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
     """Reads entries or projections, in base64. An invitation may read the ledger's id and its own rights alone."""
     caller = request.user
     own = [f"{Charter.shelf}:", f"{Access.shelf}:{caller.access.id}"]
