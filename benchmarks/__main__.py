@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import appending, growth, serving, verdicts
+from benchmarks import appending, growth, long_ledger, serving, verdicts
 from benchmarks.measuring import header
 
 BESIDE_PEERS = {
@@ -17,6 +17,7 @@ BESIDE_PEERS = {
     "service": serving.throughput,
     "appends": appending.appends,
     "replay": appending.replaying,
+    "long-ledger": long_ledger.long_ledger,
     "start-up": verdicts.start_up,
 }
 

@@ -11,6 +11,7 @@ from benchmarks.inputs import plan
 from benchmarks.ledgers import ledger_of
 from benchmarks.measuring import Cost, faster, medians, timed
 from benchmarks.peers import FOLDER, peer
+from onrecord_ledger.chain import parse_entry
 from onrecord_ledger.projection import Projector, replay
 from onrecord_ledger.state import State
 from onrecord_ledger.stores import pages
@@ -56,6 +57,13 @@ def replaying(work: Path, scale: float) -> None:
                 replay(projector, page)
 
         (sample := work / "sample.jsonl").write_bytes(b"\n".join(store.lines(1, 100)))
-        own = timed(ours)
+
+        def decode() -> None:
+            for page in pages(store, until=length):
+                for line in page:
+                    parse_entry(line)
+
+        own, decoding = timed(ours), timed(decode)
     other = _eventsourcing("replay", work / f"events-{length}.sqlite", sample, length)
     faster(f"replay of {length:,} entries: hash, decode, project", own, "eventsourcing, decode only", other, 2)
+    faster("the same, hash and decode only", decoding, "eventsourcing, decode only", other, 2)

@@ -16,17 +16,21 @@ from onrecord_schemas.views import RUNGS, Logged
 TOPIC_PAGE = 200
 
 
+def _parsed(reader: Reader, seqs: Sequence[int]) -> Iterator[Record]:
+    for seq, line in zip(seqs, reader.lines_at(seqs), strict=True):
+        if line is None:
+            raise Tampered(f"entry {seq} is missing; `onrecord verify` shows the damage")
+        yield parse_entry(line)
+
+
 def records_at(reader: Reader, seqs: Sequence[int]) -> list[Record]:
-    lines = reader.lines_at(seqs)
-    if None in lines:
-        raise Tampered(f"entry {seqs[lines.index(None)]} is missing; `onrecord verify` shows the damage")
-    return [parse_entry(line) for line in lines if line is not None]
+    return list(_parsed(reader, seqs))
 
 
 def newest_first(reader: Reader, topic: str, before: int | None = None) -> Iterator[Record]:
-    """Reads no further back than the caller does."""
+    """Decodes no further back than the caller reads."""
     while seqs := reader.topic(topic, TOPIC_PAGE, before):
-        yield from records_at(reader, seqs)
+        yield from _parsed(reader, seqs)
         if len(seqs) < TOPIC_PAGE:
             return
         before = seqs[-1]

@@ -1,0 +1,65 @@
+"""The same commands and pages on a ledger of a million entries, and on one of a hundred."""
+
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import httpx
+import msgspec
+
+from benchmarks.inputs import paired_tables, plan, write_plan, write_tables
+from benchmarks.ledgers import home_of, ledger_of
+from benchmarks.measuring import Cost, medians, onrecord, timed, within
+from benchmarks.serving import listening
+from onrecord.pages.signin import Proof
+from onrecord_ledger.keys import Key
+
+# The oldest experiment, which both ledgers have.
+ID = "nightly-1"
+PAGES = (
+    "/",
+    *(f"/experiments/{ID}{tab}" for tab in ("", "/timeline", "/plan", "/cases", "/override")),
+    *(f"/registers/{name}" for name in ("links", "ladder", "predictions", "negatives", "members")),
+    "/audit",
+)
+
+
+@contextmanager
+def _signed_in(ledger: Path) -> Iterator[httpx.Client]:
+    with listening(ledger, home_of(ledger), "ui", "--read-only") as announced:
+        address, _, link = announced["url"].partition("/sign-in#local=")
+        with httpx.Client(base_url=address, headers={"Sec-Fetch-Site": "same-origin"}, trust_env=False) as browser:
+            challenge = browser.post("/sign-in/challenge").json()["challenge"]
+            signed = Key().sign("access", Proof(challenge, link))
+            browser.post("/sign-in", json=msgspec.to_builtins(signed)).raise_for_status()
+            yield browser
+
+
+def _runner(ledger: Path, folder: Path) -> Callable[[], Cost]:
+    id, files = f"run-{secrets.token_hex(4)}", write_tables(folder, paired_tables(500))
+    onrecord(ledger, home_of(ledger), "preregister", write_plan(folder, plan(id, standing=True)))
+    command = ("run", id, "--baseline", files["baseline"], "--challenger", files["challenger"], "--identity")
+    return lambda: onrecord(ledger, home_of(ledger), *command, f"commit={secrets.token_hex(4)}")
+
+
+def long_ledger(work: Path, scale: float) -> None:
+    length = int(1e6 * scale)
+    with tempfile.TemporaryDirectory(dir=work) as name:
+        ledgers = ledger_of(length, work), ledger_of(100, Path(name))
+
+        def compare(what: str, trials: list[Callable[[], Cost]], rounds: int) -> None:
+            long, short = medians(*trials, rounds=rounds)
+            within(f"{what}, {length:,} entries", long, "100 entries", short, 1.5)
+
+        def load(browser: httpx.Client, page: str) -> Cost:
+            return timed(lambda: browser.get(page).raise_for_status())
+
+        with _signed_in(ledgers[0]) as long, _signed_in(ledgers[1]) as short:
+            for page in PAGES:
+                compare(f"page `{page.replace(ID, 'ID')}`", [partial(load, own, page) for own in (long, short)], 31)
+        for verb in ("show", "gate"):
+            compare(f"`{verb}`", [partial(onrecord, ledger, home_of(ledger), verb, ID) for ledger in ledgers], 11)
+        compare("`run`", [_runner(ledger, Path(name)) for ledger in ledgers], 11)
