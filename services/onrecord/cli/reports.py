@@ -86,7 +86,7 @@ def _cases_screen(page: "CasePage", offset: int) -> str:
 
 @click.command()
 @click.option("--port", type=click.IntRange(0, 65535), default=8377, show_default=True, help="On 127.0.0.1.")
-@click.option("--read-only", is_flag=True, help="Enrol no browser key, and so write nothing to the ledger.")
+@click.option("--read-only", is_flag=True, help="Write nothing to the ledger: no browser key, and no override.")
 @json_option
 def ui(port: int, read_only: bool, as_json: bool) -> None:
     """Open the pages for a ledger, on this machine only.

@@ -65,7 +65,7 @@ def _result(auditor: Auditor, length: int) -> tuple[Tag, list[Block], list[Secti
 @post("/audit", sync_to_thread=True)
 def start_audit(visit: Visiting) -> Response[dict[str, bool]]:
     visit.require_cases()
-    visit.site.auditor.start(visit.site.ledger)
+    visit.site.auditor.start(visit.site.verify)
     return answer({})
 
 

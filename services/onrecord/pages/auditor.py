@@ -1,12 +1,11 @@
 """A full audit on request: one at a time, in the background, keeping the last result."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from onrecord.progress import Advance
-from onrecord_ledger.writer import Ledger
+from onrecord.progress import Advance, Progress
 from onrecord_schemas.errors import OnrecordError
 from onrecord_schemas.views import Audit
 
@@ -27,18 +26,15 @@ class Auditor:
     def mark(self) -> str:
         return str(self.checked) if self.running else str(self.last and self.last[0])
 
-    def start(self, ledger: Ledger) -> None:
+    def start(self, verify: Callable[[Progress], Audit]) -> None:
         if self._running.acquire(blocking=False):
             self.checked = 0
-            threading.Thread(target=self._run, args=[ledger], name="audit", daemon=True).start()
+            threading.Thread(target=self._run, args=[verify], name="audit", daemon=True).start()
 
-    def _run(self, ledger: Ledger) -> None:
+    def _run(self, verify: Callable[[Progress], Audit]) -> None:
         result: Audit | str = "it failed; the service's log has the cause"
         try:
-            from onrecord.audit import Anchors, audit
-            from onrecord.audit.live import Live
-
-            result = audit(Live(ledger), Anchors(), progress=self._progress)
+            result = verify(self._progress)
         except OnrecordError as error:
             result = str(error)
         finally:

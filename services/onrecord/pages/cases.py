@@ -43,8 +43,10 @@ def cases(
     visit.require_cases()
     reader = visit.reader
     seq = verdict or experiments.summary(State(reader.documents), id, datetime.now(UTC)).verdict
-    if seq is None:
-        sections = [Section("", [Paragraph("There are no cases until a run has its verdict.")])]
+    judged = verdicts.verdict(reader, id, seq) if seq else None
+    if judged is None or judged.outcome == "INVALID":
+        invalid = "This run is invalid, so its scores are withheld. The memo names the faulty cases."
+        sections = [Section("", [Paragraph(invalid if judged else "There are no cases until a run has its verdict.")])]
         return experiment_page(visit, id, "sections.html", "Cases", live=True, sections=sections)
     offset, moved = 0 if csv else (page - 1) * PAGE, _transition(transition)
     filters: dict[str, Any] = {"arm": arm or None, "segment": segment or None, "guardrail": guardrail or None}
@@ -52,7 +54,7 @@ def cases(
     if csv:
         saved = {"Content-Disposition": f'attachment; filename="{id}-cases.csv"'}
         return Stream(csv_chunks(found.rows), media_type="text/csv", headers=HEADERS | saved)
-    judged, (header, rows) = verdicts.verdict(reader, id, seq), case_cells(found)
+    header, rows = case_cells(found)
     plan = verdicts.plan(reader, id, judged.run)
     moves = {transition_text(t.baseline, t.challenger): f"{t.baseline} → {t.challenger}" for t in judged.transitions}
     choices = {

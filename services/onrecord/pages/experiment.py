@@ -8,7 +8,6 @@ from litestar.params import FromPath, FromQuery
 
 from onrecord.pages.listing import experiment_link
 from onrecord.pages.site import Entry, Visit, Visiting, answer
-from onrecord.pages.window import Window
 from onrecord.queries import entries, experiments, verdicts
 from onrecord.reports.blocks import Code, Link, Paragraph, Section, Table, Text
 from onrecord.reports.history import amendment
@@ -18,6 +17,7 @@ from onrecord.reports.matter import declared_arms, matter
 from onrecord.reports.memo import memo
 from onrecord.reports.phrases import moment
 from onrecord.reports.rule import rule
+from onrecord.reports.window import Window
 from onrecord_ledger.rules.act import experiment_of
 from onrecord_ledger.state import State
 from onrecord_schemas.errors import NotFound
@@ -70,7 +70,7 @@ def log_table(logged: Sequence[Logged], *, whole_ledger: bool) -> Table:
         (entry(e), moment(e.time), e.by, *[experiment_link(e.experiment)] * whole_ledger, e.summary, Code(e.hash[:8]))
         for e in reversed(logged)
     ]
-    return Table("Entries, newest first", header, rows, unbroken=("Time", "Hash"))
+    return Table("Entries, newest first", header, rows, unbroken=("Time", "By", "Experiment", "Hash"))
 
 
 @get("/experiments/{id:str}/timeline", sync_to_thread=True)

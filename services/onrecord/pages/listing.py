@@ -7,10 +7,10 @@ from litestar import Response, get
 from litestar.params import FromQuery, QueryParameter
 
 from onrecord.pages.site import Entry, Visiting
-from onrecord.pages.window import Window
 from onrecord.queries.experiments import experiments, summary
 from onrecord.reports.blocks import Link, Tag
 from onrecord.reports.phrases import tag
+from onrecord.reports.window import Window
 from onrecord_ledger.documents import Experiment
 from onrecord_ledger.state import State
 from onrecord_schemas.views import Summary

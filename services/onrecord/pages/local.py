@@ -5,12 +5,15 @@ import secrets
 import threading
 from datetime import UTC, datetime, timedelta
 
+from onrecord.client import Client
 from onrecord.client.session import Session
+from onrecord.progress import Progress
 from onrecord_ledger.documents import Access
 from onrecord_ledger.rules.act import access_of
 from onrecord_ledger.state import State
 from onrecord_schemas.commands import Grant
 from onrecord_schemas.errors import NotAuthorized
+from onrecord_schemas.views import Audit
 
 BROWSER_KEY_DAYS = 90
 
@@ -31,6 +34,15 @@ class LocalEntry:
         except NotAuthorized:
             return None
         return access if {"admin", "owner"} <= set(access.roles) and access.credential == "key" else None
+
+    def check(self) -> None:
+        """Refuses a ledger that was rewound or forked since this user last saw it."""
+        self._session.reader()
+
+    def verify(self, progress: Progress) -> Audit:
+        """The audit of `onrecord verify`, which also holds the ledger to the heads that this user has seen."""
+        with Client(self._session.location.address, home=self._session.home, progress=progress) as client:
+            return client.verify()
 
     def spend(self, token: str) -> None:
         if not (hmac.compare_digest(token.encode(), self._token.encode()) and self._spent.acquire(blocking=False)):

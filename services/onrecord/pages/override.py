@@ -7,12 +7,12 @@ from litestar import Response, get, post
 from litestar.params import FromPath, JSONBody
 
 from onrecord.pages.experiment import address, experiment_page
-from onrecord.pages.site import Entry, Visit, Visiting, answer
-from onrecord.pages.window import Window
+from onrecord.pages.site import Entry, Visit, Visiting
 from onrecord.queries.experiments import dossier
 from onrecord.reports.matter import matter, newest_verdict
 from onrecord.reports.memo import brief
 from onrecord.reports.phrases import ACTIONS
+from onrecord.reports.window import Window
 from onrecord_ledger.chain import parse_request
 from onrecord_ledger.projection import position_of
 from onrecord_ledger.rules import decide
@@ -30,12 +30,14 @@ class _Rehearsal:
 
     def __init__(self, visit: Visit) -> None:
         self.state, self._ledger = State(visit.reader.documents), visit.site.ledger_id
+        self._site = visit.site
         self._key = visit.access.id if visit.access else None
         self.refusal = ""
 
     def signers(self, command: Override | Cosign) -> tuple[str, ...] | None:
         """Who else would have to sign; or None, where the command would be refused."""
         try:
+            self._site.require_writable()
             if self._key is None:
                 raise NotAuthorized(READ_ONLY)
             # No real request can have an empty idempotency key.
@@ -86,7 +88,7 @@ def signed_request(visit: Visiting, data: JSONBody[Signed]) -> Response[dict[str
         raise NotAuthorized("a request must be signed by the key that signed in")
     if not isinstance(parse_request(data).command, Override | Cosign):
         raise Refused("the pages send only overrides and cosignatures")
-    return answer({"seq": visit.site.ledger.submit(data).seq})
+    return visit.site.submit(data)
 
 
 ROUTES = (override_page, signed_request)

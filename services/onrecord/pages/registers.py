@@ -7,10 +7,10 @@ from litestar.params import FromPath, FromQuery
 
 from onrecord.pages.listing import experiment_link
 from onrecord.pages.site import Entry, Visiting
-from onrecord.pages.window import WIDTH, Window
 from onrecord.queries import registers
-from onrecord.reports.blocks import Block, Code, Facts, Paragraph, Section, Table, Tag, Text, spans
+from onrecord.reports.blocks import Block, Code, Facts, Paragraph, Section, Table, Tag, Text
 from onrecord.reports.phrases import tag
+from onrecord.reports.window import WIDTH, Window
 from onrecord.screens.registers import AGREEMENT
 from onrecord.wording import count, interval, number
 from onrecord_schemas.commands import Finding
@@ -58,7 +58,7 @@ def register(
     )
 
 
-def _finding(found: Finding) -> Text:
+def _finding(found: Finding) -> tuple[Tag, str]:
     figures = "" if found.estimate is None else f" {number(found.estimate)} {interval(found.low, found.high)}"
     return tag(found.outcome), figures
 
@@ -69,20 +69,20 @@ def _negatives(window: Window, system: str, segment: str) -> Block:
             experiment_link(item.experiment, item.seq),
             f"{item.time:%Y-%m-%d}",
             f"{item.candidate} against {item.baseline}",
-            _finding(item.finding),
+            *_finding(item.finding),
             "yes" if item.binding else "no",
             ", ".join(item.segments),
         )
         # The window is the limit.
         for item in registers.negative_results(window, system=system, segment=segment, limit=WIDTH**2)
     ]
-    header = ("Experiment", "Date", "Systems", "Result", "Binding", "Harmed segments")
-    return Table("Newest first", header, rows, unbroken=["Date"])
+    header = ("Experiment", "Date", "Systems", "Outcome", "Estimate", "Binding", "Harmed segments")
+    return Table("Newest first", header, rows, unbroken=("Experiment", "Date", "Estimate"))
 
 
 def _links(window: Window) -> Iterator[Section]:
     def side(own: Side) -> Text:
-        result = spans(_finding(own.finding)) if own.finding else ("no binding verdict",)
+        result = _finding(own.finding) if own.finding else ("no binding verdict",)
         return experiment_link(own.experiment), " ", *result
 
     for link in registers.links(window):

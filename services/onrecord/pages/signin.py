@@ -52,7 +52,7 @@ def enrol(site: NamedDependency[Site], data: JSONBody[Signed]) -> Response[dict[
     # An invitation is not used up on a key that could then open no page.
     invited = access_of(state, data.actor, datetime.now(UTC))
     require_role(msgspec.structs.replace(invited, credential="key"), VERDICT_ROLES)
-    return answer({"seq": site.ledger.submit(data).seq})
+    return site.submit(data)
 
 
 @post("/sign-in", sync_to_thread=True)

@@ -12,6 +12,7 @@ from litestar.params import QueryParameter
 from onrecord.pages.auditor import Auditor
 from onrecord.pages.local import LocalEntry
 from onrecord.pages.sessions import GUEST, Sessions
+from onrecord.progress import Progress
 from onrecord.reports.html import environment
 from onrecord.service.reading import CASE_ROLES, VERDICT_ROLES
 from onrecord_ledger.documents import Access, Charter
@@ -20,7 +21,9 @@ from onrecord_ledger.rules.act import access_of, history, require_role
 from onrecord_ledger.state import State
 from onrecord_ledger.stores import Reader
 from onrecord_ledger.writer import Ledger
+from onrecord_schemas.commands import Signed
 from onrecord_schemas.errors import NotAuthorized
+from onrecord_schemas.views import Audit
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -64,6 +67,20 @@ class Site:
         require_role(access, VERDICT_ROLES)
         return access
 
+    def require_writable(self) -> None:
+        if self.local and self.local.read_only:
+            raise NotAuthorized("these pages were started read-only")
+
+    def submit(self, signed: Signed) -> Response[dict[str, int]]:
+        self.require_writable()
+        return answer({"seq": self.ledger.submit(signed).seq})
+
+    def verify(self, progress: Progress) -> Audit:
+        from onrecord.audit import Anchors, audit
+        from onrecord.audit.live import Live
+
+        return self.local.verify(progress) if self.local else audit(Live(self.ledger), Anchors(), progress=progress)
+
 
 @dataclass
 class Visit:
@@ -78,6 +95,8 @@ class Visit:
     def reader(self) -> Reader:
         """Refuses a ledger whose projections and chain disagree."""
         position_of(self.site.ledger.reader)
+        if self.site.local:
+            self.site.local.check()
         return self.site.ledger.reader
 
     def require_cases(self) -> None:

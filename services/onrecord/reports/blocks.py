@@ -107,6 +107,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Memo:
+    experiment: str
     title: str
     subtitle: str
     headline: Tag

@@ -14,7 +14,8 @@ _OPENS_BLOCK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=>]))")
 
 
 def markdown(memo: blocks.Memo) -> str:
-    parts = [f"# {_line(memo.title)}", _line(memo.subtitle), f"## {_sign(memo.headline)}", *map(_block, memo.opening)]
+    about = _line((blocks.Code(memo.experiment), f" · {memo.subtitle}"))
+    parts = [f"# {_line(memo.title)}", about, f"## {_sign(memo.headline)}", *map(_block, memo.opening)]
     for section in memo.sections:
         parts += [f"## {_line(section.title)}", *map(_block, section.blocks)]
     return "\n\n".join(parts) + "\n"

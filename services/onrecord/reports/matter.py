@@ -55,7 +55,7 @@ class Matter:
         return f"{self.arms[arm].name}: {rule}" if len(self.plan.challengers) > 1 else rule
 
     def to_cases(self, text: str, **filters: str) -> Link | str:
-        if not (self.address and self.verdict):
+        if not (self.address and self.verdict) or self.verdict.outcome == "INVALID":
             return text
         return Link(text, f"{self.address}/cases?{urlencode({'verdict': self.verdict.seq, **filters})}")
 

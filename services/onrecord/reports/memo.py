@@ -21,11 +21,12 @@ def brief(matter: Matter) -> Memo:
 
 def _with(matter: Matter, sections: Iterator[Section]) -> Memo:
     plan, verdict = matter.plan, matter.verdict
-    about = [plan.id, plan.kind, f"owner {matter.dossier.owner}"]
+    about = [plan.kind, f"owner {matter.dossier.owner}"]
     if verdict:
         times = [moment(item.time) for item in matter.dossier.verdicts if item.seq == verdict.seq]
         about += [f"verdict at entry {verdict.seq}", *times]
     return Memo(
+        experiment=plan.id,
         title=plan.decision.strip() or plan.id,
         subtitle=" · ".join(about),
         headline=headline(matter),

@@ -19,11 +19,11 @@ ACTIONS: dict[Disposition, str] = {
     "reject-challenger": "Reject the challenger",
     "reduce-scope": "Reduce the scope",
     "revise": "Revise the challenger",
-    "acquire-evidence": "Get more evidence",
-    "rerun": "Repair the results and run again",
     "go": "Go ahead",
     "re-scope": "Narrow the experiment",
     "drop": "Drop the experiment",
+    "acquire-evidence": "Get more evidence",
+    "rerun": "Repair the results and run again",
 }
 
 _WORDS: dict[Tone, str] = {
@@ -59,9 +59,7 @@ def by_count(plan: Plan, bound: Bound) -> bool:
 
 
 def by_interval(plan: Plan, bound: Bound) -> bool:
-    if not isinstance(bound, Guardrail):
-        return True
-    return not (bound.read == "observed" or by_count(plan, bound) or plan.zero_tolerance(bound))
+    return not (isinstance(bound, Guardrail) and (bound.read == "observed" or by_count(plan, bound)))
 
 
 def beside(value: float | None, bars: Sequence[float], *, signed: bool = False) -> str:

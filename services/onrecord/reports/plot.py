@@ -28,7 +28,7 @@ def plot(plan: Plan, name: str, bound: Bound, reading: Reading, status: Tag | No
     edges = pairwise([0, *map(place, bars), 100])
     return Plot(
         name=name,
-        subject=f"{wording.subject(bound)}; needs {bar(bound).replace('GO ', 'for GO ')}",
+        subject=f"{wording.subject(bound)}; bar: {bar(bound)}",
         reading=f"{shown} {interval}" if by_interval(plan, bound) else shown,
         status=status,
         zones=[

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from onrecord import wording
 from onrecord.reports.blocks import Block, Facts, Items, Paragraph, Table, Tag, Text
 from onrecord.reports.matter import Matter
-from onrecord.reports.phrases import FIGURES, beside, case_list, figures, tag
+from onrecord.reports.phrases import FIGURES, beside, by_interval, case_list, figures, tag
 from onrecord.reports.plot import plot
 from onrecord_schemas.packet import Contest, Reading
 from onrecord_schemas.plan import Bound, Plan
@@ -46,7 +46,7 @@ def readings(matter: Matter, verdict: Verdict) -> Iterator[Block]:
     look = f", at look {verdict.look} of {len(matter.plan.looks)}" * (len(matter.plan.looks) > 1)
     header = ("Rule", *FIGURES, "Status")[shown]
     yield Table(f"Readings, with {level} intervals{look}", header, [row[shown] for row in rows], FIGURES)
-    if verdict.rivals and not matter.blind:
+    if verdict.rivals and not (matter.blind or verdict.ranking):
         outcomes = [(matter.arms[arm].name, tag(c.outcome), c.disposition) for arm, c in matter.contests.items()]
         yield Table("Each challenger", ("Challenger", "Outcome", "Disposition"), outcomes)
 
@@ -61,8 +61,10 @@ def failing_cases(matter: Matter) -> Iterator[Block]:
                 cases = matter.to_cases(wording.count(reading.case_count, "case"), guardrail=name, arm=arm)
                 status = () if matter.blind else (tag(reading.status), " ")
                 items.append((*status, f"{label}, ", cases, ": ", *case_list(reading.cases, reading.case_count)))
-            elif reading.zero_tolerance and reading.status == "unresolved":
-                items.append(f"{label}: some cases were not examined, so its count lies on neither side.")
+            bound = matter.plan.guardrails[name]
+            figure = bars.status(bound, reading, observed=not by_interval(matter.plan, bound))
+            if reading.status == "unresolved" != figure:
+                items.append(f"{label}: not every case has been counted, so it lies on neither side of its bar.")
     yield Items(items)
 
 
@@ -91,7 +93,7 @@ def strength(verdict: Verdict) -> Iterator[Block]:
             "Cases": f"{primary.n:,}"
             + (f" in {wording.count(primary.clusters, 'cluster')}" if primary.clusters else ""),
             "Effective n": known("{}, at a design effect of {}", primary.n_eff, primary.deff),
-            "ICC": known("{}, the likeness of cases within a cluster", primary.icc),
+            "ICC": known("{}, the likeness of cases within a cluster", primary.icc if primary.clusters else None),
             "MDE": known("{}, the smallest effect that this sample would likely detect", primary.mde),
             "One case is worth": known("{}", primary.case_worth),
             "Cases that moved": known("{} rose and {} fell", primary.gains, primary.losses),

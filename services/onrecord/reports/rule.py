@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from onrecord import wording
-from onrecord.reports.blocks import Block, Code, Facts, Items, Paragraph, Span, Table, Text, joined
+from onrecord.reports.blocks import Block, Code, Facts, Paragraph, Span, Table, Text, joined
 from onrecord.reports.phrases import ACTIONS, bar, by_count, by_interval, moment
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.events import Candidate
-from onrecord_schemas.plan import Bound, Guardrail, Metric, Plan, Tolerance
+from onrecord_schemas.plan import Bound, DesignStatement, Guardrail, Metric, Plan, Tolerance
 from onrecord_schemas.views import PlanView
 
 _MOST_SEVERE_FIRST: tuple[Disposition, ...] = ("reject-challenger", "revise", "reduce-scope")
@@ -25,6 +25,7 @@ def rule(view: PlanView, arms: dict[str, Candidate]) -> Iterator[Block]:
                 for key, arm in plan.arms.items()
             },
             "Design": ", ".join(_design(plan)),
+            "Stated in advance": _stated(view.design) if view.design else None,
             "Rows": plan.evidence.where and Code(plan.evidence.where),
             "Weights": ", ".join(f"{name} {share:g}" for name, share in plan.weights.items()),
             "Evaluator": plan.evaluator,
@@ -46,10 +47,6 @@ def rule(view: PlanView, arms: dict[str, Candidate]) -> Iterator[Block]:
     steps = [(str(at), when, then) for at, (when, then) in enumerate(_steps(plan), 1)]
     yield Table("The first step that applies decides", ("Step", "When", "Then"), steps)
     yield Paragraph(" ".join(_fine_print(plan)), aside=True)
-    if design := view.design:
-        mde = "" if design.mde is None else f", MDE {wording.number(design.mde)}"
-        stated = f"{wording.count(design.cases, 'case')}, effective n {wording.number(design.n_eff)}{mde}"
-        yield Items([f"Stated before any result: {stated}.", *design.warnings])
 
 
 def _design(plan: Plan) -> Iterator[str]:
@@ -68,9 +65,12 @@ def _design(plan: Plan) -> Iterator[str]:
     yield from (words.format(value) for words, value in stated.items() if value)
 
 
+def _stated(design: DesignStatement) -> str:
+    size = f"Effective n {wording.number(design.n_eff)} and MDE {wording.number(design.mde)}."
+    return " ".join([size] * (design.mde is not None) + list(design.warnings))
+
+
 def _read_by(plan: Plan, bound: Bound) -> str:
-    if isinstance(bound, Guardrail) and plan.zero_tolerance(bound):
-        return "any one case"
     return "whole interval" if by_interval(plan, bound) else "count" if by_count(plan, bound) else "observed value"
 
 
@@ -130,7 +130,7 @@ def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
 
 def _fine_print(plan: Plan) -> Iterator[str]:
     yield "An interval that touches a bar lies on neither side of it. A count or an observed value may sit on its bar."
-    if len(plan.looks) > 1 and any(by_count(plan, own) for own in plan.guardrails.values()):
-        yield "Before the last look, a count other than a zero tolerance is settled only once it is over its limit."
+    if any(own.compare == "challenger" and own.at_most == 0 for own in plan.guardrails.values()):
+        yield "At most 0 is zero tolerance: one case that counts against it puts it on the wrong side."
     if len(plan.challengers) > 1:
         yield "Each challenger is judged alone, and the best of their results is the experiment's."

@@ -60,7 +60,7 @@ def opening(matter: Matter) -> Iterator[Block]:
             {
                 "What improved": None if matter.erased else " ".join(_improved(matter, verdict)),
                 "What failed": None if matter.erased else _failed(verdict),
-                "Computed": _computed(verdict),
+                "Computed": _computed(matter, verdict),
                 "What stands": _standing(matter, verdict),
                 "It cannot support": " ".join(_limits(matter, verdict)),
                 "Next": next_action(matter),
@@ -68,10 +68,11 @@ def opening(matter: Matter) -> Iterator[Block]:
         )
 
 
-def _computed(verdict: Verdict) -> Text:
-    # A result that does not bind is not given the look of one that does.
-    outcome = tag(verdict.outcome) if verdict.binding or verdict.outcome == "INVALID" else Tag(verdict.outcome)
-    return outcome, f" {verdict.disposition}. {verdict.binding_reason}"
+def _computed(matter: Matter, verdict: Verdict) -> Text:
+    # A win that does not stand is not given the look of one that does.
+    outcome = tag(verdict.outcome)
+    outcome = Tag(outcome.text) if outcome.tone == "good" and matter.stands.seq != verdict.seq else outcome
+    return outcome, " ", Code(verdict.disposition), f". {verdict.binding_reason}"
 
 
 def _standing(matter: Matter, verdict: Verdict) -> Text | None:
@@ -102,7 +103,7 @@ def _improved(matter: Matter, verdict: Verdict) -> Iterator[str]:
 def _failed(verdict: Verdict) -> str:
     found = [item.detail for item in verdict.negative_evidence]
     more = [f"{len(found) - FAILURES_STATED:,} more are under negative evidence."] * (len(found) > FAILURES_STATED)
-    return " ".join(found[:FAILURES_STATED] + more) or "No check, bar or guardrail."
+    return " ".join(found[:FAILURES_STATED] + more) or "Nothing that the rule measures."
 
 
 def _limits(matter: Matter, verdict: Verdict) -> Iterator[str]:
@@ -115,7 +116,7 @@ def _limits(matter: Matter, verdict: Verdict) -> Iterator[str]:
     units = count(primary.n, "unit" if plan.design == "randomized" else "case")
     arms = f"{verdict.candidate.name} against {matter.arms[BASELINE].name}"
     yield f"A claim beyond {arms}, or beyond what these {units} represent."
-    if verdict.outcome == "INCONCLUSIVE" and plan.primary.compare != "challenger":
+    if plan.primary.compare != "challenger" and bars.status(plan.primary, primary) == "unresolved":
         yield "A claim that the two are equal."
     if verdict.bundle:
         yield f"Credit to any one of {', '.join(verdict.bundle)}."
@@ -145,7 +146,9 @@ def _next(matter: Matter) -> str:
         )
     if matter.stands.basis in ("expired", "affected"):
         return "Run fresh evidence: this verdict no longer counts."
-    return " ".join(filter(None, (verdict.next_step, _to_settle(matter, verdict))))
+    return " ".join(
+        filter(None, (verdict.next_step.removeprefix(matter.stands.reason).strip(), _to_settle(matter, verdict)))
+    )
 
 
 def _to_settle(matter: Matter, verdict: Verdict) -> str:

@@ -1,4 +1,4 @@
-"""A reader that sees a bounded stretch of each topic, so that a page costs the same on a ledger of any length."""
+"""A reader that sees a bounded stretch of each topic, so that a page or a job summary has a bounded cost."""
 
 from collections.abc import Sequence
 
