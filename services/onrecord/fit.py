@@ -1,6 +1,6 @@
 """How result files are read and whether they fit a plan, with nothing that shows which arm is ahead."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import numpy as np
@@ -57,7 +57,18 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
     ]
     cases = {key: int(np.count_nonzero(np.bincount(rows.case))) for key, rows in evidence.arms.items()}
     fits = all(check.passed for check in checks.values())
-    return Fit(fits, gathered.sources, id_column(plan), cases, columns, checks, gathered.notes + notes)
+    return Fit(
+        fits, gathered.sources, id_column(plan), cases, columns, checks, notes + _too_early(plan, gathered.sources)
+    )
+
+
+def _too_early(plan: Plan, sources: Iterable[Source]) -> tuple[str, ...]:
+    """Only the ledger knows when the rule was registered, so this cannot be a failed check."""
+    dated = dict.fromkeys(s.arm for s in sources if s.arm and s.created and not plan.arms[s.arm].preexisting)
+    return tuple(
+        f"unless the plan was registered before the {arm}'s log was created, run needs arms.{arm}.preexisting = true"
+        for arm in dated
+    )
 
 
 def _blank(column: Column) -> int:
@@ -85,7 +96,8 @@ def describe(fit: Fit) -> str:
         if not check.passed
     ]
     verdict = "\n".join(["A run would be INVALID:", *problems]) if problems else "The results fit the plan."
-    return "\n\n".join(filter(None, [files, columns, "\n".join(plain(f"Note: {n}") for n in fit.notes), verdict]))
+    notes = dict.fromkeys([*(f"{s.name}: {note}" for s in fit.sources for note in s.notes), *fit.notes])
+    return "\n\n".join(filter(None, [files, columns, "\n".join(plain(f"Note: {note}") for note in notes), verdict]))
 
 
 def _time(source: Source) -> str:

@@ -44,17 +44,18 @@ at_most = 0"""
 
 
 def starter_plan(
-    arms: dict[str, Arm], evidence: EvidenceSpec, value: str, lower_is_better: bool, *, randomized: bool = False
+    arms: dict[str, Arm], evidence: EvidenceSpec, measured: Metric, lower_is_better: bool, *, randomized: bool = False
 ) -> Plan:
     """Adopts the challenger if it is better at all on one metric."""
-    metric = str(parse(value).value) if parse(value).is_column else "score"
+    value = parse(measured.value)
+    metric = str(value.value) if value.is_column else "score"
     baseline, challenger = arms[BASELINE].name, arms[CHALLENGER].name
     return Plan(
         id="my-experiment",
         decision=f"Adopt {challenger}, or keep {baseline}?",
         hypothesis=f"{metric} is {'lower' if lower_is_better else 'higher'} with {challenger} than with {baseline}.",
         arms=arms,
-        metrics={metric: Metric(value)},
+        metrics={metric: measured},
         primary=Primary(metric, at_most=0.0) if lower_is_better else Primary(metric, at_least=0.0),
         design="randomized" if randomized else "paired",
         evidence=evidence,

@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import MappingProxyType
+from typing import Literal
 
 import pyarrow.compute as pc
 
 from onrecord.plan_text import render_plan, starter_plan
 from onrecord.plans import load_plan
 from onrecord.progress import Progress, silent
-from onrecord.readers.sheet import ARM, ID, Wanted, fold, listing
+from onrecord.readers.sheet import ARM, ID, Origin, Wanted, fold, listing
 from onrecord.readers.survey import CLUSTER_NAMES, SEGMENT_NAMES, Survey
 from onrecord.readers.tables import Table, read_sheets
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.expression import columns
-from onrecord_schemas.plan import BASELINE, CHALLENGER, Arm, EvidenceSpec, Plan
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Arm, EvidenceSpec, Metric, Plan
 
 __all__ = ["Hints", "infer_plan", "render_plan"]
 
@@ -39,6 +40,7 @@ class Hints:
     baseline: str | None = None
     challenger: str | None = None
     lower_is_better: bool = False
+    missing: Literal["invalid", "drop"] | float = "invalid"
 
 
 def infer_plan(
@@ -56,7 +58,9 @@ def infer_plan(
     if not tables:
         named = {key: Arm(getattr(hints, key) or key) for key in _KEYS}
         spec = EvidenceSpec(hints.id or "id", hints.arm, hints.segment, hints.cluster, hints.repeat, hints.where)
-        return load_plan(starter_plan(named, spec, hints.metric or "score", hints.lower_is_better))
+        return load_plan(
+            starter_plan(named, spec, Metric(hints.metric or "score", missing=hints.missing), hints.lower_is_better)
+        )
     wanted = Wanted([*filter(None, [hints.id, hints.arm]), *_columns_of(hints.metric)], arms=names, survey=True)
     surveys = [Survey(read_sheets(table, wanted, progress)) for table in tables]
     first = surveys[0]
@@ -70,7 +74,8 @@ def infer_plan(
         planned = _shared_arms(first, arm, hints) if results is not None else _own_arms(surveys, arm, hints)
         value = _value(first, hints.metric, [spec.id, spec.arm, spec.segment, spec.cluster, spec.repeat])
     randomized = not wide and _share_no_case(surveys, spec)
-    return load_plan(starter_plan(planned, spec, value, hints.lower_is_better, randomized=randomized))
+    metric = Metric(value, missing=hints.missing)
+    return load_plan(starter_plan(planned, spec, metric, hints.lower_is_better, randomized=randomized))
 
 
 def _columns_of(metric: str | None) -> set[str]:
@@ -100,8 +105,10 @@ def _value(survey: Survey, metric: str | None, taken: Sequence[str | None]) -> s
 
 def _arm(survey: Survey, name: str, label: str | None) -> Arm:
     origins = [(own, origin) for sheet in survey.sheets for own, origin in sheet.origins.items()]
-    models = [origin.model for own, origin in origins if label == own or label in origin.aliases]
-    return Arm(name[:512], True, {"model": models[0]} if models and models[0] else {})
+    exact = [origin for own, origin in origins if label == own]
+    origin = next(iter(exact or [origin for _, origin in origins if label in origin.aliases]), Origin())
+    name = origin.discreet if exact and name == label and origin.discreet else name
+    return Arm(name[:512], True, {"model": origin.model} if origin.model else {})
 
 
 def _shared_arms(survey: Survey, column: str | None, hints: Hints) -> dict[str, Arm]:

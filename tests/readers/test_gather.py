@@ -34,11 +34,16 @@ def test_only_the_plans_columns_are_stored():
         (plan(), upload("id,arm,score\na,old,1\na,new,1\nb,New,0\n"), {}, "'New' differs.*only in case"),
         (plan(), upload("id,arm,score\na,old,1\na,new,1\nb,,0\n"), {}, "line 4.*the arm is blank"),
         (plan(arm="m"), None, {"baseline": [{"id": 1, "m": "new", "score": 1}], "challenger": NEW}, "given for the"),
+        (plan(), None, {"baseline": [{"id": 1, "arm": "new", "score": 1}], "challenger": NEW}, "given for the"),
     ],
 )
 def test_arms_are_never_guessed(of, results, arms, message):
     with pytest.raises(Refused, match=message):
         gather(of, results, arms)
+
+
+def test_column_called_arm_may_mean_something_else():
+    assert rows(both(upload("id,arm,score\na,left,1\nb,right,0\n"))) == [("a", 1), ("b", 0)]
 
 
 def test_where_leaves_rows_out_and_counts_them():
@@ -50,16 +55,17 @@ def test_where_leaves_rows_out_and_counts_them():
 
 @pytest.mark.parametrize(
     ("row", "message"),
-    [("b,,0", "line 3.*blank"), ("b,Test,0", "only in case"), ("b,dev,0", "leaves no row.*'dev', 'train'")],
+    [("b,,0", "line 3.*blank"), ("b,Test,0", "case or spacing"), ("b,dev,0", "leaves no row.*'dev', 'train'")],
 )
 def test_where_that_would_lose_rows_unseen_is_refused(row, message):
     with pytest.raises(Refused, match=message):
         both(upload(f"id,split,score\na,train,1\n{row}\n"), plan(where="split == 'test'"))
 
 
-def test_two_spellings_of_a_segment_are_refused():
-    with pytest.raises(Refused, match=r"line 2.*'maps', 'Maps'"):
-        both(upload("id,topic,score\na,maps,1\nb,Maps,0\n"), plan(segment="topic"))
+@pytest.mark.parametrize("other", ["Maps", "maps."])
+def test_two_spellings_of_a_segment_are_refused(other):
+    with pytest.raises(Refused, match=f"'{other}'.* differ only"):
+        both(upload(f"id,topic,score\na,maps,1\nb,{other},0\n"), plan(segment="topic"))
 
 
 def test_compared_columns_are_numbers_only_if_both_are_in_every_arm():

@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.harness_logs import inspect_pair, lm_eval_pair
 from onrecord.readers import Upload, gather
+from onrecord.starter import infer_plan, render_plan
 from onrecord_schemas.errors import Refused
 from onrecord_workers.evidence import encode
 from tests.readers.support import both, lines, plan, rows, upload
@@ -61,7 +62,11 @@ def test_inspect_scores_errors_and_absent_samples(form):
     source = gathered.sources[0]
     assert (source.model, source.created) == ("lab/small", datetime(2026, 3, 1, 9, tzinfo=UTC))
     assert b"secret" not in encode(gathered.evidence)
-    assert len(gathered.notes) == 3
+    assert source.notes == (
+        "the run was cancelled",
+        "an error or invalidation left 1 of its samples without a result",
+        "it lacks 1 of the samples that it lists",
+    )
 
 
 def test_inspect_epochs_are_repeats():
@@ -235,3 +240,69 @@ def test_benchmark_logs_are_readable(tmp_path):
     pairs = [inspect_pair(tmp_path, 20), inspect_pair(tmp_path, 20, suffix=".json"), lm_eval_pair(tmp_path, 5)]
     for value, (old, new) in zip(("match", "match", "exact_match"), pairs, strict=True):
         assert len(rows(gather(plan(value), arms={"baseline": old, "challenger": new}))) == 20
+
+
+def test_notes_quote_nothing_from_the_file():
+    log = as_document(inspect_header([1], status="secret"), [sample(1, "C")])
+    assert both(log, plan("judge")).sources[0].notes == ("the run did not finish",)
+
+
+@pytest.mark.parametrize(("model", "drifts"), [("small", False), ("other/small", True), ("smal", True)])
+def test_plan_may_leave_out_the_provider_of_a_model(model, drifts):
+    pinned = plan("judge", arms=({"identity": {"model": model}}, {}))
+    assert bool(both(as_document(inspect_header([1]), [sample(1, "C")]), pinned).evidence.drift) == drifts
+
+
+def test_lm_eval_file_that_ends_within_its_last_filter(tmp_path):
+    folder = run(tmp_path / "m", {"sums": [document(0, 0, "strict"), document(1, 0, "strict"), document(0, 1, "lax")]})
+    assert rows(both(folder, plan("acc", where="filter == 'lax'"))) == [("sums/0", 1), ("sums/1", None)]
+    assert rows(both(folder, plan("acc", where="filter == 'strict'"))) == [("sums/0", 0), ("sums/1", 0)]
+
+
+def test_lm_eval_tasks_with_different_metrics(tmp_path):
+    folder = run(tmp_path / "m", {"maps": [document(0, 1)], "sums": [{"doc_id": 0, "metrics": ["f1"], "f1": 0.5}]})
+    metrics = {"score": {"value": "acc", "where": "task == 'maps'"}, "f1": {"value": "f1", "where": "task == 'sums'"}}
+    gathered = both(folder, plan(top={"metrics": metrics}))
+    assert rows(gathered) == [("maps/0", 1, None, "maps"), ("sums/0", None, 0.5, "sums")]
+    with pytest.raises(Refused, match="no column 'acc'"):
+        both(folder, plan("acc"))
+
+
+@pytest.fixture(params=["lm-eval", "errored", "absent", "promptfoo"])
+def incomplete(request, tmp_path):
+    """A log of two cases, with the text `said` in one and no result for the other."""
+    errored = [sample(2, "C", error={"message": "429"})] if request.param == "errored" else []
+    failed = result("m", "b", 1, False, failureReason=2)
+    return {
+        "lm-eval": run(tmp_path / "m", {"sums": [document(0, 1) | {"said": "fine", "score": 1}]}, effective=2),
+        "promptfoo": version_3([result("m", "a", 0, score=1, namedScores={"said": "fine"}), failed]),
+    }.get(request.param) or as_document(
+        inspect_header([1, 2]), [sample(1, 1, scores={"said": {"value": "fine"}, "score": {"value": 1}}), *errored]
+    )
+
+
+@pytest.mark.parametrize("metric", [{"value": "said != ''"}, {"value": "score", "where": "said != ''"}])
+def test_failed_case_is_never_read_as_blank_text(incomplete, metric):
+    with pytest.raises(Refused, match=r"errored or is absent, and metrics\.score"):
+        both(incomplete, plan(top={"metrics": {"score": metric}}))
+
+
+def test_failed_case_stays_to_make_the_run_invalid(incomplete):
+    guarded = {
+        "metrics": {"score": {"value": "score"}, "silent": {"value": "said == ''"}},
+        "guardrails": {"speaks": {"metric": "silent", "at_most": 0.1}},
+    }
+    for of in (plan(top=guarded), plan(where="said != ''")):
+        assert {row[-1] for row in rows(both(incomplete, of))} == {1, None}
+
+
+def test_plan_may_say_what_a_failed_case_counts_as():
+    log = as_document(inspect_header([1, 2]), [sample(1, "C")])
+    assert rows(both(log, plan("not error and judge != ''"))) == [("1", 0, "C"), ("2", 1, None)]
+
+
+def test_guessed_plan_quotes_no_prompt():
+    log = version_3([result("m", "sums", 0, prompt=prompt) for prompt in ("A secret {{q}}", "terse")])
+    guessed = infer_plan(log)
+    assert "secret" not in render_plan(guessed) and guessed.arms["challenger"].name == "terse"
+    assert rows(gather(guessed, log)) == [("sums", 1)]

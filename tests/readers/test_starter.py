@@ -108,3 +108,20 @@ def test_init_overwrites_nothing_and_leaves_nothing_half_written(folder):
 
 def test_manifest(folder):
     assert call(manifest, "long.csv").output == "q1\nq2\n"
+
+
+def test_blank_column_is_no_candidate_for_the_metric():
+    assert infer_plan(upload("id,f1,note\na,1,\n")).primary.metric == "f1"
+
+
+@pytest.mark.parametrize(("given", "missing"), [("drop", "drop"), ("0", 0)])
+def test_missing_option(folder, given, missing):
+    call(init, "long.csv", "--missing", given)
+    assert [metric.missing for metric in load_plan("plan.toml").metrics.values()] == [missing]
+
+
+def test_check_warns_of_a_log_that_may_be_older_than_the_plan(folder):
+    old, new = map(str, lm_eval_pair(folder, documents=3))
+    call(init, old, "--challenger-name", "new")
+    shown = call(check, "plan.toml", old, new).output
+    assert "arms.challenger.preexisting" in shown and "arms.baseline.preexisting" not in shown

@@ -71,6 +71,8 @@ FILES = {
     "wrapped": {"model": "m", "tags": ["a"], "cases": RECORDS},
     "keyed by id": KEYED,
     "wrapped and keyed": {"model": "m", "cases": KEYED},
+    "beside a summary": {"score": {"mean": 1, "sd": 0}, "ok": [0, 1], "cases": RECORDS},
+    "keyed beside a summary": {"summary": {"score": 1}, "cases": KEYED},
     "keyed by arm": {"old": KEYED, "new": KEYED, "other": {}},
     "json columns": COLUMNS,
     "pandas columns": pd.DataFrame(COLUMNS).to_json(),
@@ -146,6 +148,11 @@ def test_repeated_key_of_a_json_object_is_a_duplicate_row():
     assert rows(both(upload('{"a": {"score": 0}, "a": {"score": 1}}'))) == [("a", 0), ("a", 1)]
 
 
+@pytest.mark.parametrize("case", ["old", "arm", "id", "score"])
+def test_case_may_be_named_like_an_arm_or_a_column(case):
+    assert rows(both(upload({case: {"score": 0}, "z": {"score": 1}}))) == [(case, 0), ("z", 1)]
+
+
 def test_list_under_a_case_holds_its_repeats():
     table = upload({"answers": {"a": ["x", "y"]}, "passed": {"a": [True, False]}, "rate": 0.5})
     assert rows(both(table, plan("passed"))) == [("a", "1", 1), ("a", "2", 0)]
@@ -177,6 +184,7 @@ def test_types_may_change_far_into_a_json_file(form):
         ("id,score\na,1\nb,0,5\n", "line 3 has 3 fields"),
         ('id,score,note\na,1,"open\nb,0,\n', "line 2: a quoted value is not closed"),
         ("id,score\na,1\nb,0\nTotal,1\n", "line 4.*row of totals"),
+        ('{"score": 0.8, "n": 500}', "no column 'id'"),
         ("id,score\n", "no rows"),
         ("", "it is empty"),
         (b"\xd0\xcf\x11\xe0\0\0\0\1", "no format"),

@@ -22,9 +22,24 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 WOULD_BE_INVALID = 12
 
+
+def _missing(context: click.Context, option: click.Parameter, value: str) -> str | float:
+    try:
+        return value if value in ("invalid", "drop") else float(value)
+    except ValueError:
+        raise click.BadParameter("give drop, or a number to stand in") from None
+
+
 _HINTS = (
     click.option("--metric", metavar="EXPR", help="The column or expression to compare."),
     click.option("--lower-is-better", is_flag=True, help="For a cost, a latency or an error rate."),
+    click.option(
+        "--missing",
+        metavar="drop|NUMBER",
+        default="invalid",
+        callback=_missing,
+        help="Leave out errored and absent cases, or score them so. By default they make the run invalid.",
+    ),
     click.option("--id", metavar="COLUMN", help="The column that names each case."),
     click.option("--arm-column", "arm", metavar="COLUMN", help="The column that tells the arms apart in one file."),
     click.option("--baseline-name", "baseline", metavar="NAME", help="The baseline in that column, or its own column."),

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pyarrow.compute as pc
 
-from onrecord.readers.arrays import Array, Mask, to_numpy
+from onrecord.readers.arrays import Array, Mask, from_strings, to_mask, to_numpy
 from onrecord.readers.cells import Cells, filled_rows
 from onrecord.readers.limits import MAX_ARMS_IN_FILE
-from onrecord.readers.sheet import ARM, ID, Origin, Sheet, fold, listing
+from onrecord.readers.sheet import ARM, FAILED, ID, Origin, Sheet, fold, listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_workers.evidence import Codes
@@ -35,6 +36,13 @@ class Part:
     @cached_property
     def ids(self) -> Array:
         return self.cells(self.id).ids()
+
+    @cached_property
+    def failed(self) -> Mask:
+        return to_mask(self.cells(FAILED).values) if FAILED in self.sheet.columns else np.zeros(len(self), bool)
+
+    def place(self, at: int) -> str:
+        return f"{self.sheet.name}, {self.sheet.place(at if self.rows is None else int(self.rows[at]))}"
 
     def cells(self, column: str) -> Cells:
         return Cells(self.sheet, column, self.rows)
@@ -78,7 +86,7 @@ def _columns_differ(plan: Plan, keys: Sequence[str]) -> bool:
 def _arms_in(plan: Plan, sheet: Sheet, id: str, own: bool, wide: bool) -> list[_Held]:
     id_column = sheet.require(id, ID)
     everything = Part("", sheet, id_column, filled_rows(sheet, id_column))
-    column = None if wide else sheet.find(plan.evidence.arm, ARM, None if own else USUAL_ARM_COLUMN)
+    column = None if wide else sheet.find(plan.evidence.arm, ARM) or _usual_arm_column(plan, everything, own)
     if column is None:
         if own or wide:
             return [_Held(None, everything)] if len(everything) else []
@@ -101,6 +109,15 @@ def _arms_in(plan: Plan, sheet: Sheet, id: str, own: bool, wide: bool) -> list[_
         _Held(label, replace(everything, rows=some, origin=_origin(sheet, some)))
         for label, some in zip(labels, rows, strict=False)
     ]
+
+
+def _usual_arm_column(plan: Plan, part: Part, own: bool) -> str | None:
+    """In one arm's own file it may mean something else, unless it names an arm: then it shows up swapped files."""
+    column = part.sheet.find(USUAL_ARM_COLUMN)
+    if column and own:
+        names = from_strings([arm.name for arm in plan.arms.values()])
+        return column if to_mask(pc.is_in(names, part.cells(column).text)).any() else None
+    return column
 
 
 def _origin(sheet: Sheet, rows: Codes) -> Origin:

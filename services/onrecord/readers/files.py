@@ -46,10 +46,11 @@ class File:
         with self._stored() as stored:
             self._codec = _CODECS.get(stored.read(3))
         if self._codec:
-            packed, self.size = self.size, 0
-            for block in self.blocks():
-                self.size += len(block)
-                check_expansion(packed, self.size)
+            self.size = 0
+            with self._stored() as stored, pa.CompressedInputStream(stored, self._codec) as stream:
+                while block := stream.read(MIB):
+                    self.size += len(block)
+                    check_expansion(stored.tell(), self.size)
 
     def _stored(self) -> Any:
         origin = self._origin

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from onrecord.progress import Progress, silent
 from onrecord.readers.arms import Part, divide
 from onrecord.readers.arrays import repeated
+from onrecord.readers.failures import check_failures_show
 from onrecord.readers.labels import as_array, coded
-from onrecord.readers.layout import Layout, Side, id_column, stored_fields, wanted_by
+from onrecord.readers.layout import Layout, Side, id_column, pad_tasks, stored_fields, wanted_by
 from onrecord.readers.provenance import check_one_scoring, check_same_questions, drift_of, sources_of
 from onrecord.readers.selection import select
 from onrecord.readers.sheet import Sheet, listing
@@ -25,11 +26,8 @@ from onrecord_workers.evidence import REPEAT, Column, Evidence, Labels, Rows, Te
 
 @dataclass(frozen=True)
 class Gathered:
-    """`notes` are remarks on the files that a user may want to see, such as that a log was cancelled."""
-
     evidence: Evidence
     sources: tuple[Source, ...]
-    notes: tuple[str, ...] = ()
 
 
 def gather(
@@ -43,6 +41,7 @@ def gather(
 ) -> Gathered:
     """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id."""
     parts = _read_parts(plan, results, arms, progress)
+    pad_tasks(plan, [part.sheet for part in parts])
     beside = None if side is None else Side(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
     layout = Layout(plan, beside)
     selected = select(layout, parts, plan.evidence.where) if plan.evidence.where else parts
@@ -51,14 +50,15 @@ def gather(
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
     check_same_questions(parts, cases)
     columns = _stored_columns(layout, parts)
+    for part, some in zip(parts, columns, strict=True):
+        check_failures_show(plan, part, some)
     rows = [Rows(case.codes, some) for case, some in zip(cases, columns, strict=False)]
     by_arm = {
         key: _stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in plan.arms
     }
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
-    notes = dict.fromkeys(f"{part.sheet.name}: {note}" for part in parts for note in part.sheet.notes)
     evidence = Evidence(cases[0].labels, by_arm, listed, drift_of(plan, parts))
-    return Gathered(evidence, sources_of(selected, beside.sheet if beside else None), tuple(notes))
+    return Gathered(evidence, sources_of(selected, beside.sheet if beside else None))
 
 
 def _only(sheets: Sequence[Sheet]) -> Sheet:

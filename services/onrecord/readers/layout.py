@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from onrecord.readers.arms import USUAL_ARM_COLUMN, Part
@@ -13,6 +14,7 @@ from onrecord.readers.cells import Cells, filled_rows
 from onrecord.readers.labels import coded
 from onrecord.readers.sheet import ID, Sheet, Wanted, listing
 from onrecord_schemas.columns import ColumnType, column_types, filter_types
+from onrecord_schemas.expression import columns as columns_in
 from onrecord_schemas.expression import parse
 from onrecord_schemas.plan import Plan
 from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Column, Text
@@ -49,6 +51,17 @@ def wanted_by(plan: Plan) -> Wanted:
     own = {Field(arm.columns.get(field.name, field.name), field.type) for field in fields for arm in plan.arms.values()}
     text = {field.name for field in own if field.type == "text"}
     return Wanted({field.name for field in own}, text, [arm.name for arm in plan.arms.values()])
+
+
+def pad_tasks(plan: Plan, sheets: Sequence[Sheet]) -> None:
+    """A run's tasks have different metrics. One that the plan reads only under a `where` is blank in the others."""
+    everywhere = Wanted(
+        {name for metric in plan.metrics.values() if not metric.where for name in columns_in(metric.value)}
+    )
+    tasks = [sheet for sheet in sheets if sheet.task]
+    names = dict.fromkeys(name for sheet in tasks for name in sheet.scores if name in sheet.columns)
+    for sheet in tasks:
+        sheet.add({name: pa.nulls(sheet.rows) for name in names if not (sheet.find(name) or everywhere.names(name))})
 
 
 class Side:
@@ -119,10 +132,11 @@ def _check_spelling(cells: Sequence[Cells], segments: Sequence[Column]) -> None:
     texts = [column for column in segments if isinstance(column, Text)]
     first: dict[str, str] = {}
     for code, label in enumerate(texts[0].labels.tolist()):
-        other = first.setdefault(" ".join(unicodedata.normalize("NFKC", label).casefold().split()), label)
+        other = first.setdefault(" ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip("."), label)
         for own, text in zip(cells, texts, strict=True) if other != label else ():
             if (rows := text.codes == code).any():
-                own.refuse(int(rows.argmax()), f"the segments {listing([label, other])} differ only in case or spacing")
+                problem = f"the segments {listing([label, other])} differ only in case, spacing or a final stop"
+                own.refuse(int(rows.argmax()), problem)
 
 
 def _with_partners(text: set[str], sources: Iterable[str]) -> set[str]:

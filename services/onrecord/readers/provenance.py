@@ -59,6 +59,5 @@ def sources_of(parts: Sequence[Part], side: Sheet | None) -> tuple[Source, ...]:
 def _source(sheet: Sheet, arm: str | None, rows: int, left_out: int, model: str | None) -> Source:
     name = sheet.name.replace("\\", "/").rpartition("/")[2].encode(errors="replace").decode()[:LONGEST_LABEL]
     model = model[:LONGEST_LABEL] if model else None
-    return Source(
-        name or "upload", sheet.digest, arm, sheet.format, rows, left_out, model, sheet.created if arm else None
-    )
+    created = sheet.created if arm else None
+    return Source(name or "upload", sheet.digest, arm, sheet.format, rows, left_out, model, created, tuple(sheet.notes))

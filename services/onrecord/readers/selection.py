@@ -6,23 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from onrecord.readers.arms import Part
+from onrecord.readers.failures import reads_blanks
 from onrecord.readers.layout import Layout, fields_of, stored_fields
 from onrecord.readers.sheet import listing
 from onrecord_schemas.columns import column_types, filter_types
 from onrecord_schemas.errors import Refused
+from onrecord_workers.evaluation import compute
 from onrecord_workers.evidence import Column, Text
 
 
 def select(layout: Layout, parts: Sequence[Part], where: str) -> list[Part]:
-    from onrecord_workers.evaluation import compute
-
     selected = []
     columns = layout.columns(parts, fields_of(filter_types(layout.plan)), [where])
     for part, some in zip(parts, columns, strict=True):
         truth = compute(where, some, len(part))
-        if np.isnan(truth).any():
-            _check_undecided(layout, part.where(np.isnan(truth)), where)
-        kept = part.where(truth != 0)
+        if (undecided := np.isnan(truth) & ~part.failed).any():
+            _check_undecided(layout, part.where(undecided), where)
+        kept = part.where((truth != 0) | reads_blanks(where, part, some))
         selected.append(replace(kept, left_out=part.left_out + len(part) - len(kept)))
     for key in layout.plan.arms:
         if not any(len(part) for part in selected if part.arm == key):
@@ -36,9 +36,8 @@ def _check_undecided(layout: Layout, part: Part, where: str) -> None:
     fields = stored_fields(plan) if plan.evidence.summaries else fields_of(column_types(plan, rule_only=True))
     failed = np.any([layout.cells(part, field).blank() for field in fields.values()], axis=0)
     if not failed.all():
-        place = part.sheet.place(int(failed.argmin() if part.rows is None else part.rows[failed.argmin()]))
         raise Refused(
-            f"{part.sheet.name}, {place}: evidence.where ({where}) needs a value that is blank here; "
+            f"{part.place(int(failed.argmin()))}: evidence.where ({where}) needs a value that is blank here; "
             "fill it in, or name '' in the comparison, as in split not in ['train', '']",
         )
 

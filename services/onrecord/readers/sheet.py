@@ -7,13 +7,17 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 
 from onrecord.readers.arrays import Array
+from onrecord.readers.limits import MAX_COLUMNS
 from onrecord_schemas.errors import Refused
 
 # The columns in which a format gives what it knows by itself. They stand in where the plan's column is absent.
 ID, ARM, REPEAT = "@id", "@arm", "@repeat"
+# In a log, true where a case errored or is absent.
+FAILED = "@failed"
+OWN_COLUMNS = (ID, ARM, REPEAT, FAILED)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2 * MAX_COLUMNS)
 def fold(name: str) -> str:
     """Names that differ only in case, or in how their words are joined, are the same name."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
@@ -54,16 +58,20 @@ class Wanted:
         return replace(self, columns=[*self.columns, *nested])
 
     def __contains__(self, name: str) -> bool:
-        return self.survey or name in (ID, ARM, REPEAT) or self.names(name)
+        return self.survey or name in OWN_COLUMNS or self.names(name)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a log records of one of its arms. A plan may call the arm by any of its `aliases`."""
+    """What a log records of one of its arms. A plan may call the arm by any of its `aliases`.
+
+    Where the arm's label quotes a prompt, a guessed plan uses the `discreet` alias, since plans are recorded for good.
+    """
 
     model: str | None = None
     aliases: Collection[str] = ()
     model_aliases: Collection[str] = ()
+    discreet: str | None = None
 
 
 @dataclass
@@ -90,31 +98,27 @@ class Sheet:
     scoring: str | None = None
     # Columns in which all arms must hold the same value for a case, or they did not answer the same question.
     question: Sequence[str] = ()
+    # These are recorded for good, so they quote nothing from the file.
     notes: Sequence[str] = ()
 
     # Set for every format by `read_sheets`.
     name: str = "the table"
     digest: str | None = None
 
+    def add(self, columns: Mapping[str, Array]) -> None:
+        self.columns |= columns
+        self.header = list(dict.fromkeys([*self.header, *columns]))
+
     def lift(self, parent: str) -> None:
         """Lets `parent.x` be called `x`, unless that name is taken: a label must never stand in for a lost score."""
         taken = {fold(name) for name in self.header}
         nested = {name.removeprefix(f"{parent}."): name for name in self.columns if name.startswith(f"{parent}.")}
-        lifted = {short: self.columns[name] for short, name in nested.items() if fold(short) not in taken}
-        self.columns |= lifted
-        self.header = [*self.header, *lifted]
-
-    @cached_property
-    def _spellings(self) -> dict[str, list[str]]:
-        spellings: dict[str, list[str]] = {}
-        for name in self.header:
-            spellings.setdefault(fold(name), []).append(name)
-        return spellings
+        self.add({short: self.columns[name] for short, name in nested.items() if fold(short) not in taken})
 
     def find(self, *names: str | None) -> str | None:
         """The file's own spelling of the first of these columns that it has."""
         for name in filter(None, names):
-            close = self._spellings.get(fold(name), [])
+            close = [own for own in self.header if fold(own) == fold(name)]
             matches = [own for own in close if own == name] or close
             if len(matches) > 1:
                 raise Refused(f"{self.name}: {name!r} could be any of the columns {listing(matches)}; rename one")
@@ -125,5 +129,5 @@ class Sheet:
     def require(self, name: str, stand_in: str | None = None) -> str:
         if found := self.find(name, stand_in):
             return found
-        has = listing((own for own in self.header if own.strip() and own not in (ID, ARM, REPEAT)), 40) or "none"
+        has = listing((own for own in self.header if own.strip() and own not in OWN_COLUMNS), 40) or "none"
         raise Refused("; ".join([f"{self.name}: there is no column {name!r}", f"it has {has}", *self.notes]))

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from onrecord.readers.arrays import Array, from_strings
 from onrecord.readers.cells import Cells, filled_rows
-from onrecord.readers.sheet import ARM, ID, REPEAT, Sheet, fold, listing
+from onrecord.readers.sheet import ARM, ID, OWN_COLUMNS, REPEAT, Sheet, fold, listing
 from onrecord_schemas.errors import Refused
 
 ID_NAMES = ("case", "question", "item", "example", "instance", "task", "user", "userid", "unit", "uid", "qid", "uuid")
@@ -23,7 +22,7 @@ class Survey:
 
     def __init__(self, sheets: Sequence[Sheet]) -> None:
         self.sheets, self.sheet = sheets, sheets[0]
-        self.columns = [name for name in self.sheet.columns if name.strip() and name not in (ID, ARM, REPEAT)]
+        self.columns = [name for name in self.sheet.columns if name.strip() and name not in OWN_COLUMNS]
 
     def text(self, column: str) -> Array:
         return Cells(self.sheet, column).text
@@ -88,7 +87,6 @@ class Survey:
             return self.one(logged, "metric", "--metric")
         if len(usual := self.named(SCORE_NAMES, but=taken)) == 1:
             return usual[0]
-        free = [
-            name for name in self.columns if name not in taken and not pa.types.is_null(self.sheet.columns[name].type)
-        ]
-        return self.one(usual or [name for name in free if Cells(self.sheet, name).is_numeric()], "metric", "--metric")
+        free = [Cells(self.sheet, name) for name in self.columns if name not in taken]
+        numeric = (cells.name for cells in free if cells.values.null_count < self.sheet.rows and cells.is_numeric())
+        return self.one(usual or list(numeric), "metric", "--metric")

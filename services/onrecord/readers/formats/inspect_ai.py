@@ -15,7 +15,7 @@ from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.limits import MAX_ROWS, at_most
 from onrecord.readers.records import from_records, thinned
-from onrecord.readers.sheet import ARM, ID, REPEAT, Origin, Sheet, Wanted, fold
+from onrecord.readers.sheet import ARM, FAILED, ID, REPEAT, Origin, Sheet, Wanted, fold
 from onrecord_schemas.errors import Refused
 
 SURVEYED_SAMPLES = 500
@@ -74,9 +74,9 @@ def read(file: File, wanted: Wanted) -> Sheet:
         sheet.lift("metadata")
     about = log.header.eval
     model = str(about.get("model") or "unknown")
-    sheet.columns[ARM] = repeated(model, sheet.rows)
-    sheet.header = [*sheet.header, ARM]
-    sheet.origins = {model: Origin(model, [model.partition("/")[2], model.rpartition("/")[2]])}
+    sheet.add({ARM: repeated(model, sheet.rows)})
+    short = [model.partition("/")[2], model.rpartition("/")[2]]
+    sheet.origins = {model: Origin(model, short, model_aliases=short)}
     sheet.created = datetime.fromisoformat(str(about["created"])).astimezone() if "created" in about else None
     sheet.scores = [name for name in sheet.columns if name.partition(".")[0] in log.scorers]
     sheet.place = lambda row: f"sample {sheet.columns[ID][row]}, epoch {sheet.columns[REPEAT][row]}"
@@ -132,7 +132,7 @@ class _Log:
         for case, epoch in self._promised():
             if (case, epoch) not in seen:
                 self.absent += 1
-                yield _keys(case, epoch) | {"error": True}
+                yield _keys(case, epoch, failed=True)
 
     def _promised(self) -> Iterable[tuple[str, int]]:
         ids = msgspec.convert(self.header.eval.get("dataset", {}), dict[str, Any]).get("sample_ids")
@@ -146,7 +146,7 @@ class _Log:
     def _record(self, sample: _Sample) -> dict[str, Any]:
         failed = sample.error is not None or sample.invalidation is not None
         self.failed += failed
-        record = {"metadata": sample.metadata, "error": failed} | _keys(sample.id, sample.epoch)
+        record = {"metadata": sample.metadata} | _keys(sample.id, sample.epoch, failed)
         if not self.wanted.survey:
             record |= {"input": sample.input, "target": sample.target}
         if failed:
@@ -164,17 +164,17 @@ class _Log:
 
     def notes(self) -> Iterator[str]:
         if self.header.status != "success":
-            yield f"its status is {self.header.status!r}"
+            yield "the run was cancelled" if self.header.status == "cancelled" else "the run did not finish"
         if self.failed:
-            yield f"{self.failed:,} of its samples errored or were invalidated"
+            yield f"an error or invalidation left {self.failed:,} of its samples without a result"
         if self.absent:
             yield f"it lacks {self.absent:,} of the samples that it lists"
         if not self.scorers:
             yield "no sample has a score"
 
 
-def _keys(case: int | str, epoch: int) -> dict[str, Any]:
-    return {ID: case, REPEAT: epoch, "id": case, "epoch": epoch}
+def _keys(case: int | str, epoch: int, failed: bool) -> dict[str, Any]:
+    return {ID: case, REPEAT: epoch, FAILED: failed, "id": case, "epoch": epoch, "error": failed}
 
 
 def _measured(sample: _Sample, wanted: Wanted) -> dict[str, Any]:

@@ -47,12 +47,28 @@ def read(file: File, wanted: Wanted) -> Sheet:
         cursor.finish()
     if "n-samples" in top and "results" in top:
         raise Refused("it is lm-eval's summary of a run; run with --log_samples, and give the folder")
+    if (name := _only_table(top, wanted)) is not None:
+        top = {name: top[name]}
     if _is_columns(top, wanted):
         return from_columns("json", [pair for pair in _pairs(top) if isinstance(pair[1], list)], wanted)
     sheet = from_records("json", batched(_records(top, wanted)), wanted)
     if ID in sheet.columns:
         sheet.place = lambda row: f"case {sheet.columns[ID][row]}"
     return sheet
+
+
+def _only_table(top: dict[str, Any], wanted: Wanted) -> str | None:
+    """The one member whose records have the plan's columns. A summary beside it may use the same names."""
+    if any(name in wanted.arms for name in top):
+        return None
+    tables = [name for name, value in top.items() if not wanted.names(name) and _holds_records(value, wanted)]
+    return tables[0] if len(tables) == 1 else None
+
+
+def _holds_records(value: Any, wanted: Wanted) -> bool:
+    if isinstance(value, dict):
+        value = [] if any(map(wanted.names, value)) else list(value.values())
+    return _is_records(value) and all(isinstance(item, dict) for item in value) and any(map(wanted.names, value[0]))
 
 
 def _is_columns(top: dict[str, Any], wanted: Wanted) -> bool:
@@ -72,6 +88,10 @@ def _records(top: dict[str, Any], wanted: Wanted) -> Iterable[Record]:
     if isinstance(top.get("columns"), list) and isinstance(top.get("data"), list) and not _is_records(top["data"]):
         header, rows = msgspec.convert([top["columns"], top["data"]], tuple[list[str | int], list[list[Any]]])
         return (dict(zip(map(str, header), row, strict=True)) for row in rows)
+    if objects and len(objects) == len(top) and all(_has_score(fields, wanted) for fields in objects.values()):
+        return _by_case(top)
+    if not objects and not lists and _has_score(top, wanted):
+        return [top]
     if any(name in wanted.arms for name in objects | lists):
         return _by_arm(top)
     if any(map(wanted.names, objects)):
@@ -85,6 +105,11 @@ def _records(top: dict[str, Any], wanted: Wanted) -> Iterable[Record]:
     if not all(isinstance(value, dict) for value in largest.values()):
         return _by_column(objects) if wanted.survey or _has_lists(largest) else _by_case(top)
     return _by_arm(top) if len(objects) == len(top) > 1 else _by_case(largest)
+
+
+def _has_score(fields: dict[str, Any], wanted: Wanted) -> bool:
+    """Whether this is one record, and not a table with a case that is named like a column."""
+    return any(wanted.names(name) and name not in wanted.text for name in fields)
 
 
 def _has_wanted_fields(objects: dict[str, dict[str, Any]], wanted: Wanted) -> bool:

@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onrecord.readers import jsontext
-from onrecord.readers.arrays import from_numpy, from_strings, repeated, to_numpy
+from onrecord.readers.arrays import from_numpy, from_strings, repeated, to_numpy, whole
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
-from onrecord.readers.limits import MAX_RECORD_BYTES, MAX_ROWS, within
+from onrecord.readers.limits import MAX_FILTERS, MAX_RECORD_BYTES, MAX_ROWS, at_most, within
 from onrecord.readers.records import from_records
-from onrecord.readers.sheet import ARM, ID, Origin, Sheet, Wanted, listing
+from onrecord.readers.sheet import ARM, FAILED, ID, Origin, Sheet, Wanted, listing
 from onrecord_schemas.errors import Refused
 
 STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
@@ -110,20 +110,32 @@ def _batches(file: File, fields: list[str], survey: bool) -> Iterator[list[dict[
 
 def _account_for(sheet: Sheet, promised: int, whole_run: bool) -> None:
     """Where the user named the run, each document that its results count and its samples lack becomes a blank row."""
-    present = np.unique(to_numpy(sheet.columns["doc_id"], np.int64))
-    if len(present) >= promised:
+    documents = to_numpy(sheet.columns["doc_id"], np.int64)
+    filters = whole(sheet.columns["filter"] if sheet.scoring else pa.nulls(sheet.rows))
+    filters = filters.cast(pa.string()).dictionary_encode(null_encoding="encode")
+    at_most(MAX_FILTERS, len(filters.dictionary), "filters")
+    codes = to_numpy(filters.indices, np.int32)
+    # The filters are written one after another, so a file that was cut short lacks documents under the last alone.
+    present = [np.unique(documents[codes == code]) for code in range(len(filters.dictionary))]
+    if (fewest := min(map(len, present))) >= promised:
         return
-    shortfall = f"it holds {len(present):,} of the {promised:,} documents that the run's results file counts"
+    shortfall = f"it holds {fewest:,} of the {promised:,} documents that the run's results file counts"
     sheet.notes = [shortfall]
     if not whole_run:
         return
-    if not len(present) or present[-1] >= promised:
+    if documents.max() >= promised:
         raise Refused(shortfall)
-    absent = np.setdiff1d(np.arange(promised), present)
-    for name, column in sheet.columns.items():
-        added = from_numpy(absent) if name == "doc_id" else pa.nulls(len(absent), column.type)
-        sheet.columns[name] = pa.chunked_array([*column.chunks, added])
-    sheet.rows += len(absent)
+    at_most(MAX_ROWS, promised * len(present), "rows")
+    logged, place = sheet.rows, sheet.place
+    for scoring, some in zip(filters.dictionary, present, strict=True):
+        absent = np.setdiff1d(np.arange(promised), some)
+        known = {"doc_id": from_numpy(absent), "filter": pa.repeat(scoring, len(absent))}
+        for name, column in sheet.columns.items():
+            added = known.get(name, pa.nulls(len(absent))).cast(column.type)
+            sheet.columns[name] = pa.chunked_array([*column.chunks, added])
+        sheet.rows += len(absent)
+    sheet.columns[FAILED] = from_numpy(np.arange(sheet.rows) >= logged)
+    sheet.place = lambda row: place(row) if row < logged else f"document {sheet.columns['doc_id'][row]}"
 
 
 def _identify(sheet: Sheet, results: _Results, stamp: str | None) -> None:
@@ -133,8 +145,7 @@ def _identify(sheet: Sheet, results: _Results, stamp: str | None) -> None:
     if model := results.model_name:
         added[ARM] = repeated(model, sheet.rows)
         sheet.origins = {model: Origin(model, [model.rpartition("/")[2], model.replace("/", "__")])}
-    sheet.columns |= added
-    sheet.header = list(dict.fromkeys([*sheet.header, *added]))
+    sheet.add(added)
     if results.date is not None:
         sheet.created = datetime.fromtimestamp(results.date, UTC)
     elif stamp:

@@ -14,7 +14,7 @@ from onrecord.readers import jsontext
 from onrecord.readers.files import File
 from onrecord.readers.formats import Claim
 from onrecord.readers.records import from_records, thinned, to_array
-from onrecord.readers.sheet import ARM, ID, REPEAT, Origin, Sheet, Wanted
+from onrecord.readers.sheet import ARM, FAILED, ID, REPEAT, Origin, Sheet, Wanted
 from onrecord_schemas.errors import Refused
 
 PROVIDER_ERROR = 2
@@ -79,17 +79,20 @@ def read(file: File, wanted: Wanted) -> Sheet:
     sheet = from_records("promptfoo", thinned(map(log.record, rows), wanted), wanted)
     names, ids = _arm_names(log.arms), _case_ids(log.cases)
     cases, arms = to_array([ids[case] for case in log.cases]), to_array([names[arm] for arm in log.arms])
-    added = {ID: cases, "id": cases, ARM: arms, REPEAT: to_array(log.repeats())}
-    sheet.columns |= added | {"vars_hash": to_array([case.question for case in log.cases])}
-    sheet.header = list(dict.fromkeys([*sheet.header, *added]))
+    questions = to_array([case.question for case in log.cases])
+    sheet.add({ID: cases, "id": cases, ARM: arms, REPEAT: to_array(log.repeats()), "vars_hash": questions})
     if not wanted.survey:
         sheet.lift("metadata")
         sheet.lift("vars")
+    discreet = _arm_names([_untold(arm) for arm in names])
     sheet.origins = {
-        name: Origin(arm.provider or None, _names(arm), [arm.provider_label]) for arm, name in names.items()
+        name: Origin(
+            arm.provider or None, _names(arm) + _names(_untold(arm)), [arm.provider_label], discreet[_untold(arm)]
+        )
+        for arm, name in names.items()
     }
     sheet.created, sheet.scores, sheet.question = log.created, ["success"], ["vars_hash"]
-    sheet.notes = [f"{log.errors:,} of its rows are provider errors"] if log.errors else []
+    sheet.notes = [f"a provider error left {log.errors:,} of its rows without a result"] if log.errors else []
     return sheet
 
 
@@ -132,7 +135,7 @@ class _Log:
         failed = row.failure_reason == PROVIDER_ERROR or unanswered
         self.errors += failed
         metadata = (test.metadata or {}) | (row.metadata or {})
-        record = {"metadata": metadata, "error": failed}
+        record = {"metadata": metadata, "error": failed, FAILED: failed}
         if not self.wanted.survey:
             record |= {"vars": row.vars, "description": test.description}
         if failed:
@@ -187,6 +190,11 @@ def _names(arm: _Arm) -> list[str]:
     provider, prompt = arm.provider_label or arm.provider, " ".join(arm.prompt.split())[:120].strip()
     both = f"{provider} / {prompt}".strip(" /")
     return [provider, prompt, both, f"{both} #{arm.position}", f"{both} #{_hash(arm)}", arm.provider, arm.prompt]
+
+
+def _untold(arm: _Arm) -> _Arm:
+    """A prompt that was given no label has its own text as one."""
+    return arm if re.fullmatch(r"[^{\n]{0,60}", arm.prompt) else arm._replace(prompt=f"prompt {_hash(arm.prompt)[:8]}")
 
 
 def _arm_names(arms: Sequence[_Arm]) -> dict[_Arm, str]:
