@@ -112,6 +112,7 @@ def test_a_wrong_password_is_refused_and_not_shown(team, tmp_path):
 
 def test_the_backup_unit_writes_an_export_from_which_a_new_deployment_carries_on(team, tmp_path):
     admin = team.served.admin
+    worker = admin.token("service", ["worker"])
     variables = environment(ledger=team.urls["auditor"], key=admin.token("backup", ["reader"]), home=tmp_path / "unit")
     for line in re.findall(r"^ExecStart=\S+ (.*)", (DEPLOY / "systemd/onrecord-backup.service").read_text(), re.M):
         call(*(word.replace("%S", str(tmp_path)) for word in shlex.split(line)), env=variables)
@@ -124,7 +125,7 @@ def test_the_backup_unit_writes_an_export_from_which_a_new_deployment_carries_on
         variables = environment(ledger=urls["service"], home=tmp_path / "operator")
         call("import", tmp_path / "onrecord-backup/export", env=variables)
         call("rebuild", env=variables)
-        with serving(tmp_path, ledger=urls["service"], key=admin.key.secret) as restored:
+        with serving(tmp_path, ledger=urls["service"], key=worker) as restored:
             with restored.http(later) as http:
                 assert http.get("/api/me").status_code == 401
             with (

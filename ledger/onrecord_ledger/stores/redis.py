@@ -1,5 +1,6 @@
 """The team's store: a Redis stream, with its projections and the workers' queue beside it."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -65,21 +66,44 @@ class RedisStore:
             raise Refused("the Redis URL is not valid; write it as redis://user:password@host:port/0") from None
         self._append = self.redis.register_script(files(__package__).joinpath("append.lua").read_text())
         self._settings_checked = float("-inf")
+        self._idle: list[Any] = []
+
+    def _ask(self, *commands: Sequence[object]) -> list[Any]:
+        """Raw replies, in one trip. The client's own path costs twice the system calls, which threads queue for."""
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = None
+        if connection is None or connection.pid != os.getpid():
+            pool = self.redis.connection_pool
+            connection = pool.connection_class(**pool.connection_kwargs)
+
+        def exchange() -> list[Any]:
+            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            return [connection.read_response() for _ in commands]
+
+        try:
+            return connection.retry.call_with_retry(exchange, connection.disconnect)  # type: ignore[no-any-return]
+        except BaseException:
+            # Replies may be left unread.
+            connection.disconnect()
+            raise
+        finally:
+            self._idle.append(connection)
 
     @translated()
     def last(self) -> tuple[int, bytes] | None:
-        return next(((seq_of(id), fields[b"entry"]) for id, fields in self.redis.xrevrange(CHAIN, count=1)), None)
+        [found] = self._ask(("XREVRANGE", CHAIN, "+", "-", "COUNT", 1))
+        return next(((seq_of(id), line) for id, (_, line, *_) in found), None)
 
     @translated()
     def lines(self, after: int, limit: int) -> list[bytes]:
-        return [fields[b"entry"] for _, fields in self.redis.xrange(CHAIN, min=after + 1, count=limit)]
+        [found] = self._ask(("XRANGE", CHAIN, after + 1, "+", "COUNT", limit))
+        return [fields[1] for _, fields in found]
 
     @translated()
     def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
-        pipeline = self.redis.pipeline(transaction=False)
-        for seq in seqs:
-            pipeline.xrange(CHAIN, min=seq, max=seq)
-        return [found[0][1][b"entry"] if found else None for found in pipeline.execute()]
+        return [found[0][1][1] if found else None for found in self._ask(*(("XRANGE", CHAIN, s, s) for s in seqs))]
 
     @translated()
     def topic(self, name: str, limit: int, before: int | None = None) -> list[int]:
@@ -89,11 +113,11 @@ class RedisStore:
 
     @translated()
     def documents(self, keys: Sequence[str]) -> list[bytes | None]:
-        return list(self.redis.hmget(DOCUMENTS, keys)) if keys else []
+        return list(self._ask(("HMGET", DOCUMENTS, *keys))[0]) if keys else []
 
     @translated()
     def blob(self, hash: str) -> bytes | None:
-        data: bytes | None = self.redis.get(BLOB + hash)
+        data: bytes | None = self._ask(("GET", BLOB + hash))[0]
         return data
 
     @translated()
@@ -173,6 +197,8 @@ class RedisStore:
 
     def close(self) -> None:
         self.redis.close()
+        while self._idle:
+            self._idle.pop().disconnect()
 
 
 def _writes(batch: Batch) -> list[list[str]]:
