@@ -68,7 +68,7 @@ def parse(source: str) -> Node:
             tree = ast.parse(f"({source}\n)", mode="eval")
         return _convert(tree.body, 0)
     except SyntaxError as error:
-        hint = 'use == to compare, and col("odd name") for a column whose name is not one word'
+        hint = 'use == to compare, `and` or `or` to join, and col("odd name") for a name that is not one word'
         raise Refused(f"{source[:200]!r} is not an expression; {hint}") from error
     except (RecursionError, MemoryError, OverflowError, ValueError) as error:
         raise Refused("the expression is too deeply nested, or holds a number that is too large") from error

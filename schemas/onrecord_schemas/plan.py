@@ -15,6 +15,7 @@ FROZEN = "blake3:"
 Expression = Annotated[str, Meta(min_length=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Identity = dict[Label, Label]
 
@@ -137,15 +138,15 @@ class Plan(Message, frozen=True):
     evidence: EvidenceSpec = EvidenceSpec()
     guardrails: dict[Label, Guardrail] = {}
     tolerances: dict[Label, Tolerance] = {}
-    weights: dict[Label, Share] = {}
-    horizon: Count | None = None
+    weights: dict[Label, Weight] = {}
+    horizon: Count | Label | None = None
     looks: tuple[Share, ...] = ()
     evaluator: Label | None = None
     requires: tuple[Slug, ...] = ()
 
     # Nothing from here on can change a computed disposition; see NOT_THE_RULE.
     change: Prose | tuple[Label, ...] = ()
-    reweight: dict[Label, Share] = {}
+    reweight: dict[Label, Weight] = {}
     states: Expression | None = None
     exposure: Expression | None = None
     interaction: tuple[Slug, Slug, Slug] | None = None
@@ -175,6 +176,11 @@ class Plan(Message, frozen=True):
         return {own.metric for own in self.bounds.values()} | {own.metric for own in self.tolerances.values()}
 
     @property
+    def horizon_cases(self) -> int:
+        """The cases that a run must reach. A horizon in words, such as "two weeks", asks for none."""
+        return self.horizon if isinstance(self.horizon, int) else 0
+
+    @property
     def bounds(self) -> dict[str, Bound]:
         """The primary and each guardrail, under its key in the plan."""
         return {"primary": self.primary, **{f"guardrails.{name}": bound for name, bound in self.guardrails.items()}}
@@ -187,7 +193,7 @@ class Plan(Message, frozen=True):
 
     def interim(self, cases: int) -> bool:
         """Whether a run of this size is a look before the last."""
-        return len(self.looks) > 1 and cases < (self.horizon or 0)
+        return len(self.looks) > 1 and cases < self.horizon_cases
 
     def zero_tolerance(self, guardrail: Guardrail) -> bool:
         """Whether one row can breach it: the challenger's sum, or its rate of a condition, must be at most 0."""

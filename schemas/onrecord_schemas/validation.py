@@ -18,6 +18,7 @@ MAX_LOOKS = 20
 
 QUANTILE = re.compile(r"p(\d{1,2}(?:\.\d+)?)")
 REPEATS = re.compile(r"mean|sum|pass@([1-9]\d{0,3})|all-of-([1-9]\d{0,3})")
+_CASES_IN_WORDS = re.compile(r"[\d,_]+k?( (cases|units|users|samples|tasks))?", re.IGNORECASE)
 
 
 def check_plan(plan: Plan) -> None:
@@ -114,7 +115,7 @@ def _summaries(plan: Plan) -> Iterator[str]:
 def _bound(plan: Plan, key: str, bound: Bound) -> Iterator[str]:
     yield from _known_metric(plan, key, bound.metric)
     if bound.at_least is None and bound.at_most is None:
-        yield f"{key} needs at_least or at_most"
+        yield f"{key} needs at_least or at_most; at_least = 0 asks for a rise, and at_most = 0 for a fall"
     elif bound.at_least is not None and bound.at_most is not None and bound.at_least > bound.at_most:
         yield f"{key}: at_least is above at_most"
     if bound.compare == "ratio" and bound.at_least is not None and bound.at_least <= 0:
@@ -168,19 +169,21 @@ def _limits(plan: Plan) -> Iterator[str]:
 def _mixes(plan: Plan) -> Iterator[str]:
     for key, mix in (("weights", plan.weights), ("reweight", plan.reweight)):
         if mix and not math.isclose(sum(mix.values()), 1, abs_tol=0.0051):
-            yield f"{key} add up to {sum(mix.values()):g}, not 1"
+            yield f"{key} add up to {sum(mix.values()):g}, not 1; give each segment's share, such as 0.25"
     for key in ("weights", "reweight", "segment_owners"):
         if getattr(plan, key) and not plan.evidence.segment:
             yield f"{key} needs evidence.segment, the column that holds segments"
 
 
 def _stopping(plan: Plan) -> Iterator[str]:
-    if plan.horizon and plan.evidence.count is not None and plan.evidence.count < plan.horizon:
+    if isinstance(plan.horizon, str) and _CASES_IN_WORDS.fullmatch(plan.horizon.strip()):
+        yield f"horizon is {plan.horizon!r}; write the number of cases in all arms bare, so that it can be checked"
+    if plan.evidence.count is not None and plan.evidence.count < plan.horizon_cases:
         yield "horizon is above evidence.count, so no run could reach it"
     if not plan.looks:
         return
-    if not plan.horizon:
-        yield "looks are shares of the horizon, which is missing"
+    if not plan.horizon_cases:
+        yield "looks are shares of the horizon, which is missing or not a number"
     if plan.looks[-1] != 1 or any(a >= b for a, b in pairwise((0, *plan.looks))) or len(plan.looks) > MAX_LOOKS:
         yield f"looks must be at most {MAX_LOOKS} rising shares of the horizon that end with 1, such as [0.5, 1.0]"
 

@@ -2,15 +2,14 @@
 
 import json
 import os
-import re
 import tomllib
 from collections.abc import Mapping
-from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from onrecord.plan_fields import to_plan
 from onrecord_ledger.hashing import digest
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import FROZEN, DesignStatement, Plan
@@ -31,7 +30,7 @@ def load_plan(source: PlanSource) -> Plan:
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     try:
         content = _read(path) if path else source
-        plan = _convert(_parse(content) if isinstance(content, bytes) else msgspec.to_builtins(content))
+        plan = to_plan(_parse(content) if isinstance(content, bytes) else msgspec.to_builtins(content))
         check_plan(plan)
     except OSError as error:
         raise Refused(f"{path}: {error.strerror}") from error
@@ -55,7 +54,8 @@ def prepared_plan(
 
     plan, listed = freeze(load_plan(source), manifest)
     blobs = {str(plan.evidence.manifest_hash): listed.data} if listed else {}
-    return plan, design_statement(plan, plan.horizon or plan.evidence.count or (len(listed) if listed else None)), blobs
+    cases = plan.horizon_cases or plan.evidence.count or (len(listed) if listed else None)
+    return plan, design_statement(plan, cases), blobs
 
 
 def freeze(plan: Plan, upload: "Upload | None" = None) -> tuple[Plan, "Labels | None"]:
@@ -93,38 +93,3 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise Refused(f"the key {key!r} appears twice")
         fields[key] = value
     return fields
-
-
-def _convert(fields: Any) -> Plan:
-    try:
-        return msgspec.convert(_identities_as_text(fields), Plan)
-    except msgspec.ValidationError as error:
-        raise Refused(_explain(error, fields)) from error
-
-
-def _identities_as_text(fields: Any) -> Any:
-    """People write `temperature = 0.2`; `--identity temperature=0.2` must name the same thing."""
-    arms = fields.get("arms") if isinstance(fields, dict) else None
-    for arm in arms.values() if isinstance(arms, dict) else ():
-        if isinstance(arm, dict) and isinstance(identity := arm.get("identity"), dict):
-            scalars = {key: value for key, value in identity.items() if isinstance(value, int | float | date)}
-            arm["identity"] = identity | {key: str(value).lower() for key, value in scalars.items()}
-    return fields
-
-
-def _explain(error: msgspec.ValidationError, fields: Any) -> str:
-    """msgspec writes `[...]` for the name of a metric, arm or guardrail; find which one it means."""
-    message = str(error)
-    if table := re.search(r"`\$\.(\w+)\[\.\.\.\]", message):
-        for name, item in fields[table[1]].items():
-            try:
-                msgspec.convert({table[1]: {name: item}}, Plan)
-            except msgspec.ValidationError as alone:
-                if str(alone) == message:
-                    message = message.replace("[...]", f".{name}", 1)
-                    break
-    message = re.sub(r"`str` matching regex '.*'", "a name made of letters, digits and . _ @ -", message)
-    problem, _, where = message.partition(" - at ")
-    problem = problem.replace("Object contains unknown field", "unknown key").replace("Invalid enum", "unknown")
-    problem = problem.replace("Object missing required field", "missing key")
-    return f"{where.replace('`', '').replace('$.', '')}: {problem}" if where else problem

@@ -1,20 +1,10 @@
 """Numbers and rules in words, the same on a terminal, in a memo and on a page."""
 
-import math
-
 from onrecord_schemas.packet import Reading
 from onrecord_schemas.plan import Bound, Guardrail, Primary
+from onrecord_workers.words import count, number
 
-
-def number(value: float | None, *, signed: bool = False) -> str:
-    """Four significant digits. An undefined value is never shown as zero."""
-    if value is None:
-        return "undefined"
-    if value == 0 or not 1e-4 <= abs(value) < 1e12:
-        return f"{value:{'+' if signed and value else ''}.4g}"
-    decimals = max(0, 3 - math.floor(math.log10(abs(value))))
-    text = f"{value:{'+' if signed else ''},.{decimals}f}"
-    return text.rstrip("0").rstrip(".") if decimals else text
+__all__ = ["bar", "count", "estimate", "interval", "number", "subject"]
 
 
 def interval(low: float | None, high: float | None) -> str:
@@ -43,7 +33,3 @@ def bar(bound: Bound) -> str:
     if isinstance(bound, Primary) and bound.drop_at is not None:
         return f"GO {text}, DROP {'<=' if bound.direction > 0 else '>='} {bound.drop_at:g}"
     return f"{text} as observed" if isinstance(bound, Guardrail) and bound.read == "observed" else text
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"

@@ -142,3 +142,19 @@ def test_too_many_segment_readings_are_refused():
     rows = table(np.ones(1001), segment=[f"s{i}" for i in range(1001)])
     with pytest.raises(Refused, match="1,001 segments times 500 metrics"):
         admit(many, evidence(rows, rows))
+
+
+@pytest.mark.parametrize(
+    ("literal", "value", "alike"),
+    [
+        ("long-tail", "long_tail", True),
+        ("long-tail", "long tail", True),
+        ("500", "500.0", True),
+        ("A", "A-", False),
+        ("1", "-1", False),
+        ("1.1", "1.01", False),
+    ],
+)
+def test_hyphens_between_words_and_a_trailing_zero_are_only_spelling(literal, value, alike):
+    packet = run(plan(score={"value": f"label == {literal!r}"}), *pairs(both=2, label=[value, "other"]))
+    assert packet.checks["evidence"].passed != alike

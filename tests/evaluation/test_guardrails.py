@@ -180,3 +180,16 @@ def test_a_counted_limit_does_not_hold_over_cases_that_were_dropped():
 def test_any_count_is_more_than_a_multiple_of_none():
     rows = pairs(**WIN, leak=0)[0], pairs(**WIN, leak=1)[1]
     assert run(limited({"summary": "sum"}, compare="ratio", at_most=2), *rows).guardrails["g"].status == "breached"
+
+
+@pytest.mark.parametrize(("errors", "status"), [(30, "breached"), (2, "unresolved"), (0, "unresolved")])
+def test_a_clear_rise_from_nothing_breaches_a_ratio(errors, status):
+    old, new = pairs(**WIN, error=0)[0], pairs(**WIN, error=[1] * errors + [0] * (100 - errors))[1]
+    guardrail = {"metric": "errors", "compare": "ratio", "at_most": 1.1}
+    packet = run(plan(metrics={"errors": {"value": "error"}}, guardrails={"g": guardrail}), old, new)
+    assert packet.guardrails["g"].status == status
+
+
+def test_zero_tolerance_on_a_rate_holds_when_no_case_breaches_it():
+    rate = plan(metrics={"leaks": {"value": "leak"}}, guardrails=LEAKS["guardrails"])
+    assert run(rate, *pairs(**WIN, leak=0)).outcome == "CONFIRMED"

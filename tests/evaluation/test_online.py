@@ -132,3 +132,25 @@ def test_a_population_that_the_treatment_selects_is_no_longer_randomized():
     challenger = [row | {"opened": row["score"]} for row in users("b", 2000, 50)]
     assert failures(run(online(score={"where": "opened"}), baseline, challenger)) == {"population": []}
     assert run(online(score={"per": "opened"}), baseline, challenger).primary.challenger == 1
+
+
+@pytest.mark.parametrize(
+    ("bar", "blanks", "valid"),
+    [
+        ("at_least", (360, 0), False),
+        ("at_most", (0, 360), False),
+        ("at_least", (0, 360), True),
+        ("at_least", (20, 18), True),
+        ("at_least", (1800, 1600), True),
+    ],
+)
+def test_a_stand_in_cannot_win_for_the_challenger_when_one_arm_lost_its_outcomes(bar, blanks, valid):
+    arms = (table([None] * blank + [5.0] * (2000 - blank), prefix) for prefix, blank in zip("ab", blanks, strict=True))
+    packet = run(online(score={"missing": 0}, primary={bar: 0}), *arms)
+    assert list(failures(packet)) == ([] if valid else ["values"])
+
+
+def test_a_horizon_in_words_is_said_to_be_unchecked():
+    packet = run(online(horizon="two weeks"), users("a", 2000, 50), users("b", 2000, 60))
+    assert packet.outcome == "CONFIRMED" and "horizon" not in packet.checks
+    assert any("early stop could not be detected" in caveat for caveat in packet.caveats)

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import asdict
 from pytest import approx
 
 from onrecord_schemas.errors import NotFound
@@ -131,3 +132,28 @@ def test_the_case_table_shows_breaches_and_gaps():
     rows = evidence(table([1], leak=0), table([1, 0], leak=[0, 1]))
     [row] = case_table(plan(**LEAKS), rows, guardrail="no-leak").rows
     assert (row.id, row.baseline, row.baseline_state, row.challenger) == ("c00001", None, "(missing)", 0)
+
+
+def test_many_segments_lose_only_the_intervals_of_other_metrics(monkeypatch):
+    metrics = {
+        "total": {"value": "x", "summary": "sum", "where": "score"},
+        "shown": {"value": "x", "where": "score"},
+        "rate": {"value": "score", "per": "x"},
+    }
+    arms = pairs(10, 10, 10, 10, x=[i % 3 for i in range(40)], segment=[f"s{i // 4}" for i in range(40)])
+    segmented = plan(metrics=metrics, evidence={"segment": "s"})
+    full = run(segmented, *arms)
+    monkeypatch.setattr("onrecord_workers.evaluation.exploration.MAX_SEGMENT_INTERVALS", 0)
+    for segment, readings in run(segmented, *arms).segments.items():
+        assert readings["score"] == full.segments[segment]["score"]
+        for name in metrics:
+            expected = asdict(full.segments[segment][name]) | {"low": None, "high": None}
+            assert asdict(readings[name]) == pytest.approx(expected)
+
+
+def test_a_result_held_open_only_by_unseen_extremes_points_to_a_range():
+    scores = [1000 + i % 10 / 10 for i in range(200)]
+    arms = table(scores), table([score + 0.1 for score in scores])
+    assert any("a range" in caveat for caveat in run(plan(), *arms).caveats)
+    assert run(plan(score={"range": [1000, 1002]}), *arms).outcome == "CONFIRMED"
+    assert not any("a range" in caveat for caveat in run(plan(), table(scores), table(scores[::-1])).caveats)

@@ -17,7 +17,6 @@ SEGMENTED = {"evidence": {"segment": "s"}}
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"primary": {"at_leest": 0}}, "at_leest"),
         ({"guardrails": {"g": GUARD | {"on_breach": "shrug"}}}, r"guardrails\.g\.on_breach"),
         ({"guardrails": {"g": GUARD | {"metric": "scor"}}}, r"guardrails\.g\.metric is 'scor'"),
         ({"guardrails": {"g": GUARD | {"segment": "rare"}}}, r"needs evidence\.segment"),
@@ -52,6 +51,15 @@ SEGMENTED = {"evidence": {"segment": "s"}}
         ({"looks": [0.5, 0.9], "horizon": 100}, "end with 1"),
         ({"horizon": 100, "evidence": {"count": 99}}, "no run could reach it"),
         ({"interaction": ["challenger", "a", "b"]}, "three arms"),
+        ({"horizon": "10,000 users"}, "write the number of cases"),
+        ({"looks": [0.5, 1], "horizon": "two weeks"}, "not a number"),
+        ({"weights": {"a": 80, "b": 20}} | SEGMENTED, "add up to 100"),
+        ({"primary": {"at_leest": 0}}, "did you mean `at_least`"),
+        ({"primary": {"at_least": 0, "alpha": 0.1}}, "belongs at the top"),
+        ({"primary": {"at_least": "5%"}}, "primary.at_least: expected a number, got text"),
+        ({"score": {"zzz": 1}}, r"metrics\.score: unknown key `zzz`; the keys here are value, where"),
+        ({"score": {"missing": "skip"}}, "use 'drop' or 'invalid' or a number"),
+        ({"dispositions": ["ship"]}, "use .*'adopt-challenger'"),
         ({"alpha": 0.95}, "not the confidence level"),
     ],
 )
@@ -116,6 +124,10 @@ def test_hashes_cover_meaning():
     described = plan(score={"value": "score>=0.70"}, mechanism="Wider beam.", metrics={"extra": {"value": "x"}})
     assert plan_hash(described) != plan_hash(first) and rule_hash(described) == rule_hash(first)
     assert rule_hash(plan(score={"value": "score > 0.7"})) != rule_hash(first)
+
+
+def test_one_item_needs_no_list():
+    assert plan(confounds="Season.", requires="gate") == plan(confounds=["Season."], requires=["gate"])
 
 
 def test_json_that_repeats_a_key_is_refused(tmp_path):

@@ -28,9 +28,11 @@ def _lines(view: PlanView) -> Iterator[str]:
     else:
         yield table(("rule", "reads", "bar"), ((key, subject(item), bar(item)) for key, item in plan.bounds.items()))
     if design := view.design:
-        size = f"{count(design.cases, 'case')}, effective n {number(design.n_eff)}"
+        size = count(design.cases, "case") + (f", effective n {number(design.n_eff)}" if design.deff != 1 else "")
         yield f"\nDesign: {size}{'' if design.mde is None else f', MDE {number(design.mde)}'}."
         yield from (plain(f"Warning: {warning}") for warning in design.warnings)
+    if isinstance(plan.horizon, str):
+        yield "Warning: Only a horizon that is a number of cases can be checked."
     one_file = plan.evidence.arm or any(arm.columns for arm in plan.arms.values())
     files = "FILE" if one_file else "--baseline PATH --challenger PATH"
     yield f"\nNext: produce the results, then `onrecord run {plan.id} {files}`."

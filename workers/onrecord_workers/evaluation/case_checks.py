@@ -8,8 +8,8 @@ from onrecord_schemas.packet import Check
 from onrecord_workers.evaluation.checks import check, sample_ratio
 from onrecord_workers.evaluation.labels import NO_CASES
 from onrecord_workers.evaluation.layout import Layout
-from onrecord_workers.evaluation.words import plural
 from onrecord_workers.evidence import REPEAT, Codes, Text
+from onrecord_workers.words import count
 
 
 def check_cases(layout: Layout) -> dict[str, Check]:
@@ -30,7 +30,7 @@ def naming(layout: Layout, faults: Mapping[str, Codes]) -> Check:
     """A check that fails for any case under any of the descriptions."""
     found = {what: cases for what, cases in faults.items() if len(cases)}
     cases = np.unique(np.concatenate(list(found.values()))) if found else NO_CASES
-    return check([f"{plural(len(own), 'case')} {what}" for what, own in found.items()], layout.ids, cases)
+    return check([f"{count(len(own), 'case')} {what}" for what, own in found.items()], layout.ids, cases)
 
 
 def _absent(layout: Layout) -> dict[str, Codes]:

@@ -9,8 +9,8 @@ from onrecord_workers import stats
 from onrecord_workers.evaluation.labels import NO_CASES, listed
 from onrecord_workers.evaluation.literals import examine
 from onrecord_workers.evaluation.study import Study
-from onrecord_workers.evaluation.words import several
 from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Codes, Evidence, Labels, Text, digest
+from onrecord_workers.words import several
 
 
 def check(problems: Sequence[str], ids: Labels | None = None, cases: Codes = NO_CASES) -> Check:
@@ -47,7 +47,7 @@ def check_run(study: Study) -> dict[str, Check]:
     if (count := plan.evidence.count) is not None:
         wrong = study.size > count or (study.size < count and not study.interim)
         checks["count"] = check([f"there are {study.size:,} cases where the plan says {count:,}"] * wrong)
-    if plan.horizon:
+    if plan.horizon_cases:
         stop = f"{'its first look' if plan.looks else 'its horizon'} of {study.stops[0]:,}"
         checks["horizon"] = check(
             [f"the run stopped at {study.size:,} cases, before {stop}"] * (study.size < study.stops[0])

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onrecord_schemas.packet import Reading
 from onrecord_workers import stats
 from onrecord_workers.evaluation.bars import ROUNDING
 from onrecord_workers.evaluation.labels import Mask, position
-from onrecord_workers.evaluation.layout import Layout
+from onrecord_workers.evaluation.layout import Grouping, Layout
 from onrecord_workers.evaluation.measures import Measure, is_binary
 from onrecord_workers.evaluation.study import Found
 from onrecord_workers.evidence import Codes, Numbers
@@ -79,6 +80,24 @@ class Comparison(NamedTuple):
             pieces.append(map(side.take(order).take, map(slice, edges, edges[1:])))
         for name, old, new in zip(segments.labels.tolist(), *pieces, strict=True):
             yield name, Comparison(self.layout, old, new, self.limits, self.by_row)
+
+    def bare_differences(self, segments: Grouping, *, summed: bool) -> dict[str, Reading]:
+        """Each segment's difference of sums or means with no interval, which costs one pass for them all."""
+        size, arms = len(segments.labels), []
+        for side in (self.old, self.new):
+            codes = segments.codes[side.cases]
+            totals = np.bincount(codes, side.values, size)
+            per = np.bincount(codes, side.counted if side.per is None else side.per, size)
+            arms.append(np.where(per > 0, totals if summed else totals / per, np.nan))
+        figures = np.array([*arms, arms[1] - arms[0]])
+        sizes = np.bincount(segments.codes[self.all_cases], minlength=size).tolist()
+        rows = zip(
+            segments.labels.tolist(),
+            *np.where(np.isfinite(figures), figures, np.array(None)).tolist(),
+            sizes,
+            strict=True,
+        )
+        return {name: Reading(baseline=old, challenger=new, estimate=gap, n=n) for name, old, new, gap, n in rows}
 
     def read(self, question: stats.Question, mix: Mapping[str, float]) -> Found:
         strata = None

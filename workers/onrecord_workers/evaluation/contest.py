@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from msgspec.structs import replace
 
 from onrecord_schemas.base import Status
 from onrecord_schemas.packet import Contest, GuardrailReading, PrimaryReading, Reading, ToleranceReading
@@ -13,7 +14,7 @@ from onrecord_workers.evaluation.cases import CaseStudy
 from onrecord_workers.evaluation.disposition import Readings, breach, decide
 from onrecord_workers.evaluation.labels import NO_CASES, listed
 from onrecord_workers.evaluation.study import Study
-from onrecord_workers.evaluation.words import sentence, several
+from onrecord_workers.words import sentence, several
 
 
 def judge(study: Study, arm: str) -> Contest:
@@ -89,17 +90,31 @@ def _guardrail(study: Study, guardrail: Guardrail, arm: str) -> GuardrailReading
 
 def _status(study: Study, guardrail: Guardrail, arm: str, reading: Reading) -> Status:
     counted = study.plan.metrics[guardrail.metric].summary == "sum" and guardrail.across == "pooled"
-    status = bars.status(guardrail, reading, observed=counted or guardrail.read == "observed")
-    if study.zero_tolerance(guardrail, arm):
+    zero_tolerance = study.zero_tolerance(guardrail, arm)
+    status = bars.status(guardrail, reading, observed=counted or zero_tolerance or guardrail.read == "observed")
+    if zero_tolerance:
         if study.breaches(guardrail, arm) is not None:
             return "breached"
         return "unresolved" if study.unexamined(guardrail, arm) else status
+    if status == "unresolved" and not counted and _rose_from_nothing(study, guardrail, arm, reading):
+        return "breached"
     ceiling = counted and guardrail.compare == "challenger" and guardrail.at_most is not None
     if ceiling and status == "held" and any(study.unexamined(guardrail, key) for key in (BASELINE, arm)):
         return "unresolved"
     # While counting goes on, only a limit that is already passed is settled.
     passed = ceiling and guardrail.direction < 0 and status == "breached"
     return "unresolved" if counted and study.interim and not passed else status
+
+
+def _rose_from_nothing(study: Study, guardrail: Guardrail, arm: str, reading: Reading) -> bool:
+    """A ratio over a baseline of 0 is undefined, yet the difference shows how small it could be."""
+    if (guardrail.compare, guardrail.across, reading.baseline) != ("ratio", "pooled", 0) or guardrail.at_most is None:
+        return False
+    rise = study.read(replace(guardrail, compare="difference"), arm).reading
+    if rise.low is None or rise.estimate is None or rise.low <= 0:
+        return False
+    # The whole margin is put down to the baseline, which gives the least ratio that the interval allows.
+    return rise.estimate > guardrail.at_most * (rise.estimate - rise.low)
 
 
 def read_tolerance(study: Study, tolerance: Tolerance, arm: str) -> ToleranceReading:

@@ -8,7 +8,7 @@ from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.packet import Contest, GuardrailReading, PrimaryReading, ToleranceReading
 from onrecord_schemas.plan import Bound, Plan
 from onrecord_workers.evaluation import bars
-from onrecord_workers.evaluation.words import bar, number, plural, several
+from onrecord_workers.words import claim, count, number, several
 
 Decision = tuple[Outcome, Disposition, str]
 
@@ -52,7 +52,7 @@ def _row(plan: Plan, readings: Readings) -> Decision:
     if primary.estimate is None:
         return "INCONCLUSIVE", "acquire-evidence", result
     if primary.n < plan.n_min:
-        return "INCONCLUSIVE", "acquire-evidence", f"{result}, but the plan needs at least {plural(plan.n_min, 'case')}"
+        return "INCONCLUSIVE", "acquire-evidence", f"{result}, but the plan needs at least {count(plan.n_min, 'case')}"
     outcome, disposition, finding = _bands(plan, primary) if plan.kind == "diagnostic" else _bar(plan, primary)
     open_limits = [f"guardrail {name}" for name, reading in guardrails.items() if reading.status == "unresolved"]
     open_limits += [f"tolerance {name}" for name, reading in tolerances.items() if reading.status == "unresolved"]
@@ -66,10 +66,10 @@ def _row(plan: Plan, readings: Readings) -> Decision:
 def _bar(plan: Plan, primary: PrimaryReading) -> Decision:
     match bars.status(plan.primary, primary):
         case "held":
-            return "CONFIRMED", "adopt-challenger", f"and the interval shows {bar(plan.primary)}"
+            return "CONFIRMED", "adopt-challenger", f"and the interval shows {claim(plan.primary)}"
         case "breached":
-            return "REFUTED", "retain-baseline", f"and the interval rules out {bar(plan.primary)}"
-    return "INCONCLUSIVE", "acquire-evidence", f"but the evidence neither shows nor rules out {bar(plan.primary)}"
+            return "REFUTED", "retain-baseline", f"and the interval rules out {claim(plan.primary)}"
+    return "INCONCLUSIVE", "acquire-evidence", f"but the evidence neither shows nor rules out {claim(plan.primary)}"
 
 
 def _bands(plan: Plan, primary: PrimaryReading) -> Decision:
@@ -88,7 +88,7 @@ def _bands(plan: Plan, primary: PrimaryReading) -> Decision:
 def _result(plan: Plan, reading: PrimaryReading) -> str:
     bound, old, new = plan.primary, reading.baseline, reading.challenger
     subject = f"{bound.metric} in segment {bound.segment}" if bound.segment else bound.metric
-    cases = plural(reading.n, "case")
+    cases = count(reading.n, "case")
     if reading.estimate is None or new is None:
         return f"{subject} gives no defined result on {cases}"
     if bound.across == "segment-median":
@@ -97,11 +97,14 @@ def _result(plan: Plan, reading: PrimaryReading) -> str:
         return f"{subject} was {number(new)} on {cases}"
     if not (moved := bars.side(new, old)):
         return f"{subject} measured {number(new)} in both arms on {cases}"
-    return f"{subject} {'rose' if moved > 0 else 'fell'} from {number(old)} to {number(new)} on {cases}"
+    change = f"from {number(old)} to {number(new)}"
+    if number(old) == number(new):
+        change = f"from {number(old)} by {number(abs(new - old))}"
+    return f"{subject} {'rose' if moved > 0 else 'fell'} {change} on {cases}"
 
 
 def breach(name: str, reading: GuardrailReading) -> str:
-    cases = f" by {plural(reading.case_count, 'case')}" if reading.zero_tolerance and reading.case_count else ""
+    cases = f" by {count(reading.case_count, 'case')}" if reading.zero_tolerance and reading.case_count else ""
     return f"guardrail {name} was breached{cases}"
 
 

@@ -19,6 +19,8 @@ from onrecord_workers.evaluation.states import always_failing, label, transition
 from onrecord_workers.evaluation.study import Found, Study
 
 MAX_PERIODS = 64
+# Segments times metrics. Each interval is a call of its own, so past this only the primary's metric keeps them.
+MAX_SEGMENT_INTERVALS = 10_000
 
 
 def explore(study: Study, arm: str) -> dict[str, Any]:
@@ -52,10 +54,18 @@ def _metrics(study: Study, arm: str) -> dict[str, Any]:
             role, bound = "primary", replace(plan.primary, segment=None, across="pooled")
         metrics[name] = MetricReading(**study.read(bound, arm).fields, role=role)
         if isinstance(study, CaseStudy) and study.layout.segments:
-            question = study.question(bound)
-            for segment, part in study.comparison(bound, arm).by_segment():
-                segments[segment][name] = part.read(question, {}).reading
+            for segment, reading in _by_segment(study, bound, arm).items():
+                segments[segment][name] = reading
     return {"metrics": metrics, "segments": dict(segments)}
+
+
+def _by_segment(study: CaseStudy, bound: Bound, arm: str) -> dict[str, Reading]:
+    plan, segments = study.plan, study.layout.segments
+    comparison, question, metric = study.comparison(bound, arm), study.question(bound), plan.metrics[bound.metric]
+    simple = metric.summary in ("mean", "sum") and not metric.covariate and bound.metric != plan.primary.metric
+    if segments and simple and len(segments.labels) * len(plan.metrics) > MAX_SEGMENT_INTERVALS:
+        return comparison.bare_differences(segments, summed=metric.summary == "sum")
+    return {segment: part.read(question, {}).reading for segment, part in comparison.by_segment()}
 
 
 def _pooled(study: Study, compare: Literal["difference", "ratio", "challenger"]) -> Bound:

@@ -30,6 +30,11 @@ class Frame(NamedTuple):
     def repeated(self) -> bool:
         return not self.plain and bool(self.counts.max(initial=0) > 1)
 
+    @property
+    def uneven(self) -> bool:
+        """Whether some cases have more repeats than others."""
+        return self.repeated and bool(self.counts[self.counts > 0].min() < self.counts.max())
+
     def total(self, values: Numbers | Mask) -> Numbers:
         """The sum of each case's rows."""
         totals = values if self.plain else np.bincount(self.slots, values, len(self.cases))

@@ -1,5 +1,6 @@
 """Finds text in a plan that misses the data, so that a mistyped label cannot pass a guardrail unseen."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +14,9 @@ from onrecord_workers.evaluation.expressions import Scope, numbers, text_test
 from onrecord_workers.evidence import SEGMENT, Column, Evidence, Labels, Numbers, Text
 
 MAX_SEGMENT_READINGS = 500_000
+
+# Hyphens and underscores between letters are spacing too, and an export writes the code 500 as 500.0.
+_INCIDENTAL = re.compile(r"(?<=[^\W\d_])[-_]+(?=[^\W\d_])|(?<=\d)\.0+(?![^\0])")
 
 
 class Literal(NamedTuple):
@@ -85,7 +89,7 @@ def _in_expression(key: str, source: str) -> Iterator[Literal]:
 def _fold(text: str, within: bool) -> str:
     """Spaces count in a search within a value, where they mark the edges of words."""
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return folded if within else "".join(folded.split())
+    return folded if within else _INCIDENTAL.sub("", "".join(folded.split()))
 
 
 def _search(literals: Iterable[Literal], labels: Mapping[str, set[Labels]]) -> Findings:
@@ -102,7 +106,7 @@ def _search(literals: Iterable[Literal], labels: Mapping[str, set[Labels]]) -> F
             unmatched |= {text for text in spellings if text and not found[text]}
             if missed := alike[folded].difference(*found.values()):
                 clash = f"{key} has {spellings[0]!r} but {place} has {min(missed)[:200]!r}"
-                near_misses.append(f"{clash}, which differs only in case or spacing")
+                near_misses.append(f"{clash}, which differs only in a detail such as case or spacing")
     return Findings(near_misses, sorted(unmatched))
 
 

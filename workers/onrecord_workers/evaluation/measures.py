@@ -29,8 +29,8 @@ class RowValues(NamedTuple):
     positive: Mask
     # Counted, but with a value that the metric cannot take.
     impossible: Mask
-    # How many were missing and took the plan's stand-in.
-    filled: int
+    # Missing, but counted with the plan's stand-in.
+    filled: Mask
 
 
 class Measure(NamedTuple):
@@ -106,6 +106,4 @@ def _row_values(metric: Metric, scope: Scope, only: Mask | None) -> RowValues:
     if not counted.all():
         values = np.where(counted, values, 0.0)
         per, covariate = (None if part is None else np.where(counted, part, 0.0) for part in (per, covariate))
-    return RowValues(
-        values, per, covariate, counted, inside & ~counted, positive, impossible & counted, int(filled.sum())
-    )
+    return RowValues(values, per, covariate, counted, inside & ~counted, positive, impossible & counted, filled)

@@ -42,7 +42,7 @@ class Study(ABC):
         self.plan, self.evidence, self.size = plan, evidence, size
         shares = plan.looks or (1.0,)
         # The cases that each look needs. Rounding first keeps 0.07 of 100 from needing 8.
-        self.stops = [math.ceil(round(share * (plan.horizon or 0), 6)) for share in shares]
+        self.stops = [math.ceil(round(share * plan.horizon_cases, 6)) for share in shares]
         self.look = max(1, sum(size >= stop for stop in self.stops))
         self.interim = plan.interim(size)
         self.alpha = stats.nominal_alpha(plan.alpha, shares[: self.look], len(plan.challengers))

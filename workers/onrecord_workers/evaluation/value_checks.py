@@ -15,6 +15,7 @@ from onrecord_workers.evaluation.checks import sample_ratio
 from onrecord_workers.evaluation.comparison import in_segment
 from onrecord_workers.evaluation.layout import Layout
 from onrecord_workers.evaluation.measures import Measure
+from onrecord_workers.evaluation.retries import retried
 from onrecord_workers.evidence import Codes
 
 Fault = tuple[str, Codes]
@@ -24,19 +25,28 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
     plan = layout.plan
     values: list[Fault] = []
     unweighted: list[Fault] = []
+    retries: list[Fault] = []
     for name in sorted(plan.judged_metrics):
         metric, measures = plan.metrics[name], {arm: measure(name, arm) for arm in sorted(plan.arms)}
         for arm, own in measures.items():
             impossible = layout.frames[arm].having(own.rows.impossible)
             values.append((f"in {arm} with a value that {name} cannot take", impossible))
+            # A total is meant to grow with its attempts, and a randomized unit's rows are its own doing.
+            if layout.paired and metric.repeats != "sum":
+                bias = f"in {arm} repeated because of an earlier {name}, which biases it; fix the repeats beforehand"
+                retries.append((bias, retried(layout, arm, own.rows)))
         if metric.missing != "drop":
             values += _missing(layout, name, metric, measures)
         elif any(own.lost.any() for own in measures.values()):
             values += _dropped(layout, name, measures)
             values += [] if layout.paired else _uneven_loss(layout, name, measures)
+        if not layout.paired and isinstance(metric.missing, float):
+            values += _flattering_stand_in(layout, name, metric.missing, measures)
         if any(bound.metric == name and plan.weights_of(bound) for bound in plan.bounds.values()):
             unweighted += _unweighted(layout, name, measures)
     checks = {"values": naming(layout, dict(values))}
+    if layout.paired and any(frame.repeated for frame in layout.frames.values()):
+        checks["repeats"] = naming(layout, dict(retries))
     if plan.weights:
         checks["weights"] = naming(layout, dict(unweighted))
     if not layout.paired and (plan.metrics[plan.primary.metric].where or plan.primary.segment):
@@ -91,6 +101,28 @@ def _uneven_loss(layout: Layout, name: str, measures: dict[str, Measure]) -> Ite
     p = stats.sample_ratio_p([len(cases) for cases in lost.values()], [len(own.lost) for own in measures.values()])
     if p < layout.plan.evidence.srm_alpha:
         yield from ((f"in {arm} with no value for {name} (uneven by arm, p = {p:.2g})", lost[arm]) for arm in lost)
+
+
+def _flattering_stand_in(layout: Layout, name: str, stand_in: float, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """Outcomes that only one arm lost must not win the test for the challenger by the number that replaces them."""
+    plan = layout.plan
+    bounds = [bound for bound in plan.bounds.values() if bound.metric == name]
+    blank = {arm: layout.frames[arm].having(own.rows.filled) for arm, own in measures.items()}
+    sizes = {arm: max(1, int(np.count_nonzero(own.counted))) for arm, own in measures.items()}
+    for challenger in plan.challengers:
+        whole, gappy = arms = sorted((BASELINE, challenger), key=lambda arm: len(blank[arm]) / sizes[arm])
+        # Blanks that are common in both arms are how the value is written, as for users who bought nothing.
+        if side(len(blank[whole]) / sizes[whole], plan.metrics[name].max_missing) > 0:
+            continue
+        p = stats.sample_ratio_p([len(blank[arm]) for arm in arms], [sizes[arm] for arm in arms])
+        seen = measures[whole].rows.values[measures[whole].rows.counted]
+        if p >= plan.evidence.srm_alpha or not len(seen):
+            continue
+        push = side(stand_in, float(seen.mean())) * (-1 if gappy == BASELINE else 1)
+        read = (bound for bound in bounds if gappy != BASELINE or bound.compare != "challenger")
+        if push and any(bound.direction != -push for bound in read):
+            cause = f"uneven by arm, p = {p:.2g}, and missing = {stand_in:g} favours {challenger}"
+            yield f"in {gappy} with no value for {name} ({cause}; if that is their true value, write it)", blank[gappy]
 
 
 def _unweighted(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:

@@ -9,16 +9,17 @@ from onrecord_ledger.hashing import digest_of, plan_hash
 from onrecord_schemas.packet import Check, Contest, Packet
 from onrecord_schemas.plan import CHALLENGER, Plan
 from onrecord_workers.evaluation.cases import CaseStudy
+from onrecord_workers.evaluation.caveats import caveats
 from onrecord_workers.evaluation.checks import check, check_run
 from onrecord_workers.evaluation.contest import judge, read_tolerance, withhold
 from onrecord_workers.evaluation.disposition import best
 from onrecord_workers.evaluation.exploration import explore
 from onrecord_workers.evaluation.literals import examine
-from onrecord_workers.evaluation.remarks import caveats, negative_evidence
+from onrecord_workers.evaluation.negatives import negative_evidence
 from onrecord_workers.evaluation.study import Study
 from onrecord_workers.evaluation.summaries import SummaryStudy
-from onrecord_workers.evaluation.words import sentence
 from onrecord_workers.evidence import Evidence
+from onrecord_workers.words import sentence
 
 # Raised whenever the same plan and evidence could give another packet.
 METHOD = 1

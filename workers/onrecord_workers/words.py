@@ -1,5 +1,6 @@
-"""How numbers and lists are written in a packet's sentences."""
+"""How numbers and lists are written, in a packet's sentences and wherever a packet is shown."""
 
+import math
 from collections.abc import Sequence
 
 from onrecord_schemas.plan import Bound
@@ -7,12 +8,19 @@ from onrecord_schemas.plan import Bound
 _LISTED = 5
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
+def number(value: float | None, *, signed: bool = False) -> str:
+    """Four significant digits. An undefined value is never shown as zero."""
+    if value is None:
+        return "undefined"
+    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+        return f"{value + 0.0:{'+' if signed and value else ''}.4g}"
+    decimals = max(0, 3 - math.floor(math.log10(abs(value))))
+    text = f"{value:{'+' if signed else ''},.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
 def several(items: Sequence[str], separator: str = ", ") -> str:
@@ -24,7 +32,7 @@ def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:]}."
 
 
-def bar(bound: Bound) -> str:
+def claim(bound: Bound) -> str:
     """Such as "a difference of at least 0.05". Bars are written in full, since the plan chose every digit."""
     if bound.compare == "difference" and bound.direction and not (bound.at_least or bound.at_most):
         return "a rise" if bound.direction > 0 else "a fall"
@@ -32,8 +40,5 @@ def bar(bound: Bound) -> str:
     noun = "a median segment ratio" if bound.across == "segment-median" else noun
     if not bound.direction:
         return f"{noun} between {bound.at_least:.12g} and {bound.at_most:.12g}"
-    return (
-        f"{noun} of at least {bound.at_least:.12g}"
-        if bound.direction > 0
-        else f"{noun} of at most {bound.at_most:.12g}"
-    )
+    limit = f"at least {bound.at_least:.12g}" if bound.direction > 0 else f"at most {bound.at_most:.12g}"
+    return f"{noun} of {limit}"
