@@ -1,8 +1,11 @@
 """A ledger behind the HTTP API, with the interface of a local one."""
 
+import math
 import secrets
 import threading
+import time
 from collections.abc import Mapping, Sequence
+from urllib.parse import quote
 
 import msgspec
 
@@ -12,7 +15,10 @@ from onrecord_ledger.keys import Key
 from onrecord_schemas import messages
 from onrecord_schemas.commands import Signed
 from onrecord_schemas.errors import NotFound
-from onrecord_schemas.messages import READ_LIMIT, Found
+from onrecord_schemas.messages import READ_LIMIT, Found, RunState
+
+# Proxies close a connection that is silent for long.
+LONGEST_WAIT_SECONDS = 25
 
 
 class RemoteReader(threading.local):
@@ -88,6 +94,16 @@ class RemoteLedger:
         self.reader.ahead = {}
         files = [("request", msgspec.json.encode(signed)), *(("blob", data) for data in blobs.values())]
         return parse_entry(self.reader.transport.request("POST", "/api/requests", *multipart(files)))
+
+    def wait(self, experiment: str, run: int, seconds: float) -> RunState:
+        """The run once it has ended, or after about this long. The service waits, so nobody polls."""
+        transport, deadline = self.reader.transport, time.monotonic() + seconds
+        while True:
+            wait = math.ceil(min(max(0, deadline - time.monotonic()), LONGEST_WAIT_SECONDS))
+            target = f"/api/experiments/{quote(experiment, safe='')}/runs/{run}?wait={wait}"
+            state = transport.decode(transport.request("GET", target), RunState)
+            if state.status != "pending" or time.monotonic() >= deadline:
+                return state
 
 
 def multipart(files: Sequence[tuple[str, bytes]]) -> tuple[bytes, str]:

@@ -24,7 +24,7 @@ from onrecord_schemas.messages import Call, Problem
 T = TypeVar("T")
 
 SCHEME = "Onrecord"
-CONNECT_SECONDS, ANSWER_SECONDS = 10, 120
+CONNECT_SECONDS, ANSWER_SECONDS, RETRY_SECONDS = 10, 120, 30
 # Every request is a read or carries an idempotency key, so sending it again is safe.
 PAUSES = (0.0, 0.1, 0.3, 0.6, 1.0)
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -76,18 +76,16 @@ class Transport:
         weakref.finalize(self, self._connection.close)
 
     def request(self, method: str, target: str, body: bytes = b"", content_type: str | None = None) -> bytes:
-        pauses, deadline = iter(PAUSES), time.monotonic() + ANSWER_SECONDS
+        pauses, started = iter(PAUSES), time.monotonic()
         while True:
             try:
                 return self._exchange(method, target, body, content_type)
             except TooFast:
-                if time.monotonic() > deadline:
+                if time.monotonic() - started > RETRY_SECONDS:
                     raise
                 time.sleep(0.25)
             except Unreachable:
-                if (
-                    pause := next(pauses, None)
-                ) is None or time.monotonic() + ANSWER_SECONDS - deadline > CONNECT_SECONDS:
+                if (pause := next(pauses, None)) is None or time.monotonic() - started > RETRY_SECONDS:
                     raise
                 time.sleep(pause)
 
@@ -109,7 +107,7 @@ class Transport:
         except (OSError, http.client.HTTPException) as error:
             connection.close()
             raise Unreachable(f"{self._origin} did not answer: {error}") from error
-        if response.status != 200:
+        if response.status not in (200, 202):
             raise error_of(self.decode(answer, Problem, response.status))
         return answer
 

@@ -13,7 +13,7 @@ import redis
 from redis.backoff import ExponentialWithJitterBackoff
 from redis.retry import Retry
 
-from onrecord_ledger.stores import PAGE, Batch
+from onrecord_ledger.stores import PAGE, POSITION, Batch
 from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
 
 CHAIN = "onrecord:chain"
@@ -91,10 +91,14 @@ class RedisStore:
         finally:
             self._idle.append(connection)
 
-    @translated()
     def last(self) -> tuple[int, bytes] | None:
-        [found] = self._ask(("XREVRANGE", CHAIN, "+", "-", "COUNT", 1))
-        return next(((seq_of(id), line) for id, (_, line, *_) in found), None)
+        return self.last_with([POSITION])[0]
+
+    @translated()
+    def last_with(self, keys: Sequence[str]) -> tuple[tuple[int, bytes] | None, list[bytes | None]]:
+        """The newest line and then some documents, in one trip."""
+        found, documents = self._ask(("XREVRANGE", CHAIN, "+", "-", "COUNT", 1), ("HMGET", DOCUMENTS, *keys))
+        return next(((seq_of(id), fields[1]) for id, fields in found), None), documents
 
     @translated()
     def lines(self, after: int, limit: int) -> list[bytes]:

@@ -66,9 +66,8 @@ def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
     store = caller.service.store if joining else caller.store()
     match data:
         case messages.ReadLast():
-            last, keys = store.last(), [POSITION, *own]
-            ahead = dict(zip(keys, store.documents(keys), strict=True))
-            return Found([last[0]], [last[1]], ahead) if last else Found()
+            last, documents = store.last_with(keys := [POSITION, *own])
+            return Found([last[0]], [last[1]], dict(zip(keys, documents, strict=True))) if last else Found()
         case messages.ReadLines(after, limit):
             return Found(data=[*store.lines(after, limit)])
         case messages.ReadLinesAt(seqs):
