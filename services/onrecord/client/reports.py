@@ -1,6 +1,6 @@
 """The decision memo, and cases for a spreadsheet."""
 
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 from onrecord.client.session import Session
 from onrecord.queries import verdicts
@@ -26,29 +26,10 @@ class Reports(Session):
         self._existing()
         return written(memo(matter(self.ledger.reader, experiment, seq, blind=blind)))
 
-    def write_cases(
-        self,
-        experiment: str,
-        file: BinaryIO,
-        seq: int | None = None,
-        *,
-        arm: str | None = None,
-        segment: str | None = None,
-        transition: tuple[str, str] | None = None,
-        guardrail: str | None = None,
-    ) -> int:
-        """Writes every matching case as CSV that is safe to open in a spreadsheet. Returns how many."""
+    def write_cases(self, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Any) -> int:
+        """Writes every case that matches the filters of `cases`, as CSV safe for a spreadsheet. Returns how many."""
         from onrecord.reports.spreadsheet import ALL, csv_chunks
 
-        page = verdicts.cases(
-            self.reader(),
-            experiment,
-            seq,
-            arm=arm,
-            segment=segment,
-            transition=transition,
-            guardrail=guardrail,
-            limit=ALL,
-        )
+        page = verdicts.cases(self.reader(), experiment, seq, limit=ALL, **filters)
         file.writelines(csv_chunks(page.rows))
         return page.total

@@ -123,7 +123,7 @@ def _predictions(window: Window) -> Block:
         for item in scored
     ]
     header = ("Experiment", "Predicted", "Observed", "Score", "Result")
-    return Table(f"{sum(item.hit for item in scored)} of these {len(scored)} held", header, rows, header[1:4])
+    return Table(f"{sum(item.hit for item in scored)} of {len(scored)} held", header, rows, header[1:4])
 
 
 def _members(window: Window) -> Block:
@@ -137,7 +137,7 @@ def _members(window: Window) -> Block:
         )
         for own in registers.members(window)
     ]
-    return Table("Oldest first", ("Name", "Kind", "Roles", "Expires", "Public key"), rows, unbroken=["Expires"])
+    return Table("Oldest first", ("Name", "Kind", "Roles", "Expires", "Public key"), rows, unbroken=("Name", "Expires"))
 
 
 ROUTES = (register,)

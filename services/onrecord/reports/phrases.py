@@ -28,9 +28,9 @@ ACTIONS: dict[Disposition, str] = {
 
 _WORDS: dict[Tone, str] = {
     "good": "CONFIRMED GO adopt-challenger go held within passed hit OPEN",
-    "bad": "REFUTED DROP INVALID retain-baseline reject-challenger reduce-scope revise re-scope drop "
+    "bad": "REFUTED DROP INVALID retain-baseline reject-challenger reduce-scope revise drop "
     "breached exceeded failed miss easier SHUT",
-    "open": "INCONCLUSIVE RE-SCOPE acquire-evidence rerun unresolved under-ceiling UNDECIDED",
+    "open": "INCONCLUSIVE RE-SCOPE re-scope acquire-evidence rerun unresolved under-ceiling UNDECIDED",
 }
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
 

@@ -59,7 +59,7 @@ def _design(plan: Plan) -> Iterator[str]:
         "segments by {}": spec.segment,
         "clusters by {}": spec.cluster,
         "repeats by {}": spec.repeat,
-        "a horizon of {:,}": plan.horizon,
+        "a horizon of {}": f"{plan.horizon_cases:,}" if plan.horizon_cases else plan.horizon,
         "looks at {} of it": " and ".join(f"{look:.0%}" for look in plan.looks),
     }
     yield from (words.format(value) for words, value in stated.items() if value)
@@ -132,5 +132,7 @@ def _fine_print(plan: Plan) -> Iterator[str]:
     yield "An interval that touches a bar lies on neither side of it. A count or an observed value may sit on its bar."
     if any(own.compare == "challenger" and own.at_most == 0 for own in plan.guardrails.values()):
         yield "At most 0 is zero tolerance: one case that counts against it puts it on the wrong side."
+    if any(own.compare == "ratio" and not by_interval(plan, own) for own in plan.guardrails.values()):
+        yield "An observed rise from a baseline of 0 is above any ratio."
     if len(plan.challengers) > 1:
         yield "Each challenger is judged alone, and the best of their results is the experiment's."

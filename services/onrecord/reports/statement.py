@@ -89,7 +89,11 @@ def _improved(matter: Matter, verdict: Verdict) -> Iterator[str]:
         yield "Not known: an invalid run withholds the comparison."
         return
     old, new = primary.baseline, primary.challenger
-    if old is None or new is None or bars.side(new, old) * bound.direction <= 0:
+    if not bound.direction:
+        yield "The plan asks for equivalence, and not for a gain."
+    elif old is None or new is None:
+        yield f"Not known: {bound.metric} is undefined in an arm."
+    elif bars.side(new, old) * bound.direction <= 0:
         met = bars.status(bound, primary) == "held"
         yield f"{bound.metric} met its bar, with no gain measured." if met else f"No gain in {bound.metric}."
     else:
