@@ -9,7 +9,7 @@ import numpy as np
 from onrecord_workers.evaluation.labels import NO_CASES
 from onrecord_workers.evaluation.layout import Frame, Layout
 from onrecord_workers.evaluation.measures import RowValues
-from onrecord_workers.evidence import REPEAT, Codes, Numbers, Text
+from onrecord_workers.evidence import REPEAT, Codes, Text
 
 # One-sided. The first sign keeps false alarms rare; this one only has to tell a retry from a hard case.
 REBOUND_ALPHA = 0.05
@@ -41,18 +41,18 @@ def retried(layout: Layout, arm: str, rows: RowValues) -> Codes:
     surprise, standing = (own - (np.bincount(strata, own) / sizes)[strata] for own in (went_on * 1.0, so_far))
     # The variance of the sum of their products, were the choice to go on shuffled within each stratum.
     variance = np.bincount(strata, surprise**2) @ (np.bincount(strata, standing**2) / np.maximum(sizes - 1, 1))
-    selection = _z(surprise * standing, float(variance))
+    selection = _z(float(surprise @ standing), float(variance))
     moves = np.bincount(slots, (later - so_far) * (surprise > 0), len(frame.cases)) * -math.copysign(1, selection)
     # What the running totals lose to rounding is not a move.
     moves[np.abs(moves) <= 1e-9 * np.abs(values).max()] = 0
     tail = NormalDist().cdf
     selected = 2 * tail(-abs(selection)) < layout.plan.evidence.srm_alpha
-    rebounded = tail(-_z(moves, float(moves @ moves))) < REBOUND_ALPHA
+    rebounded = tail(-_z(float(moves.sum()), float(moves @ moves))) < REBOUND_ALPHA
     return frame.cases[moves > 0] if selected and rebounded else NO_CASES
 
 
-def _z(terms: Numbers, variance: float) -> float:
-    return float(terms.sum()) / math.sqrt(variance) if variance > 0 else 0.0
+def _z(total: float, variance: float) -> float:
+    return total / math.sqrt(variance) if variance > 0 else 0.0
 
 
 def _in_turn(frame: Frame, repeats: Text) -> Codes:
