@@ -48,10 +48,12 @@ def infer_plan(
     arms: Mapping[str, Table] = MappingProxyType({}),
     hints: Hints = Hints(),
     progress: Progress = silent,
+    doubts: list[str] | None = None,
 ) -> Plan:
     """Takes tables as `gather` does, though `results` may hold the baseline alone, and with none the plan is generic.
 
-    An arm whose results are among the tables is marked `preexisting`.
+    An arm whose results are among the tables is marked `preexisting`. Given a list of `doubts`, it takes the first of
+    several possible metrics or arms and adds a line there, where it would otherwise refuse.
     """
     names = [name for name in (hints.baseline, hints.challenger) if name]
     tables = [results] if results is not None else [arms[key] for key in _KEYS if key in arms]
@@ -62,7 +64,7 @@ def infer_plan(
             starter_plan(named, spec, Metric(hints.metric or "score", missing=hints.missing), hints.lower_is_better)
         )
     wanted = Wanted([*filter(None, [hints.id, hints.arm]), *_columns_of(hints.metric)], arms=names, survey=True)
-    surveys = [Survey(read_sheets(table, wanted, progress)) for table in tables]
+    surveys = [Survey(read_sheets(table, wanted, progress), doubts) for table in tables]
     first = surveys[0]
     arm = first.sheet.require(hints.arm, ARM) if hints.arm else first.arm() if results is not None else None
     wide = results is not None and not arm and len(names) == 2 and all(map(first.sheet.find, names))
@@ -118,7 +120,7 @@ def _shared_arms(survey: Survey, column: str | None, hints: Hints) -> dict[str, 
     free = [label for label in labels if label not in (hints.baseline, hints.challenger)]
     free.sort(key=lambda label: fold(label) not in BASELINE_NAMES)
     if not (hints.baseline and hints.challenger) and len(free) != [hints.baseline, hints.challenger].count(None):
-        raise Refused(_which_arms(survey, labels))
+        _doubt_arms(survey, labels)
     names = {key: getattr(hints, key) or free.pop(0) for key in _KEYS}
     return {key: _arm(survey, name, name) for key, name in names.items()}
 
@@ -128,7 +130,8 @@ def _own_arms(surveys: Sequence[Survey], column: str | None, hints: Hints) -> di
     for key, survey in zip(_KEYS, surveys, strict=False):
         held = survey.arm_labels(column)
         if len(held) > 1 and not getattr(hints, key):
-            raise Refused(_which_arms(survey, held))
+            _doubt_arms(survey, held)
+            held = held[:1]
         labels[key] = held[0] if len(held) == 1 else getattr(hints, key)
     stems = [PurePath(survey.sheet.name).stem for survey in surveys]
     choices = (list(labels.values()), stems)
@@ -141,10 +144,8 @@ def _own_arms(surveys: Sequence[Survey], column: str | None, hints: Hints) -> di
     return arms | {CHALLENGER: arms.get(CHALLENGER) or Arm(hints.challenger or unseen)}
 
 
-def _which_arms(survey: Survey, labels: Sequence[str]) -> str:
-    return (
-        f"{survey.sheet.name}: it holds the arms {listing(labels)}; choose with --baseline-name and --challenger-name"
-    )
+def _doubt_arms(survey: Survey, labels: Sequence[str]) -> None:
+    survey.doubt(f"it holds the arms {listing(labels)}", "--baseline-name and --challenger-name")
 
 
 def _share_no_case(surveys: Sequence[Survey], spec: EvidenceSpec) -> bool:

@@ -212,7 +212,7 @@ RESULTS = [
 
 
 @pytest.mark.parametrize(
-    "form", [version_3, lambda r: upload({"version": 2, "results": r}), lambda r: upload(lines(r))]
+    "form", [version_3, upload, lambda r: upload({"version": 2, "results": r}), lambda r: upload(lines(r))]
 )
 def test_promptfoo_repeats_and_errors(form):
     gathered = gather(plan("success"), form(RESULTS))

@@ -125,3 +125,9 @@ def test_check_warns_of_a_log_that_may_be_older_than_the_plan(folder):
     call(init, old, "--challenger-name", "new")
     shown = call(check, "plan.toml", old, new).output
     assert "arms.challenger.preexisting" in shown and "arms.baseline.preexisting" not in shown
+
+
+def test_init_lists_the_metrics_and_arms_that_it_chose_between(folder):
+    done = call(init, "-", input="id,model,f1,recall\na,x,1,0\na,y,1,0\na,z,1,0\n")
+    assert "'f1', 'recall'" in done.output and "'x', 'y', 'z'" in done.output
+    assert (names(load_plan("plan.toml")), load_plan("plan.toml").primary.metric) == (["x", "y"], "f1")

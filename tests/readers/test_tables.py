@@ -57,6 +57,10 @@ FILES = {
     "old mac": CSV.replace("\n", "\r"),
     "utf-16": CSV.replace(",", "\t").encode("utf-16"),
     "windows-1252": CSV.encode("cp1252"),
+    "lines in a value": CSV.replace("\n", ',"two\n""lines"""\n'),
+    "like lm-eval": lines(record | {"doc_id": 1, "doc_hash": "h", "metrics": {"f1": 1}} for record in RECORDS),
+    "like inspect": {"eval": {"dataset": "d"}, "results": RECORDS},
+    "like promptfoo": {"version": 1, "results": [record | {"raw": "text"} for record in RECORDS]},
     "decomposed": unicodedata.normalize("NFD", CSV),
     "semicolons": "sep=;\n" + CSV.replace(",", ";").replace(".", ","),
     "title and empty rows": 'Run 4,,,\n"two\nlines"\n\n' + CSV.replace("\n10", "\n,,,\n10") + " \n,\n",
@@ -139,6 +143,10 @@ def test_numbers_as_people_write_them(cells, numbers):
     assert read_numbers({"x": cells}, "x").tolist() == numbers
 
 
+def test_windows_1252_that_shows_only_in_the_last_byte():
+    assert rows(both(upload("score,id\n1,café".encode("cp1252")))) == [("café", 1)]
+
+
 def test_broken_rows_are_kept_for_the_evaluator():
     text = "id,score\na,1\na,0\nb,\nc,NaN\nd,-inf\ne,N/A\n"
     assert rows(both(upload(text))) == [("a", 0), ("a", 1), *((case, None) for case in "bcde")]
@@ -183,6 +191,8 @@ def test_types_may_change_far_into_a_json_file(form):
         ("id;score\na;0,5\nb;0.5\nc;0,25\n", "line 3.*another decimal mark"),
         ("id,score\na,1\nb,0,5\n", "line 3 has 3 fields"),
         ('id,score,note\na,1,"open\nb,0,\n', "line 2: a quoted value is not closed"),
+        ('id,score,note\na,1,"open\nb,0,\nc,1,"again\n', "line 2: a quoted value is not closed"),
+        ('id\tnote\tscore\na\t"He\t1\nb\tsaid"\t0\n', "quotes join lines"),
         ("id,score\na,1\nb,0\nTotal,1\n", "line 4.*row of totals"),
         ('{"score": 0.8, "n": 500}', "no column 'id'"),
         ("id,score\n", "no rows"),

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from onrecord.cli.common import assignments, emit, json_option
-from onrecord.terminal import progress
+from onrecord.terminal import plain, progress
 from onrecord_schemas.errors import Refused
 
 if TYPE_CHECKING:
@@ -127,7 +127,8 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
     from onrecord.starter import Hints, infer_plan, render_plan
 
     results, arms = _tables(files)
-    plan = infer_plan(results, arms, Hints(**hints), progress)
+    doubts: list[str] = []
+    plan = infer_plan(results, arms, Hints(**hints), progress, doubts)
     if output.stem != "plan" and (slug := re.sub(r"[^A-Za-z0-9._@]+", "-", output.stem).strip("._@-")):
         plan = msgspec.structs.replace(plan, id=slug[:128])
     written: dict[Path, bytes] = {}
@@ -140,7 +141,8 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
     written = {output: render_plan(plan).encode(errors="replace")} | written
     _create(written)
     text = f"Wrote {' and '.join(map(str, written))}. Edit the plan, then: onrecord preregister {output}"
-    emit({"files": list(map(str, written)), "plan": plan}, as_json, text)
+    guesses = [plain(f"Check the plan's guess: {doubt}.") for doubt in dict.fromkeys(doubts)]
+    emit({"files": list(map(str, written)), "plan": plan, "doubts": doubts}, as_json, "\n".join([*guesses, text]))
 
 
 def _tables(files: tuple[str, ...]) -> tuple["Table | None", dict[str, "Table"]]:

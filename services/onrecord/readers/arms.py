@@ -136,7 +136,9 @@ def _choose(plan: Plan, key: str, held: Sequence[_Held], own: bool) -> list[_Hel
         if len({arm.label for arm in found}) > 1:
             raise Refused(f"{file}: {name!r} could be any of {_labels(found)}; use one as arms.{key}.name")
         return found
-    if not own or len(labels) > 1:
+    if not own and len(labels) == 1:
+        raise Refused(f"{file}: it holds only {_labels(held)}, and no arm {name!r}; give a file for each arm")
+    if len(labels) > 1:
         raise Refused(f"{file}: it has no arm {name!r}, which is arms.{key}.name; it holds {_labels(held)}")
     if others := [other for other, arm in plan.arms.items() if _called(arm.name, held)]:
         raise Refused(f"{file}: it was given for the {key} but holds {_labels(held)}, the plan's {others[0]}")

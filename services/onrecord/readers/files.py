@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -82,14 +83,14 @@ class File:
         """One pass over text that a spreadsheet may have saved. Too many lines, or too long a one, end it early."""
         encoding, quotes, lines, unbroken = self.encoding, 0, 0, 0
         decoder = codecs.getincrementaldecoder(encoding)()
-        for block in self.blocks():
+        for block in chain(self.blocks(), [b""]):
             quotes += block.count(b'"') if b'"' in block else 0
             lines += block.count(b"\n") if self.size > MAX_ROWS and not quotes else 0
             unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
             at_most(MAX_ROWS, lines - 1, "rows")
             within(MAX_RECORD_BYTES, unbroken, "a line")
             try:
-                decoder.decode(block)
+                decoder.decode(block, final=not block)
             except UnicodeDecodeError:
                 encoding = "cp1252" if encoding == "utf-8" else encoding
         return Scanned(encoding, quotes)

@@ -1,4 +1,4 @@
-"""Guesses, where there is no plan yet, which part each column plays. It refuses where more than one guess fits."""
+"""Guesses, where there is no plan yet, which part each column plays. It says so where several guesses fit."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -20,8 +20,8 @@ CLUSTER_NAMES = ("cluster", "cluster_id")
 class Survey:
     """The sheets of one table. The first speaks for them all, since a folder's logs are alike."""
 
-    def __init__(self, sheets: Sequence[Sheet]) -> None:
-        self.sheets, self.sheet = sheets, sheets[0]
+    def __init__(self, sheets: Sequence[Sheet], doubts: list[str] | None = None) -> None:
+        self.sheets, self.sheet, self._doubts = sheets, sheets[0], doubts
         self.columns = [name for name in self.sheet.columns if name.strip() and name not in OWN_COLUMNS]
 
     def text(self, column: str) -> Array:
@@ -29,6 +29,18 @@ class Survey:
 
     def named(self, names: Collection[str], but: Collection[str | None] = ()) -> list[str]:
         return [name for name in self.columns if fold(name.rpartition(".")[2]) in names and name not in but]
+
+    def doubt(self, problem: str, option: str) -> None:
+        """Refuses, unless the guess is for a plan that someone will edit."""
+        problem = "; ".join([problem, *self.sheet.notes])
+        if self._doubts is None:
+            raise Refused(f"{self.sheet.name}: {problem}; choose with {option}")
+        self._doubts.append(problem)
+
+    def metric(self, candidates: Sequence[str]) -> str:
+        if len(candidates) > 1:
+            self.doubt(f"the metric could be any of {listing(candidates)}", "--metric")
+        return self.one(candidates[:1], "metric", "--metric")
 
     def one(self, candidates: Sequence[str], what: str, option: str) -> str:
         if len(candidates) == 1:
@@ -84,9 +96,9 @@ class Survey:
 
     def score(self, taken: Collection[str | None]) -> str:
         if logged := list(dict.fromkeys(name for sheet in self.sheets for name in sheet.scores)):
-            return self.one(logged, "metric", "--metric")
+            return self.metric(logged)
         if len(usual := self.named(SCORE_NAMES, but=taken)) == 1:
             return usual[0]
         free = [Cells(self.sheet, name) for name in self.columns if name not in taken]
         numeric = (cells.name for cells in free if cells.values.null_count < self.sheet.rows and cells.is_numeric())
-        return self.one(usual or list(numeric), "metric", "--metric")
+        return self.metric(usual or list(numeric))

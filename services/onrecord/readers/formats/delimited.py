@@ -2,9 +2,11 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -40,14 +42,15 @@ def read(file: File, wanted: Wanted) -> Sheet:
         raise Refused("it is in no format that onrecord reads; see docs/inputs.md")
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
     encoding, quotes = file.scanned
-    opening = file.head.decode(encoding, "ignore")
-    layout = max((_layout(opening, mark, wanted) for mark in DELIMITERS if mark in opening or mark == ","), key=_fit)
+    marks = [mark for mark in DELIMITERS if mark in file.opening or mark == ","]
+    layout = max((_layout(file.head, encoding, mark, wanted) for mark in marks), key=attrgetter("fit"))
     at_most(MAX_COLUMNS, len(layout.header), "columns")
     used = [position for position, name in enumerate(layout.header) if name in wanted]
     # Arrow would take the rest of the file for one value after a quote that is never closed.
     regular = quotes % 2 == 0 and not any(cell.startswith(' "') for row in layout.sample for cell in row)
     arrays = _read_regular(file, encoding, layout, used, quotes > 0) if regular and used else None
-    arrays = arrays or _read_irregular(file, encoding, layout, used)
+    if not arrays or (quotes and _joins_lines(file, encoding, layout, len(arrays[0]))):
+        arrays = _read_irregular(file, encoding, layout, used)
 
     def place(row: int) -> str:
         return f"line {next(islice(_rows(file, encoding, layout), row, None))[0]}"
@@ -57,12 +60,8 @@ def read(file: File, wanted: Wanted) -> Sheet:
     return Sheet("csv", layout.header, columns, rows, place, _decimal_points(layout, used), hand_edited=True)
 
 
-def _fit(layout: _Layout) -> tuple[int, bool, int, int]:
-    return layout.fit
-
-
-def _layout(opening: str, delimiter: str, wanted: Wanted) -> _Layout:
-    reader = csv.reader(io.StringIO(opening, newline=""), delimiter=delimiter)
+def _layout(head: bytes, encoding: str, delimiter: str, wanted: Wanted) -> _Layout:
+    reader = csv.reader(io.TextIOWrapper(io.BytesIO(head), encoding, "ignore", newline=""), delimiter=delimiter)
     rows, lines = zip(*((row, reader.line_num) for row in islice(reader, SEARCHED_ROWS)), strict=True)
     position, named = find_header([[_unpadded(cell) for cell in row] for row in rows], wanted)
     header, sample = [_unpadded(cell) for cell in rows[position]], list(rows[position:])
@@ -99,6 +98,17 @@ def _read_regular(file: File, encoding: str, layout: _Layout, used: list[int], q
         return list(arrow_csv.read_csv(file.open(), reading, parsing, converting).columns)
     except pa.ArrowInvalid:
         return None
+
+
+def _joins_lines(file: File, encoding: str, layout: _Layout, rows: int) -> bool:
+    """Whether some value spans lines. Arrow lets two stray quotes swallow the rows between them; `csv` does not."""
+    with file.text(encoding) as text:
+        lines = filter(str.strip, islice(text, layout.lines_above_data, None))
+        tabs = Counter(map(str.count, lines, repeat("\t")))
+    # Tabbed files are often written with no quoting at all.
+    if layout.delimiter == "\t" and tabs.total() > rows and tabs.keys() == {len(layout.header) - 1}:
+        raise Refused("quotes join lines that each look like a whole row; quote the values that hold a quote")
+    return tabs.total() > rows
 
 
 def _read_irregular(file: File, encoding: str, layout: _Layout, used: list[int]) -> list[Array]:

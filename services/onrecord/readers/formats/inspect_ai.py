@@ -18,6 +18,7 @@ from onrecord.readers.records import from_records, thinned
 from onrecord.readers.sheet import ARM, FAILED, ID, REPEAT, Origin, Sheet, Wanted, fold
 from onrecord_schemas.errors import Refused
 
+KEYS = (r'"eval"\s*:\s*\{', '"dataset"', '"status"|"epoch"')
 SURVEYED_SAMPLES = 500
 GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 TOKENS = ("input_tokens", "output_tokens", "total_tokens", "reasoning_tokens")
@@ -54,8 +55,8 @@ def claim(file: File) -> Claim:
     if file.head.startswith(b"PK"):
         archive = file.suffix == ".eval" or re.match(rb"_journal/|samples/|header\.json", file.head[30:50])
         return Claim.SIGNATURE if archive else Claim.NONE
-    ours = re.search(r'"eval"\s*:\s*\{', file.opening) if file.opening.startswith("{") else None
-    return Claim.HARNESS if ours and '"dataset"' in file.opening and not jsontext.is_lines(file) else Claim.NONE
+    ours = file.opening.startswith("{") and all(re.search(key, file.opening) for key in KEYS)
+    return Claim.HARNESS if ours and not jsontext.is_lines(file) else Claim.NONE
 
 
 def logs(path: Path) -> list[Path]:

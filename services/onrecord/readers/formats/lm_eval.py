@@ -43,7 +43,9 @@ class _Results(msgspec.Struct):
 
 def claim(file: File) -> Claim:
     fields = jsontext.first_line(file) if '"doc_id"' in file.opening else {}
-    ours = "doc_id" in fields and any(name in fields for name in ("filtered_resps", "doc_hash", "metrics"))
+    # A retrieval experiment's own records may well have a doc_id, a doc_hash and metrics.
+    marked = "filtered_resps" in fields or isinstance(fields.get("metrics"), list)
+    ours = marked and isinstance(fields.get("doc_id"), int) and "id" not in fields
     return Claim.HARNESS if ours or SAMPLES.fullmatch(file.name) else Claim.NONE
 
 

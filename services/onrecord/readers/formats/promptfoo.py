@@ -63,12 +63,16 @@ class _Case(NamedTuple):
 
 
 def claim(file: File) -> Claim:
+    if file.opening.startswith("["):
+        return Claim.HARNESS if '"testIdx"' in file.opening and '"success"' in file.opening else Claim.NONE
     if not file.opening.startswith("{") or not ('"results"' in file.opening or '"prompt' in file.opening):
         return Claim.NONE
     if jsontext.is_lines(file):
         fields = jsontext.first_line(file).keys()
         return Claim.HARNESS if {"success", "prompt"} <= fields and fields & {"testIdx", "namedScores"} else Claim.NONE
-    versioned = re.search(r'"version"\s*:\s*[123]\b', file.opening) and '"raw"' in file.opening
+    versioned = re.search(r'"version"\s*:\s*[123]\b', file.opening) and all(
+        key in file.opening for key in ('"raw"', '"vars"')
+    )
     return Claim.HARNESS if '"results"' in file.opening and ('"evalId"' in file.opening or versioned) else Claim.NONE
 
 
@@ -111,10 +115,13 @@ class _Log:
             cursor.finish()
 
     def _rows_under(self, cursor: jsontext.Cursor) -> Iterator[Any]:
-        """The rows are at `results` or at `results.results`, whatever the version."""
+        """The rows are at `results` or at `results.results`, whatever the version, or were taken out as an array."""
+        if cursor.peek() == "[":
+            yield from cursor.items()
+            return
         for key in cursor.members():
             if key == "results":
-                yield from cursor.items() if cursor.peek() == "[" else self._rows_under(cursor)
+                yield from self._rows_under(cursor)
             elif key == "timestamp":
                 self.created = datetime.fromisoformat(str(cursor.value())).astimezone()
             else:
