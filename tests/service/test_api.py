@@ -85,6 +85,14 @@ def test_a_bad_upload_is_refused_with_its_cause_and_records_nothing(served, api,
     assert not served.admin.show(trial).runs
 
 
+@pytest.mark.parametrize(
+    ("body", "cause"), [(b"[" * 100_000, "too deeply"), (b"", "needs a body"), (b'{"txt":1}', "`txt`")], ids=range(3)
+)
+def test_a_bad_body_is_refused_with_its_cause(api, body, cause):
+    response = api.post("/api/commands/attach-note", content=body)
+    assert response.status_code == 400 and cause in response.json()["message"]
+
+
 def test_a_file_larger_than_other_bodies_streams_in(api, trial):
     files = as_files(win(prefix=trial, cases=2_000, padding="x" * 3_000))
     assert len(files["baseline"]) > MAX_BODY_BYTES

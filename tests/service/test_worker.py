@@ -81,6 +81,16 @@ def test_a_run_past_its_limit_fails_on_the_record_and_can_be_retried(client, red
         assert client.retry("trial", run).binding
 
 
+def test_a_revoked_worker_exits_and_leaves_its_run_to_another(client, server, redis_url, tmp_path):
+    client.preregister(plan())
+    with working(log := tmp_path / "log", ledger=redis_url, key=client.token("worker", ["worker"])) as worker:
+        until(lambda: events_in(log, "working"))
+        client.revoke("worker", "Its machine was lost.")
+        submit(client)
+        assert worker.wait(30) == 2
+    assert (client.show("trial").runs[0].status, server.xlen(QUEUE)) == ("pending", 1)
+
+
 def test_a_worker_that_cannot_work_says_why(client, redis_url, tmp_path):
     assert "needs no worker" in call("worker", status=2).stderr
     client.preregister(plan())

@@ -19,7 +19,6 @@ from onrecord_ledger.chain import Record
 from onrecord_ledger.documents import Done, PlanVersion, Run
 from onrecord_ledger.hashing import digest
 from onrecord_ledger.keys import Key, is_signed
-from onrecord_ledger.projection import position_of
 from onrecord_ledger.rules.act import access_of, history, live_experiment, require_role
 from onrecord_ledger.rules.runs import publication_id, read_publication
 from onrecord_ledger.stores.redis import UnsafeRedis, translated
@@ -27,6 +26,7 @@ from onrecord_schemas.commands import FailRun, Publication, Signed, SubmitRun
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered
 from onrecord_schemas.messages import Announcement, Parcel, Receipt
 from onrecord_workers.consumer.groups import Fields
+from onrecord_workers.consumer.worker import require_worker
 
 log = logging.getLogger("onrecord")
 
@@ -39,7 +39,7 @@ class Gateway:
         publisher = streams.ANONYMOUS
         try:
             parcel = _opened(fields)
-            publisher = parcel.publication.actor.strip()
+            publisher = parcel.publication.actor
             record = await self._record(parcel)
         except UnsafeRedis:
             raise
@@ -50,7 +50,7 @@ class Gateway:
 
     async def give_up(self, id: str, fields: Fields, cause: str) -> None:
         try:
-            publisher = _opened(fields).publication.actor.strip()
+            publisher = _opened(fields).publication.actor
         except Refused:
             publisher = streams.ANONYMOUS
         await asyncio.to_thread(self._refuse, id, publisher, Refused(f"its files could not be read: {cause}"))
@@ -91,8 +91,8 @@ class Gateway:
         return None
 
     def _refuse(self, id: str, publisher: str, error: OnrecordError) -> None:
-        # While the projections are being rebuilt, members and plans seem unknown. This raises then, and we wait.
-        position_of(self._service.store)
+        # This raises if the fault is ours: the projections are being rebuilt, or the gateway's key has lapsed.
+        require_worker(self._service.store, self._key)
         self._answer(publisher, Receipt(id, accepted=False, problem=problem_of(error)))
 
     @translated()

@@ -33,6 +33,8 @@ log = logging.getLogger("onrecord")
 
 def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
     headers: dict[str, str] = {}
+    if isinstance(error, RecursionError):
+        error = Refused("the body is nested too deeply")
     if isinstance(error, OnrecordError):
         problem = problem_of(error)
         status = KINDS[problem.kind][1]
@@ -40,6 +42,7 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
         status, headers = error.status_code if error.status_code < 500 else 400, error.headers or {}
         fields = error.extra if isinstance(error.extra, list) else []
         detail = "; ".join(f"{field.get('key')}: {field.get('message')}" for field in fields) or error.detail
+        detail = "the request needs a body" if detail == "data: 'data'" else detail.removeprefix("data: ")
         problem = Problem(_KINDS.get(status, "refused"), problem_of(Refused(detail)).message)
     else:
         log.error("bug", exc_info=error)

@@ -17,7 +17,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialWithJitterBackoff
 
 from onrecord_ledger.stores.redis import UnsafeRedis, translated
-from onrecord_schemas.errors import Tampered, Unreachable
+from onrecord_schemas.errors import OnrecordError, Tampered, Unreachable
 from onrecord_workers.consumer.sandbox import Crashed
 
 T = TypeVar("T")
@@ -151,8 +151,10 @@ class Consumer:
             try:
                 await patiently(lambda: self._handler.handle(id, fields))
                 return True
-            except Crashed as crash:
-                cause = str(crash)
+            except OnrecordError:
+                raise
+            except Exception as crash:
+                cause = str(crash) if isinstance(crash, Crashed) else type(crash).__name__
                 log.error("crashed", extra={"stream": self._stream, "id": id, "delivery": deliveries, "cause": cause})
         if deliveries < MAX_DELIVERIES:
             return False

@@ -24,40 +24,34 @@ log = logging.getLogger("onrecord")
 
 
 class Judge:
-    def __init__(self, store: RedisStore, key: Key, sandbox: Sandbox) -> None:
-        self._store, self._sandbox = store, sandbox
-        self._credentials = store.url, key.secret
+    def __init__(self, url: str, key: Key, sandbox: Sandbox) -> None:
+        self._sandbox, self._credentials = sandbox, (url, key.secret)
 
     async def handle(self, id: str, fields: Fields) -> None:
-        if (run := _run_in(fields)) is None:
-            log.warning("dropped", extra={"stream": QUEUE, "id": id})
-            return
         started = time.monotonic()
         try:
-            await self._sandbox.call(judge_run, *self._credentials, run)
+            await self._sandbox.call(judge_run, *self._credentials, run := _run_in(fields))
         except (NotAuthorized, UnsafeRedis):
             raise
+        except NotFound:
+            # While the projections are being rebuilt a real run is unknown too, and the rebuild queues it again.
+            log.warning("dropped", extra={"stream": QUEUE, "id": id})
         except (Refused, Tampered) as error:
             await self.give_up(id, fields, str(error))
         else:
             log.info("judged", extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
 
     async def give_up(self, id: str, fields: Fields, cause: str) -> None:
-        if (run := _run_in(fields)) is None:
-            return
-        try:
+        with suppress(NotFound):
             # Not in the sandbox, whose limits may be the very cause.
-            await asyncio.to_thread(fail_run, *self._credentials, run, cause)
+            await asyncio.to_thread(fail_run, *self._credentials, run := _run_in(fields), cause)
             log.error("failed", extra={"run": run})
-        except NotFound:
-            # While the projections are being rebuilt, a real run is unknown too. This raises then.
-            await asyncio.to_thread(position_of, self._store)
-            log.warning("dropped", extra={"stream": QUEUE, "id": id})
 
 
-def _run_in(fields: Fields) -> int | None:
-    number = fields.get(b"run", b"")
-    return int(number) if number.isdigit() and len(number) < 16 else None
+def _run_in(fields: Fields) -> int:
+    if not (number := fields.get(b"run", b"")).isdigit() or len(number) > 16:
+        raise NotFound("the message names no run")
+    return int(number)
 
 
 def require_worker(store: RedisStore, key: Key) -> None:
@@ -74,7 +68,7 @@ async def work(url: str, key: Key, limits: JobLimits, timing: Timing) -> None:
     async with Sandbox(limits, 2, "onrecord_workers.judge", judge_run.__module__) as sandbox:
         with closing(RedisStore(url)) as store:
             await patiently(lambda: asyncio.to_thread(require_worker, store, key))
-            consumer = Consumer(url, QUEUE, WORKERS_GROUP, Judge(store, key, sandbox), timing)
+            consumer = Consumer(url, QUEUE, WORKERS_GROUP, Judge(url, key, sandbox), timing)
             upkeep = Upkeep(store, consumer.name)
             tending = asyncio.create_task(_tend(upkeep))
             log.info("working", extra={"worker": consumer.name})
