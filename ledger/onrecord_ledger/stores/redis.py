@@ -1,6 +1,5 @@
 """The team's store: a Redis stream, with its projections and the workers' queue beside it."""
 
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from redis.backoff import ExponentialWithJitterBackoff
 from redis.retry import Retry
 
 from onrecord_ledger.stores import PAGE, POSITION, Batch
+from onrecord_ledger.stores.redis_connections import Connections
 from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
 
 CHAIN = "onrecord:chain"
@@ -66,30 +66,7 @@ class RedisStore:
             raise Refused("the Redis URL is not valid; write it as redis://user:password@host:port/0") from None
         self._append = self.redis.register_script(files(__package__).joinpath("append.lua").read_text())
         self._settings_checked = float("-inf")
-        self._idle: list[Any] = []
-
-    def _ask(self, *commands: Sequence[object]) -> list[Any]:
-        """Raw replies, in one trip. The client's own path costs twice the system calls, which threads queue for."""
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = None
-        if connection is None or connection.pid != os.getpid():
-            pool = self.redis.connection_pool
-            connection = pool.connection_class(**pool.connection_kwargs)
-
-        def exchange() -> list[Any]:
-            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
-            return [connection.read_response() for _ in commands]
-
-        try:
-            return connection.retry.call_with_retry(exchange, connection.disconnect)  # type: ignore[no-any-return]
-        except BaseException:
-            # Replies may be left unread.
-            connection.disconnect()
-            raise
-        finally:
-            self._idle.append(connection)
+        self._reads = Connections(self.redis.connection_pool)
 
     def last(self) -> tuple[int, bytes] | None:
         return self.last_with([POSITION])[0]
@@ -97,17 +74,18 @@ class RedisStore:
     @translated()
     def last_with(self, keys: Sequence[str]) -> tuple[tuple[int, bytes] | None, list[bytes | None]]:
         """The newest line and then some documents, in one trip."""
-        found, documents = self._ask(("XREVRANGE", CHAIN, "+", "-", "COUNT", 1), ("HMGET", DOCUMENTS, *keys))
+        found, documents = self._reads.ask(("XREVRANGE", CHAIN, "+", "-", "COUNT", 1), ("HMGET", DOCUMENTS, *keys))
         return next(((seq_of(id), fields[1]) for id, fields in found), None), documents
 
     @translated()
     def lines(self, after: int, limit: int) -> list[bytes]:
-        [found] = self._ask(("XRANGE", CHAIN, after + 1, "+", "COUNT", limit))
+        [found] = self._reads.ask(("XRANGE", CHAIN, after + 1, "+", "COUNT", limit))
         return [fields[1] for _, fields in found]
 
     @translated()
     def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
-        return [found[0][1][1] if found else None for found in self._ask(*(("XRANGE", CHAIN, s, s) for s in seqs))]
+        replies = self._reads.ask(*(("XRANGE", CHAIN, seq, seq) for seq in seqs))
+        return [found[0][1][1] if found else None for found in replies]
 
     @translated()
     def topic(self, name: str, limit: int, before: int | None = None) -> list[int]:
@@ -117,11 +95,11 @@ class RedisStore:
 
     @translated()
     def documents(self, keys: Sequence[str]) -> list[bytes | None]:
-        return list(self._ask(("HMGET", DOCUMENTS, *keys))[0]) if keys else []
+        return list(self._reads.ask(("HMGET", DOCUMENTS, *keys))[0]) if keys else []
 
     @translated()
     def blob(self, hash: str) -> bytes | None:
-        data: bytes | None = self._ask(("GET", BLOB + hash))[0]
+        data: bytes | None = self._reads.ask(("GET", BLOB + hash))[0]
         return data
 
     @translated()
@@ -201,8 +179,7 @@ class RedisStore:
 
     def close(self) -> None:
         self.redis.close()
-        while self._idle:
-            self._idle.pop().disconnect()
+        self._reads.close()
 
 
 def _writes(batch: Batch) -> list[list[str]]:
