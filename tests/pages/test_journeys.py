@@ -45,6 +45,8 @@ def test_a_local_owner_overrides_and_the_record_verifies(client, new_page):
         write_override(page, "Adopt the challenger", reason)
         heading(page, "Adopt the challenger, by override").to_be_visible()
         assert page.evaluate(EXPORT_THE_KEY, client.create()) == "InvalidAccessError"
+        # Left open, the page would reload itself after the restart, and race the navigation below.
+        page.goto("about:blank")
 
     [override] = client.show("trial").overrides
     assert (override.by, override.ground, override.reason.replace("\r", "")) == ("founder", "accepted-risk", reason)

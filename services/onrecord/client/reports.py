@@ -26,7 +26,7 @@ class Reports(Session):
         self._existing()
         return written(memo(matter(self.ledger.reader, experiment, seq, blind=blind)))
 
-    def write_cases(self, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Any) -> int:
+    def write_cases(self, /, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Any) -> int:
         """Writes every case that matches the filters of `cases`, as CSV safe for a spreadsheet. Returns how many."""
         from onrecord.reports.spreadsheet import ALL, csv_chunks
 
