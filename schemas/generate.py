@@ -1,9 +1,10 @@
-"""Writes the JSON Schemas beside this file. Run it after changing a struct; a test compares them."""
+"""Writes the JSON Schemas and the API documents beside this file. Run it after changing a struct; a test compares them."""
 
 from pathlib import Path
 
 import msgspec
 
+from onrecord.service import specifications
 from onrecord_schemas.commands import Publication, Request
 from onrecord_schemas.events import Entry
 from onrecord_schemas.packet import Packet
@@ -15,7 +16,7 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def schemas() -> dict[Path, bytes]:
-    documents = {}
+    documents = {FOLDER.parent / name: data for name, data in specifications.files().items()}
     for kind in (Plan, Request, Entry, Packet, Publication, Checkpoint):
         schema = {"$schema": DIALECT, **msgspec.json.schema(kind)}
         documents[FOLDER / f"{kind.__name__.lower()}.json"] = msgspec.json.format(msgspec.json.encode(schema)) + b"\n"

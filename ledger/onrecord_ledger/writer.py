@@ -3,9 +3,8 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Protocol
 
 from onrecord_ledger.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
@@ -22,6 +21,7 @@ from onrecord_schemas.events import Entry, RunRequested
 
 CONTENTION_SECONDS = 60
 MAX_CACHED_DOCUMENTS = 20_000
+RECALLED_DOCUMENTS = 200
 
 
 def blobs_of(entry: Entry) -> list[str]:
@@ -57,9 +57,8 @@ class _Job:
 class Writer:
     """Callers that arrive during a write share the next one, and so share its wait for the disk."""
 
-    def __init__(self, store: Store, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+    def __init__(self, store: Store) -> None:
         self.reader = store
-        self._clock = clock
         self._projector: Projector | None = None
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
@@ -105,19 +104,32 @@ class Writer:
     def _commit(self, jobs: list[_Job]) -> list[Record | BaseException]:
         deadline, conflicts = time.monotonic() + CONTENTION_SECONDS, 0
         while time.monotonic() < deadline:
-            if self._projector is None or len(self._projector.state.known) > MAX_CACHED_DOCUMENTS:
-                self._projector = Projector(State(self.reader.documents), position_of(self.reader))
-            projector = self._projector
+            projector = self._projector = self._up_to_date(self._projector, stale=conflicts > 0)
             projector.state.load(Done, [request_id(job.signed.actor, job.request) for job in jobs])
             results = [self._attempt(projector, job) for job in jobs]
             batch = projector.take()
             # A refusal, too, counts only if the state that it was decided on is still the newest.
             if self.reader.append(batch) if batch.lines else self.reader.documents([POSITION]) == [batch.base]:
                 return results
-            self._projector = None
             time.sleep(random.uniform(0, min(0.05, 0.0005 * (2**conflicts - 1))))
             conflicts = min(conflicts + 1, 10)
         raise Unreachable("other writers kept the ledger busy for a minute; try again")
+
+    def _up_to_date(self, projector: Projector | None, *, stale: bool) -> Projector:
+        """After somebody else's write, the documents that were last needed are fetched again in one trip."""
+        if projector is None or len(projector.state.known) > MAX_CACHED_DOCUMENTS:
+            return Projector(State(self.reader.documents), position_of(self.reader))
+        if not stale and self.reader.documents([POSITION]) == [projector.batch.base]:
+            return projector
+        position, keys = position_of(self.reader), list(projector.state.known)[:RECALLED_DOCUMENTS]
+        recalled = dict(zip(keys, self.reader.documents(keys), strict=True))
+
+        def fetch(wanted: Sequence[str]) -> list[bytes | None]:
+            missing = [key for key in wanted if key not in recalled]
+            found = dict(zip(missing, self.reader.documents(missing), strict=True)) if missing else {}
+            return [found[key] if key in found else recalled[key] for key in wanted]
+
+        return Projector(State(fetch), position)
 
     def _attempt(self, projector: Projector, job: _Job) -> Record | BaseException:
         try:
@@ -127,7 +139,7 @@ class Writer:
 
     def _stage(self, projector: Projector, job: _Job) -> Record:
         request, batch = job.request, projector.batch
-        now = max(self._clock(), projector.time) if projector.time else self._clock()
+        now = max(filter(None, (self.reader.now(), projector.time)))
         after = request.after
         if after and after.hash != (projector.hash if after.seq == projector.seq else self._hash(projector, after.seq)):
             raise Tampered(f"the ledger does not hold entry {after.seq} as its signer saw it: it was rewound or forked")

@@ -45,12 +45,15 @@ class Witness:
         return list(dict.fromkeys(filter(None, [self.newest if here else None, *map(_load, paths)])))
 
     def check(self, reader: Reader, ledger: str | None, head: Head | None) -> None:
-        for memory in self.memories(ledger):
+        memories = self.memories(ledger)
+        earlier = [memory.head.seq for memory in memories if memory.head != head]
+        lines = dict(zip(earlier, reader.lines_at(earlier), strict=True)) if earlier else {}
+        for memory in memories:
             seq = memory.head.seq
             if ledger is None or head is None or memory.ledger != ledger:
                 raise Tampered(f"the ledger that was at {self._address}, with {seq} entries, is gone. {ADVICE}")
             if memory.head != head:
-                [line] = reader.lines_at([seq])
+                line = lines[seq]
                 if line is None or digest(line) != memory.head.hash:
                     what = "rewound: entry {} is gone" if line is None else "forked: entry {} is not what it was"
                     raise Tampered(f"the ledger at {self._address} was {what.format(seq)}. {ADVICE}")

@@ -7,7 +7,6 @@ import pytest
 import onrecord
 from onrecord_ledger.chain import parse_entry, signed_request
 from onrecord_ledger.stores import POSITION, Batch
-from onrecord_ledger.writer import Writer
 from onrecord_schemas.commands import AttachNote, Request, Signed
 from onrecord_workers.judge import judge
 from tests.support import plan, results, tie, win
@@ -132,9 +131,10 @@ def test_a_body_that_could_not_be_stored_as_signed_is_refused(client, spoil):
         client.ledger.submit(Signed(signed.actor, signed.signature, spoil(signed.body)))
 
 
-def test_time_never_runs_backwards(client):
-    slow = Writer(client.ledger.reader, clock=lambda: datetime(2001, 1, 1, tzinfo=UTC))
-    assert slow.submit(note(client)).entry.time == parse_entry(client.reader().lines_at([2])[0]).entry.time
+def test_time_never_runs_backwards(client, monkeypatch):
+    assert abs(client.ledger.reader.now() - datetime.now(UTC)).total_seconds() < 60
+    monkeypatch.setattr(client.ledger.reader, "now", lambda: datetime(2001, 1, 1, tzinfo=UTC))
+    assert client.ledger.submit(note(client)).entry.time == parse_entry(client.reader().lines_at([2])[0]).entry.time
 
 
 def test_projections_and_queue_are_rebuilt_from_the_chain_alone(client):

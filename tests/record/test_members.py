@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import onrecord
-from onrecord_ledger.writer import Writer
 from onrecord_schemas.commands import ROLES
 from tests.support import plan, win
 
@@ -90,6 +89,6 @@ def test_a_token_expires(client, monkeypatch):
     monkeypatch.setenv("ONRECORD_KEY", client.token("ci", ["author"], days=1))
     job = onrecord.open()
     job.preregister(plan())
-    job.ledger = Writer(job.ledger.reader, clock=lambda: datetime.now(UTC) + timedelta(days=2))
+    monkeypatch.setattr(job.ledger.reader, "now", lambda: datetime.now(UTC) + timedelta(days=2))
     with pytest.raises(onrecord.NotAuthorized, match="expired"):
         job.preregister(plan("second"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Protocol
 
 from onrecord_ledger.hashing import digest
@@ -48,6 +49,9 @@ class Reader(Protocol):
 class Store(Reader, Protocol):
     def append(self, batch: Batch) -> bool:
         """False when somebody else wrote first."""
+
+    def now(self) -> datetime:
+        """One clock for all writers. Entries never run backwards, so a writer whose own ran ahead would skew them all."""
 
     def has_blob(self, hash: str) -> bool: ...
 

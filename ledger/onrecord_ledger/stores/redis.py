@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from importlib.resources import files
 from itertools import chain
 from typing import Any
@@ -66,6 +67,7 @@ class RedisStore:
             raise Refused("the Redis URL is not valid; write it as redis://user:password@host:port/0") from None
         self._append = self.redis.register_script(files(__package__).joinpath("append.lua").read_text())
         self._settings_checked = float("-inf")
+        self._clock = float("-inf"), 0.0
         self._reads = Connections(self.redis.connection_pool)
 
     def last(self) -> tuple[int, bytes] | None:
@@ -116,6 +118,15 @@ class RedisStore:
         with suppress(redis.ResponseError):
             return str(self.redis.config_get("appendfsync")["appendfsync"])
         return None
+
+    @translated()
+    def now(self) -> datetime:
+        """The server's time, asked for now and then and counted on from there."""
+        asked, seconds = self._clock
+        if time.monotonic() - asked > SETTINGS_TRUSTED_SECONDS:
+            whole, microseconds = self.redis.time()
+            asked, seconds = self._clock = time.monotonic(), whole + microseconds / 1e6
+        return datetime.fromtimestamp(seconds + time.monotonic() - asked, UTC)
 
     @translated()
     def require_safe(self) -> None:

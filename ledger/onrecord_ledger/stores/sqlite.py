@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,9 @@ class SqliteStore:
 
     def blob(self, hash: str) -> bytes | None:
         return next(iter(self._values("SELECT CAST(data AS BLOB) FROM blobs WHERE hash = ?", hash)), None)
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
 
     def has_blob(self, hash: str) -> bool:
         return bool(self._rows("SELECT 1 FROM blobs WHERE hash = ?", hash))

@@ -63,7 +63,7 @@ def _report_to_ci(
 
 @click.command()
 @click.argument("experiment")
-@click.argument("file", required=False)
+@click.argument("files", nargs=-1, metavar="[FILE]")
 @click.option("--baseline", metavar="PATH", help="The baseline's results.")
 @click.option("--challenger", metavar="PATH", help="The challenger's results.")
 @click.option("--arm", "arms", multiple=True, callback=assignments, metavar="ARM=PATH", help="A further arm's results.")
@@ -78,7 +78,7 @@ def _report_to_ci(
 @json_option
 def run(
     experiment: str,
-    file: str | None,
+    files: tuple[str, ...],
     arm_identity: dict[str, str],
     junit: BinaryIO | None,
     summary: BinaryIO | None,
@@ -87,14 +87,17 @@ def run(
 ) -> None:
     """Submit results and get the verdict.
 
-    Give one FILE that holds every arm, or --baseline and --challenger. Exits 0 only for a binding CONFIRMED or GO.
+    Give one file that holds every arm, or --baseline and --challenger. Exits 0 only for a binding CONFIRMED or GO.
     """
+    if len(files) > 1:
+        # Swapping two files would turn a loss into a win, so their order is never relied on.
+        raise click.UsageError(f"say which arm each file is: --baseline {files[0]} --challenger {files[1]}")
     identities: dict[str, dict[str, str]] = {}
     for path, value in arm_identity.items():
         arm, _, key = path.partition(".")
         identities.setdefault(arm, {})[key] = value
     client = open_client()
-    verdict = client.run(experiment, file, arm_identity=identities, **options)
+    verdict = client.run(experiment, *files, arm_identity=identities, **options)
     _show_verdict(client, verdict, as_json)
     _report_to_ci(client, verdict, junit, summary)
     sys.exit(verdict.exit_status)
@@ -135,7 +138,9 @@ def compare(
     client = open_client()
     verdict = client.compare(first, second, hints=Hints(**hints), side=side)
     offer = "\n      Add `--write-plan plan.toml` to this command for such a plan."
-    if write_plan:
+    if verdict.outcome == "INVALID":
+        offer = "\n      Where values are missing, `--missing drop` or `--missing NUMBER` says what to do."
+    elif write_plan:
         write_plan.write_text(plan_for_fresh_cases(client.plan(verdict.experiment)), encoding="utf-8")
         offer = f"\n      Such a plan is in {write_plan}."
     _show_verdict(client, verdict, as_json, offer)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from onrecord.client.session import Session
 from onrecord.queries import entries, experiments, verdicts
@@ -12,16 +12,19 @@ from onrecord_ledger.rules.act import access_of, experiment_of, require_role, st
 from onrecord_ledger.rules.gate import candidate_for, gate
 from onrecord_ledger.rules.runs import require_clearance
 from onrecord_ledger.state import State
+from onrecord_ledger.writer import Writer
 from onrecord_schemas.base import Disposition
-from onrecord_schemas.commands import Amend, Cosign, Ground, Override, Preregister, RetryRun
+from onrecord_schemas.commands import Amend, Cosign, Ground, Head, Override, Preregister, RetryRun
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Unreachable
 from onrecord_schemas.events import RunRepeated
+from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import CHALLENGER, Identity
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
 if TYPE_CHECKING:
     from onrecord.plans import PlanSource
     from onrecord.readers import Table
+    from onrecord.remote import RemoteLedger
     from onrecord.starter import Hints
     from onrecord.submission import Results
 
@@ -99,16 +102,27 @@ class Decisions(Session):
         return State(self.ledger.reader.documents).need(Run, seq)
 
     def wait(self, experiment: str, run: int, timeout: float = WAIT_SECONDS) -> Verdict:
-        started = time.monotonic()
         with self.progress("Waiting for a worker", None):
-            while not (current := self._run(run)).verdict:
-                if current.failure is not None:
-                    raise Unreachable(f"run {run} is on record, but could not be judged: {current.failure}")
-                if (waited := time.monotonic() - started) > timeout:
-                    advice = "start `onrecord worker`, then send the same results again to get the verdict"
-                    raise Unreachable(f"run {run} is on record, but no worker judged it in {timeout:g} s; {advice}")
-                time.sleep(min(0.25, 0.002 + waited / 10))
-        return verdicts.verdict(self.reader(), experiment, run)
+            if isinstance(self.ledger, Writer):
+                state = self._poll(experiment, run, timeout)
+            else:
+                state = cast("RemoteLedger", self.ledger).wait(experiment, run, timeout)
+        if state.failure is not None:
+            raise Unreachable(f"run {run} is on record, but could not be judged: {state.failure}")
+        if state.verdict is None:
+            advice = "start `onrecord worker`, then send the same results again to get the verdict"
+            raise Unreachable(f"run {run} is on record, but no worker judged it in {timeout:g} s; {advice}")
+        if newest := self._witness.newest:
+            self._witness.saw(newest.ledger, Head(state.verdict.seq, state.verdict.hash))
+        return state.verdict
+
+    def _poll(self, experiment: str, run: int, timeout: float) -> RunState:
+        started = time.monotonic()
+        while not (current := self._run(run)).verdict:
+            if current.failure is not None or (waited := time.monotonic() - started) > timeout:
+                return RunState(run, "pending" if current.failure is None else "failed", current.failure)
+            time.sleep(min(0.25, 0.002 + waited / 10))
+        return RunState(run, "judged", verdict=verdicts.verdict(self.reader(), experiment, run))
 
     def retry(self, experiment: str, run: int, timeout: float = WAIT_SECONDS) -> Verdict:
         """Queues a run that a worker gave up on."""
