@@ -1,4 +1,4 @@
-"""Writes the JSON Schemas and the API documents beside this file. Run it after changing a struct; a test compares them."""
+"""Writes the JSON Schemas and the API documents. Run it after changing a struct; a test compares them."""
 
 from pathlib import Path
 

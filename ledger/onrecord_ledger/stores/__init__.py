@@ -51,7 +51,7 @@ class Store(Reader, Protocol):
         """False when somebody else wrote first."""
 
     def now(self) -> datetime:
-        """One clock for all writers. Entries never run backwards, so a writer whose own ran ahead would skew them all."""
+        """One clock for all writers: entries never run backwards, so one fast clock would skew them all."""
 
     def has_blob(self, hash: str) -> bool: ...
 
