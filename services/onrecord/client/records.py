@@ -1,7 +1,7 @@
 """Reading the record, and superseding parts of it."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, Unpack
 
 from onrecord.client.session import Session
 from onrecord.queries import entries, experiments, registers, verdicts
@@ -32,25 +32,12 @@ class Records(Session):
         experiment: str,
         seq: int | None = None,
         *,
-        arm: str | None = None,
-        segment: str | None = None,
-        transition: tuple[str, str] | None = None,
-        guardrail: str | None = None,
         offset: int = 0,
         limit: int = 100,
+        **filters: Unpack[verdicts.CaseFilters],
     ) -> CasePage:
         """A page of a verdict's cases."""
-        return verdicts.cases(
-            self.reader(),
-            experiment,
-            seq,
-            arm=arm,
-            segment=segment,
-            transition=transition,
-            guardrail=guardrail,
-            offset=offset,
-            limit=limit,
-        )
+        return verdicts.cases(self.reader(), experiment, seq, offset=offset, limit=limit, **filters)
 
     def log(
         self, experiment: str | None = None, *, limit: int = 50, before: int | None = None

@@ -1,6 +1,7 @@
 """One verdict in full: its packet, whether it binds, and what to do next."""
 
 from datetime import UTC, datetime
+from typing import Any, TypedDict, Unpack
 
 import msgspec
 
@@ -134,17 +135,23 @@ def _next_step(plan: Plan, packet: Packet, event: VerdictRecorded, stands: Rulin
     return NEXT_STEPS[packet.disposition].format(id=plan.id)
 
 
+class CaseFilters(TypedDict, total=False):
+    """Each narrows the others. `transition` is the baseline's state and the challenger's."""
+
+    arm: str | None
+    segment: str | None
+    transition: tuple[str, str] | None
+    guardrail: str | None
+
+
 def cases(
     reader: Reader,
     id: str,
     seq: int | None = None,
     *,
-    arm: str | None = None,
-    segment: str | None = None,
-    transition: tuple[str, str] | None = None,
-    guardrail: str | None = None,
     offset: int = 0,
     limit: int = 100,
+    **filters: Unpack[CaseFilters],
 ) -> CasePage:
     from onrecord_workers.evaluation import case_table
     from onrecord_workers.evidence import decode
@@ -155,13 +162,5 @@ def cases(
         raise Refused(f"run {run.id} is invalid, so its scores are withheld; its verdict names the faulty cases")
     if (data := checked_blob(reader, run.evidence)) is None:
         raise NotFound(f"the evidence of run {run.id} was erased")
-    return case_table(
-        state.need(PlanVersion, run.plan).plan,
-        decode(data),
-        arm=arm or run.selected,
-        segment=segment,
-        transition=transition,
-        guardrail=guardrail,
-        offset=offset,
-        limit=limit,
-    )
+    chosen: dict[str, Any] = {**filters, "arm": filters.get("arm") or run.selected}
+    return case_table(state.need(PlanVersion, run.plan).plan, decode(data), offset=offset, limit=limit, **chosen)
