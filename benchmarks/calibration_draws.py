@@ -30,8 +30,8 @@ class Scenario(NamedTuple):
     compare: str = "difference"
     # Lower is better, so power is that of the upper bound.
     cost: bool = False
-    metric: dict[str, Any] = {}  # noqa: RUF012
-    plan: dict[str, Any] = {}  # noqa: RUF012
+    metric: dict[str, Any] = {}
+    plan: dict[str, Any] = {}
 
 
 def error_of(values: Numbers) -> float:
