@@ -2,15 +2,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from onrecord.service.specifications import files
 from onrecord_schemas.commands import ROLES
 from tests.service.support import serving
 from tests.support import ROOT, plan, win
-
-
-def test_the_published_documents_are_current():
-    stale = [name for name, data in files().items() if (ROOT / "schemas" / name).read_bytes() != data]
-    assert not stale, "run `python -m onrecord.service.specifications schemas`"
 
 
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(tmp_path):

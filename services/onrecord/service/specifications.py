@@ -1,9 +1,7 @@
-"""The OpenAPI and AsyncAPI documents. `python -m onrecord.service.specifications schemas` writes both."""
+"""The OpenAPI and AsyncAPI documents. schemas/generate.py writes both."""
 
-import sys
 from collections.abc import Sequence
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -68,8 +66,3 @@ def files() -> dict[str, bytes]:
 
     documents = {"openapi.json": openapi(), "asyncapi.json": asyncapi()}
     return {name: msgspec.json.format(msgspec.json.encode(document)) + b"\n" for name, document in documents.items()}
-
-
-if __name__ == "__main__":
-    for name, data in files().items():
-        Path(sys.argv[1], name).write_bytes(data)
