@@ -6,7 +6,6 @@ Prints the tables of docs/methods.md. Exits 1 if a miss rate is more than two st
 """
 
 import argparse
-import math
 import pickle
 import subprocess
 import sys
@@ -91,13 +90,8 @@ def main() -> None:
     print("Each cell is the larger one-sided miss rate (2.5% is nominal) / power.")
     with peers_in(options.peers) as peers:
         results = list(measure(options.draws, peers))
-    failed = False
-    for name, miss, limit in results:
-        if miss > limit:
-            errors = (miss - limit) / math.sqrt(limit * (1 - limit) / options.draws)
-            print(f"{name}: {miss:.2%} is {errors:.1f} standard errors above {limit:.1%}", file=sys.stderr)
-            failed |= errors > 2
-    sys.exit(int(failed))
+    if over := [f"{name}: {miss:.2%} is above {limit:.1%}" for name, miss, limit in results if miss > limit]:
+        sys.exit("\n".join(over))
 
 
 if __name__ == "__main__":

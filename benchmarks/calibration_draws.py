@@ -94,6 +94,12 @@ def one_cost(rng: Generator, n: int) -> Draw:
     return Draw({"y": cost}, {"y": cost}, error_of(cost))
 
 
+def spike(rng: Generator, n: int) -> Draw:
+    """Most cases cost a fifth less, and 5% cost five times as much."""
+    old = rng.lognormal(0, 0.3, n)
+    return paired(old, old * np.where(passes(rng, 0.05, n), 5.0, 0.8))
+
+
 def cost_per_solve(rng: Generator, n: int) -> Draw:
     arms = [{"y": rng.lognormal(0, 0.5, n), "per": passes(rng, rate, n)} for rate in (0.5, 0.4)]
     old, new = ((arm["y"] - arm["y"].sum() / arm["per"].sum() * arm["per"]) / arm["per"].mean() for arm in arms)
@@ -154,6 +160,7 @@ SCENARIOS = [
     Scenario("Log-normal cost, one arm", one_cost, LOGNORMAL_MEAN, "challenger", cost=True),
     Scenario("Log-normal cost, difference", partial(costs, form=paired), 0.2 * LOGNORMAL_MEAN, cost=True),
     Scenario("Log-normal cost, ratio", partial(costs, form=ratio), 1.2, "ratio", cost=True),
+    Scenario("Rare cost spike", spike, 0.01 * math.exp(0.045), cost=True),
     Scenario("Cost per solved case", cost_per_solve, 0.5 * math.exp(0.125), cost=True, metric={"per": "per"}),
     Scenario("p95 difference", latency, 0.1 * P95, cost=True, metric={"summary": "p95"}),
     Scenario("Randomized rate", partial(randomized, outcome=lambda rng, n: passes(rng, 0.2, n)), 0.0, plan=ONLINE),

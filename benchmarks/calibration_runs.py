@@ -38,9 +38,11 @@ def seeded(*name: object) -> Generator:
     return np.random.default_rng(zlib.crc32(repr(name).encode()))
 
 
-def plan_of(compare: str = "difference", metric: dict[str, Any] | None = None, **fields: Any) -> Plan:
+def plan_of(
+    compare: str = "difference", metric: dict[str, Any] | None = None, *, cost: bool = False, **fields: Any
+) -> Plan:
     arms = {key: {"name": key} for key in ("baseline", "challenger", *fields.pop("rivals", ()))}
-    primary = {"metric": "y", "compare": compare, "at_least": int(compare == "ratio")}
+    primary = {"metric": "y", "compare": compare, "at_most" if cost else "at_least": int(compare == "ratio")}
     words = {"id": "calibration", "decision": "Adopt it?", "hypothesis": "It is better."}
     return load_plan(
         words | {"arms": arms, "metrics": {"y": {"value": "y"} | (metric or {})}, "primary": primary} | fields
@@ -119,7 +121,7 @@ def clustered_grid(sizes: Sequence[int], count: int, peers: Peers | None) -> Rat
 def scenario_rates(scenario: Scenario, units: int, count: int, peers: Peers | None) -> Rates:
     rng = seeded(scenario.name, units)
     draws = [scenario.draw(rng, units) for _ in range(count)]
-    plan = plan_of(scenario.compare, scenario.metric, **scenario.plan)
+    plan = plan_of(scenario.compare, scenario.metric, cost=scenario.cost, **scenario.plan)
     offered = scenario.compare != "ratio" and not scenario.metric and scenario.plan in ({}, CLUSTERED)
     estimates, bounds = intervals(plan, draws, units, peers if offered else None)
     distance = BAR_DISTANCE * float(np.nanstd(estimates))

@@ -214,3 +214,13 @@ mcnemar_p(3, 4), sample_ratio_p([3, 4], [1, 1])
 assert "scipy" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("cases", [30, 50, 70, 100])
+def test_a_saving_is_not_confirmed_by_missing_its_rare_spikes(cases):
+    rng, confirmed = np.random.default_rng(cases), 0
+    for _ in range(400):
+        old = rng.lognormal(0, 0.3, cases)
+        new = old * np.where(rng.random(cases) < 0.05, 5.0, 0.75 / 0.95)
+        confirmed += estimate(Sample(old), Sample(new), Question(capped=True)).high < 0
+    assert confirmed / 400 <= 0.05

@@ -25,6 +25,7 @@ PINNED = {
     "steady in a range": (both(new=STEADY), Question(range=(-1, 2)), (-0.0049936, 0.0444160)),
     "steady in clusters": (both(new=STEADY, clusters=CLUSTERS), Question(), (-0.0223669, 0.0599727)),
     "clustered ratio": (both(clusters=CLUSTERS), Question("ratio"), (0.9851233, 1.3977994)),
+    "few capped costs": (both(OLD[:60], STEADY[:60]), Question(capped=True), (-0.0188824, 0.1061802)),
     "one arm": (both(), Question("challenger"), (0.3520302, 0.4331726)),
     "weighted": (both(strata=STRATA), Question(shares=(0.3, 0.7)), (-0.0735599, 0.1252210)),
     "ratio of sums": (both(per=CASE % 4.0), Question(), (0.0006498, 0.0762227)),

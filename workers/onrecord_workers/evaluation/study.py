@@ -56,6 +56,7 @@ class Study(ABC):
             alpha=self.alpha,
             range=metric.range,
             power=(self.plan.assumptions or Assumptions()).power,
+            capped=bound.at_most is not None,
         )
 
     @abstractmethod

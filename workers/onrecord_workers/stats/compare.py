@@ -68,15 +68,16 @@ def _means(baseline: Sample, challenger: Sample, question: Question) -> Estimate
     before, after = (arm.mean if arm else None for arm in (old, new))
     if new is None or (point := point_of(before, after, question)) is None:
         return Estimate(before, after)
+    risky = scale.with_spikes(populations[1].values) if question.capped else scale
     if old is None or alone:
-        return read_level(before, _level(challenger, new, scale, question.alpha), question, scale.limits)
+        return read_level(before, _level(challenger, new, risky, question.alpha), question, scale.limits)
     if paired:
-        contrast = paired_means(old, new, scale, question.alpha, point if question.compare == "ratio" else 1.0)
+        contrast = paired_means(old, new, risky, question.alpha, point if question.compare == "ratio" else 1.0)
     elif challenger.covariate is not None:
-        arms = adjusted(populations, [old, new], question.shares)
-        contrast = combine(*(mean_level(arm, scale, question.alpha) for arm in arms))
+        old, new = adjusted(populations, [old, new], question.shares)
+        contrast = combine(mean_level(old, scale, question.alpha), mean_level(new, risky, question.alpha))
     else:
-        contrast = combine(_level(baseline, old, scale, question.alpha), _level(challenger, new, scale, question.alpha))
+        contrast = combine(_level(baseline, old, scale, question.alpha), _level(challenger, new, risky, question.alpha))
     return read_contrast(contrast, question, scale.limits)
 
 

@@ -27,7 +27,7 @@ def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
         deff = design_effect(jackknife(arm.residuals, arm.weights, arm.clusters), arm.residuals)
 
     def margin(side: int) -> float:
-        unseen = scale.room(arm.mean, side) if arm.weights is None else arm.leverage * scale.reach
+        unseen = scale.room(arm.mean, side) if arm.weights is None else arm.leverage * scale.move(side)
         terms = [(side, arm)]
         return _for_clusters(_margin(terms, unseen, units, deff, alpha), terms, units, scale, alpha)
 
@@ -54,10 +54,10 @@ def paired_means(old: Arm, new: Arm, scale: Scale, alpha: float, theta: float) -
 
     def margin(theta: float, side: int) -> float:
         if weighted:
-            unseen = scale.reach * max(new.leverage, abs(theta) * old.leverage)
+            unseen = max(scale.move(side) * new.leverage, scale.reach * abs(theta) * old.leverage)
         else:
             mean = new.mean - theta * old.mean
-            unseen = max(side * (low - theta * high - mean), side * (high - theta * low - mean))
+            unseen = max(side * (low - theta * high - mean), side * (low + scale.move(side) - theta * low - mean))
         terms = [(side, new), (-side * theta, old)]
         return _for_clusters(_margin(terms, unseen, units, deff, alpha), terms, units, scale, alpha)
 

@@ -42,6 +42,8 @@ class Question(NamedTuple):
     shares: tuple[float, ...] = ()
     # The power at which the minimum detectable effect is stated.
     power: float = 0.8
+    # Whether a bar caps the challenger, so that a spike which was not seen could wrongly pass it.
+    capped: bool = False
 
 
 class Moments(NamedTuple):

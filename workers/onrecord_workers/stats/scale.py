@@ -8,6 +8,9 @@ import numpy as np
 from onrecord_workers.stats.sample import Floats
 
 UNLIMITED = (-math.inf, math.inf)
+# A smaller sample often holds none of the few cases in a hundred that cost several times the usual.
+CASES_TO_SEE_A_SPIKE = 100
+MAX_SPIKE = 4.0
 
 
 class Scale(NamedTuple):
@@ -16,6 +19,8 @@ class Scale(NamedTuple):
     # How far one arm's score moves when a case collapses.
     reach: float
     pass_fail: bool = False
+    # How far the challenger's score can rise, where that is more than the reach.
+    spike: float = 0.0
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -24,7 +29,19 @@ class Scale(NamedTuple):
     def room(self, mean: float, side: int) -> float:
         """How far a score can lie from `mean` on one side."""
         end = self.ceiling if side > 0 else self.floor
-        return max(0.0, side * (end - mean)) if math.isfinite(end) else self.reach
+        return max(0.0, side * (end - mean)) if math.isfinite(end) else self.move(side)
+
+    def move(self, side: int) -> float:
+        return max(self.reach, self.spike) if side > 0 else self.reach
+
+    def with_spikes(self, values: Floats) -> "Scale":
+        """Four times the mean up to 70 cases, falling to once the mean at 100."""
+        cases = len(values)
+        if self.pass_fail or math.isfinite(self.ceiling) or not 0 < cases < CASES_TO_SEE_A_SPIKE:
+            return self
+        return self._replace(
+            spike=min(MAX_SPIKE, 1 + (CASES_TO_SEE_A_SPIKE - cases) / 10) * float(np.abs(values).mean())
+        )
 
 
 PASS_FAIL = Scale(0.0, 1.0, 1.0, pass_fail=True)
