@@ -4,18 +4,28 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import takewhile
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
+from itertools import product, takewhile
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import onrecord
 from benchmarks.inputs import paired_tables, plan, write_tables
 from benchmarks.measuring import ONRECORD, Cost, faster, medians, process, timed
 from benchmarks.peers import peer
+from onrecord.client import Client
+from onrecord.remote import multipart
+from onrecord.wording import count
 
 CALLERS = 8
+WARM_UP = 4 * CALLERS
+
+# Sends two files for a commit, and says whether the verdict binds.
+Submit = Callable[[dict[str, Path], str], bool]
 
 
 @contextmanager
@@ -37,25 +47,52 @@ def service(ledger: Path, home: Path, *options: object) -> Iterator[str]:
         yield announced["url"]
 
 
+@contextmanager
+def _by_client(client: Client) -> Iterator[Submit]:
+    yield lambda files, commit: client.run("trial", **files, identity={"commit": commit}).binding
+
+
+@contextmanager
+def _by_upload(client: Client) -> Iterator[Submit]:
+    """As curl would, with a token: the service reads the files."""
+    address, token = urlsplit(client.location.address), client.token("ci", ["runner"])
+    own = threading.local()
+
+    def upload(files: dict[str, Path], commit: str) -> bool:
+        if not hasattr(own, "connection"):
+            own.connection = stack.enter_context(closing(HTTPConnection(address.netloc)))
+        body, kind = multipart([(arm, path.read_bytes()) for arm, path in files.items()])
+        boundary = kind.rpartition("=")[2]
+        field = f'--{boundary}\r\nContent-Disposition: form-data; name="identity.commit"\r\n\r\n{commit}\r\n'
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": kind}
+        own.connection.request("POST", "/api/experiments/trial/runs?wait=60", field.encode() + body, headers)
+        return json.load(own.connection.getresponse())["verdict"]["binding"]
+
+    with ExitStack() as stack:
+        yield upload
+
+
+def _seconds_each(submit: Submit, pairs: list[dict[str, Path]]) -> float:
+    def send(numbers: range) -> None:
+        assert all(pool.map(lambda number: submit(pairs[number], str(number)), numbers))
+
+    with ThreadPoolExecutor(CALLERS) as pool:
+        send(range(WARM_UP))
+        return timed(lambda: send(range(WARM_UP, len(pairs)))).seconds / (len(pairs) - WARM_UP)
+
+
 def throughput(work: Path, scale: float) -> None:
-    runs = int(1_000 * scale)
     pairs = []
-    for seed in range(runs + CALLERS):
+    for seed in range(WARM_UP + int(1_000 * scale)):
         (folder := work / "pairs" / str(seed)).mkdir(parents=True, exist_ok=True)
         pairs.append(write_tables(folder, paired_tables(500, seed=seed)))
-    [theirs] = medians(
-        lambda: process(peer("errorbars"), "compare", *pairs[0].values(), "--question-col", "id"), rounds=9
-    )
-    for workers in (1, 2):
+    compare = (peer("errorbars"), "compare", *pairs[0].values(), "--question-col", "id")
+    [theirs] = medians(lambda: process(*compare), rounds=9)
+    for (way, caller), workers in product({"upload": _by_upload, "Python client": _by_client}.items(), (1, 2)):
         home = Path(tempfile.mkdtemp(dir=work))
         with service(home, home, "--workers", workers) as url, onrecord.open(url, home=home) as client:
             client.preregister(plan(standing=True))
-
-            def run(number: int, client=client) -> None:
-                assert client.run("trial", **pairs[number], identity={"commit": str(number)}).binding
-
-            with ThreadPoolExecutor(CALLERS) as pool:
-                list(pool.map(run, range(runs, runs + CALLERS)))
-                seconds = timed(lambda pool=pool: list(pool.map(run, range(runs)))).seconds
-        path = f"a 500-pair verdict through the service, {workers} worker{'s' * (workers > 1)} ({runs / seconds:.0f} a second)"
-        faster(path, Cost(seconds / runs), "`errorbars compare`", Cost(theirs.seconds), 20)
+            with caller(client) as submit:
+                seconds = _seconds_each(submit, pairs)
+        path = f"500-pair verdicts through the service, {way}, {count(workers, 'worker')}: {1 / seconds:.0f} a second"
+        faster(path, Cost(seconds), "`errorbars compare`", Cost(theirs.seconds), 20)
