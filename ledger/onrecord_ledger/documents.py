@@ -42,6 +42,7 @@ class Access(Document, frozen=True):
     credential: Credential = "key"
     expires: datetime | None = None
     revoked: bool = False
+    issuer: str = ""
 
 
 class Member(Document, frozen=True):

@@ -8,7 +8,7 @@ import onrecord
 from onrecord_ledger.chain import parse_entry, signed_request
 from onrecord_ledger.stores import POSITION, Batch
 from onrecord_schemas.commands import AttachNote, Request, Signed
-from onrecord_workers.judge import judge
+from onrecord_workers.judge import fail, judge
 from tests.support import plan, results, tie, win
 
 
@@ -97,8 +97,12 @@ def test_results_count_as_seen_from_their_request_not_their_verdict(client):
 def test_the_gate_waits_for_a_run_that_could_hold_a_breach(client):
     judge(client.ledger, client.key, queue(client, win()))
     assert client.gate("trial").open
-    queue(client, tie())
+    run = queue(client, tie())
     assert (client.gate("trial").exit_status, client.gate("trial").basis) == (11, "pending")
+    fail(client.ledger, client.key, run, "Out of time.")
+    assert "gave up" in client.gate("trial").reason and client.reader().pending(5) == []
+    client.affect("trial", run, "Sent by mistake.")
+    assert client.gate("trial").open
 
 
 def test_a_run_with_false_fingerprints_gets_no_verdict(client, monkeypatch):

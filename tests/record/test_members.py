@@ -88,7 +88,7 @@ def test_an_invitation_joins_once_and_does_nothing_else(client, member, monkeypa
 def test_a_token_expires(client, monkeypatch):
     monkeypatch.setenv("ONRECORD_KEY", client.token("ci", ["author"], days=1))
     job = onrecord.open()
-    job.preregister(plan())
+    assert job.preregister(plan()).owner == "founder"
     monkeypatch.setattr(job.ledger.reader, "now", lambda: datetime.now(UTC) + timedelta(days=2))
     with pytest.raises(onrecord.NotAuthorized, match="expired"):
         job.preregister(plan("second"))

@@ -36,7 +36,7 @@ def test_markdown(client, hostile):
     assert not {"html_block", "code_block", "ordered_list_open"} & {token.type for token in PARSER.parse(memo)}
     shown = "".join(span.content for span in spans)
     assert all(plain(text) in shown for text in HOSTILE)
-    assert not re.search(STEERING, memo)
+    assert not re.search(STEERING, memo) and "<script" not in memo
     # GitHub makes links of bare addresses, outside code.
     assert not re.search(r"http://|www\.", re.sub(r"(?<![\\`])(`+)(?!`).*?\1", "", memo))
 
@@ -51,7 +51,7 @@ def test_any_text_comes_out_of_markdown_as_it_went_in(text):
     title, _, _, paragraph, item, _, _, _, cell, code = inlines(markdown(memo))
     for spans in (title, paragraph, item, cell):
         assert [(span.type, span.content) for span in spans] == [("text", plain(text.replace("\n", " ")).strip())]
-    assert [span.type for span in code] == ["text" if "|" in text else "code_inline"]
+    assert [span.type for span in code] == ["text" if {"|", "<"} & set(text) else "code_inline"]
 
 
 def test_junit_and_the_job_summary(hostile, tmp_path):

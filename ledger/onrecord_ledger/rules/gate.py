@@ -66,7 +66,7 @@ class _Judge:
     def ruling(self) -> Ruling:
         ruling = self._closed() or self._by_override() or self._by_breach() or self._by_online() or self._by_verdict()
         if ruling.open and self.standing.pending:
-            return self._say(None, "pending", f"Run {self.standing.pending[0]} still waits for its verdict.")
+            return self._say_pending()
         # A runner must not be able to shed an owner's veto by sending results that are already known.
         veto, decisive = self.standing.override, self.standing.decisive
         if ruling.open and veto and veto.disposition not in OPENING and not (decisive and decisive.since > veto.seq):
@@ -79,6 +79,11 @@ class _Judge:
     def _say_override(self, override: Overruled) -> Ruling:
         reason = f"{override.by} overrode the verdict at entry {override.verdict}."
         return self._say(override.disposition, "override", reason, override.seq)
+
+    def _say_pending(self) -> Ruling:
+        run = self.state.need(Run, self.standing.pending[0])
+        advice = "" if run.failure is None else " A worker gave up on it: `onrecord retry` it, or `onrecord affect` it."
+        return self._say(None, "pending", f"Run {run.id} still waits for its verdict.{advice}")
 
     def _lapsed(self, verdict: Judged | None) -> Ruling | None:
         if verdict is None or (basis := lapse(self.state, self.experiment, verdict)) is None:
@@ -139,7 +144,7 @@ class _Judge:
             reason = f"The binding verdict at entry {decisive.seq} is {decisive.outcome}."
             return self._lapsed(decisive) or self._say(decisive.disposition, "verdict", reason, decisive.seq)
         if self.standing.pending:
-            return self._say(None, "pending", f"Run {self.standing.pending[0]} still waits for its verdict.")
+            return self._say_pending()
         if self.standing.newest is None:
             return self._say(None, "untested", "This candidate has no verdict.")
         return self._say(None, "unbound", "No verdict on this candidate binds under the current rule.")

@@ -15,6 +15,7 @@ from onrecord_ledger.rules.act import (
     require_text,
     run_of,
 )
+from onrecord_ledger.rules.runs import standings_of
 from onrecord_ledger.state import Delete, Effect, State
 from onrecord_schemas.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
 from onrecord_schemas.errors import Refused
@@ -46,7 +47,10 @@ def mark_affected(state: State, act: Act, command: MarkAffected) -> RunAffected:
 
 
 def affected(state: State, record: Record, command: MarkAffected, event: RunAffected) -> Iterator[Effect]:
-    yield replace(state.need(Run, command.run), affected=True)
+    run = state.need(Run, command.run)
+    yield replace(run, affected=True)
+    if run.failure is not None:
+        yield from standings_of(state, run, waiting=False).values()
     yield history(command.experiment)
 
 

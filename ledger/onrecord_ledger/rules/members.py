@@ -49,16 +49,16 @@ def grant(state: State, act: Act, command: Grant) -> KeyGranted:
         raise Refused("a token or an invitation must expire")
     if command.expires and command.expires <= act.time:
         raise Refused("the expiry is in the past")
-    _keep_an_admin(state, [_granted(command)])
+    _keep_an_admin(state, [_granted(command, act.by)])
     return KeyGranted(act.by)
 
 
-def _granted(command: Grant) -> Access:
-    return Access(command.key, command.name, command.roles, command.credential, command.expires)
+def _granted(command: Grant, issuer: str) -> Access:
+    return Access(command.key, command.name, command.roles, command.credential, command.expires, issuer=issuer)
 
 
 def granted(state: State, record: Record, command: Grant, event: KeyGranted) -> Iterator[Effect]:
-    return _changed(state, command.name, [_granted(command)])
+    return _changed(state, command.name, [_granted(command, event.by)])
 
 
 def rotate(state: State, act: Act, command: Rotate) -> KeyRotated:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Experiment, PlanVersion, Stored
+from onrecord_ledger.documents import Access, Experiment, Member, PlanVersion, Stored
 from onrecord_ledger.hashing import plan_hash, rule_hash
 from onrecord_ledger.rules.act import Act, Unchanged, history, live_experiment, require_steward, require_text
 from onrecord_ledger.rules.diff import changes_between, makes_easier
@@ -33,11 +33,17 @@ def preregister(state: State, act: Act, command: Preregister) -> PlanRegistered 
     plan = command.plan
     _admit(state, plan)
     if state.get(Experiment, plan.id) is None:
-        return PlanRegistered(act.by, plan_hash(plan), rule_hash(plan), plan.owner or act.by)
+        return PlanRegistered(act.by, plan_hash(plan), rule_hash(plan), plan.owner or _default_owner(state, act))
     experiment, version = live_experiment(state, plan.id)
     if version.plan_hash == plan_hash(plan):
         return Unchanged(experiment.plan)
     raise Refused(f"{plan.id} is already on record with another plan; to change it, use `onrecord amend` with a reason")
+
+
+def _default_owner(state: State, act: Act) -> str:
+    """A token cannot override, so the plan of a member who has only tokens falls to whoever issued this one."""
+    keys = (state.need(Access, key) for key in state.need(Member, act.by).keys)
+    return act.by if any(access.credential == "key" for access in keys) else act.access.issuer
 
 
 def _declared(plan: Plan) -> dict[str, Candidate]:

@@ -139,7 +139,8 @@ def requested(state: State, record: Record, command: SubmitRun, event: RunReques
         marks = [mark for key in event.arms for mark in marks_of(run, key)]
         state.load(Seen, marks)
         yield from (Seen(mark, record.seq) for mark in marks if state.get(Seen, mark) is None)
-        yield from _queued(state, run, waiting=True)
+        yield from standings_of(state, run, waiting=True).values()
+        yield Queue(record.seq, waiting=True)
     current = {key: run.arms[key] for key in version.plan.challengers}
     yield replace(experiment, candidates=current, arm=run.selected, last_run=int(run.id))
     yield from _published(record, command)
@@ -155,11 +156,6 @@ def standings_of(state: State, run: Run, *, waiting: bool) -> dict[str, Standing
         pending = (*(seq for seq in standing.pending if seq != int(run.id)), *([int(run.id)] if waiting else []))
         standings[key] = replace(standing, pending=pending, plans=tuple(sorted({*standing.plans, run.plan})))
     return standings
-
-
-def _queued(state: State, run: Run, *, waiting: bool) -> Iterator[Effect]:
-    yield from standings_of(state, run, waiting=waiting).values()
-    yield Queue(int(run.id), waiting)
 
 
 def fail(state: State, act: Act, command: FailRun) -> RunFailed | Unchanged:
@@ -181,5 +177,7 @@ def failed_or_retried(
 ) -> Iterator[Effect]:
     run = state.need(Run, command.run)
     yield replace(run, failure=command.cause if isinstance(command, FailRun) else None)
-    yield from _queued(state, run, waiting=isinstance(command, RetryRun))
+    # A run that no worker could judge may still hold a breach, so its candidate's gate goes on waiting for it.
+    yield from standings_of(state, run, waiting=not run.affected).values()
+    yield Queue(command.run, waiting=isinstance(command, RetryRun))
     yield history(run.experiment)

@@ -79,7 +79,8 @@ class Decisions(Session):
         # Whatever can be refused before the files are read is.
         access = access_of(state, self.key.public, now)
         require_role(access, ("runner",))
-        if self.location.transport == "folder" and "worker" not in access.roles:
+        judging = self.location.transport == "folder" and "worker" in access.roles
+        if self.location.transport == "folder" and not (judging or self.location.redis_url):
             raise NotAuthorized("a ledger in a folder has no separate worker, so running also needs the role worker")
         require_clearance(state, version.plan, now)
         submission = prepare(self.ledger.reader, version, results, self.progress)
@@ -87,7 +88,7 @@ class Decisions(Session):
         seq = record.entry.event.run if isinstance(record.entry.event, RunRepeated) else record.seq
         if self._run(seq).failure is not None:
             self.send(RetryRun(experiment, seq))
-        if self.location.transport == "folder":
+        if judging:
             from onrecord_workers.judge import judge
 
             # A process that died between its request and its verdict has no other worker to finish for it.

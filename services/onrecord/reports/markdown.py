@@ -22,7 +22,8 @@ def markdown(memo: blocks.Memo) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", plain(re.sub(r"\r?\n", " ", text)))
+    # Not every renderer honours a backslash before a tag.
+    return _MARKUP.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", plain(re.sub(r"\r?\n", " ", text)))
 
 
 def _fence(text: str, least: int) -> str:
@@ -37,8 +38,8 @@ def _span(span: blocks.Span) -> str:
     if isinstance(span, blocks.Tag):
         return f"**{_sign(span)}**"
     text = span if isinstance(span, str) else span.text
-    # Renderers disagree on a pipe in a code span in a table, and one that splits there would free the rest as markup.
-    if not isinstance(span, blocks.Code) or "|" in text:
+    # Renderers disagree on a pipe or a tag in a code span in a table, and one that splits there frees it as markup.
+    if not isinstance(span, blocks.Code) or "|" in text or "<" in text:
         return _escaped(text)
     fence, padding = _fence(text, 1), " " * ("`" in text)
     return f"{fence}{padding}{plain(text)}{padding}{fence}"

@@ -105,7 +105,7 @@ def _improved(matter: Matter, verdict: Verdict) -> Iterator[str]:
 
 
 def _failed(verdict: Verdict) -> str:
-    found = [item.detail for item in verdict.negative_evidence]
+    found = [item.detail for item in verdict.negative_evidence if item.kind != "novelty"]
     more = [f"{len(found) - FAILURES_STATED:,} more are under negative evidence."] * (len(found) > FAILURES_STATED)
     return " ".join(found[:FAILURES_STATED] + more) or "Nothing that the rule measures."
 
@@ -122,6 +122,8 @@ def _limits(matter: Matter, verdict: Verdict) -> Iterator[str]:
     yield f"A claim beyond {arms}, or beyond what these {units} represent."
     if plan.primary.compare != "challenger" and bars.status(plan.primary, primary) == "unresolved":
         yield "A claim that the two are equal."
+    if any(item.kind == "novelty" for item in verdict.negative_evidence):
+        yield "A claim that the effect lasts: it fades with exposure, and may be novelty."
     if verdict.bundle:
         yield f"Credit to any one of {', '.join(verdict.bundle)}."
     if plan.prohibited_inferences:
@@ -162,5 +164,8 @@ def _to_settle(matter: Matter, verdict: Verdict) -> str:
     if verdict.primary is None or (more := cases_to_settle(matter.plan, verdict)) is None:
         return "These figures cannot say how many more cases would settle it."
     clusters = f" ({count(more.clusters, 'more cluster')})" if more.clusters else ""
-    total = f"{verdict.primary.n + more.cases:,} in all"
-    return f"If the estimates hold, about {count(more.cases, 'more case')}{clusters}, {total}, would likely settle it."
+    size = f"If the estimates hold, about {count(more.cases, 'more case')}{clusters} would likely settle it"
+    total = f"{verdict.primary.n + more.cases:,}"
+    if verdict.look < len(matter.plan.looks):
+        return f"{size}: {total} in all."
+    return f"{size}. These cases have had their look, so that means a new run of {total}, none of them used before."
