@@ -2,8 +2,10 @@
 
 import base64
 import json
+import threading
 import time
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import msgspec
 import pytest
@@ -14,7 +16,7 @@ from onrecord.transport import authorization, origin_of
 from onrecord_ledger.hashing import digest
 from onrecord_ledger.keys import Key
 from onrecord_schemas.commands import ROLES, AttachNote, Grant, Override, Request, Rotate
-from onrecord_schemas.errors import NotAuthorized, Refused
+from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
 from onrecord_schemas.messages import Call
 from tests.service.support import as_files
 from tests.support import plan, win
@@ -227,3 +229,21 @@ def test_the_client_refuses_an_address_that_is_unsafe_or_unclear(url):
 def test_an_address_has_one_spelling():
     assert origin_of("https://Ledger.Example:443/") == "https://ledger.example"
     assert origin_of("http://[::1]:8417") == "http://[::1]:8417"
+
+
+def test_the_client_tunnels_through_the_https_proxy(monkeypatch):
+    seen = []
+
+    class Proxy(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            seen.append((self.path, self.headers["Proxy-Authorization"], self.headers["Authorization"]))
+            self.send_error(502)
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        monkeypatch.setenv("https_proxy", f"http://user:p%40ss@127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setattr("onrecord.transport.PAUSES", ())
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        with pytest.raises(Unreachable, match="502"):
+            RemoteLedger("https://ledger.example", Key()).reader.last()
+    assert seen == [("ledger.example:443", f"Basic {base64.b64encode(b'user:p@ss').decode()}", None)]
