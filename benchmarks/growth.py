@@ -72,7 +72,7 @@ def _audit(work: Path, length: int) -> Costs:
             costs["export"].append(timed(lambda: client.export(folder / "by-client")))
             costs["verify"].append(timed(lambda: client.verify(jobs=2)))
             costs["import"] += [timed(lambda: copy.restore(export, jobs=2)), None]
-        with service(folder / "served", home, "--adopt") as url, onrecord.open(url, home=home) as remote:
+        with service(folder / "served", home) as url, onrecord.open(url, home=home) as remote:
             costs["export"].append(timed(lambda: remote.export(folder / "by-http")))
             costs["verify"].append(timed(lambda: remote.verify(jobs=2)))
     return costs

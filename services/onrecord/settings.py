@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from onrecord_ledger.stores import Store
 
 DEFAULT_LEDGER = ".onrecord"
-URL_FILE = "redis.url"
+SERVED_MARK = "redis/served"
 
 PathLike = str | os.PathLike[str]
 Transport = Literal["folder", "redis", "http"]
@@ -45,18 +45,24 @@ class Location:
 
     @property
     def redis_url(self) -> str | None:
-        """A folder that `onrecord serve` has taken over names the Redis that now holds its ledger."""
-        if self.transport == "folder" and (pointer := Path(self.address, URL_FILE)).is_file():
-            return pointer.read_text().strip()
+        """A folder that `onrecord serve` has taken over keeps its ledger in a Redis of its own."""
+        if self.transport == "folder" and Path(self.address, SERVED_MARK).exists():
+            from onrecord.service.managed import url_of
+
+            return url_of(Path(self.address))
         return self.address if self.transport == "redis" else None
 
     def store(self) -> "Store":
         if self.transport == "http":
             raise Refused("this works on a folder or a Redis URL, and not through the HTTP API")
-        if url := self.redis_url:
+        if self.transport == "redis":
             from onrecord_ledger.stores.redis import RedisStore
 
-            return RedisStore(url)
+            return RedisStore(self.address)
+        if self.redis_url:
+            from onrecord.service.managed import FolderStore
+
+            return FolderStore(Path(self.address))
         from onrecord_ledger.stores.sqlite import SqliteStore
 
         return SqliteStore(Path(self.address))

@@ -13,6 +13,7 @@ import httpx
 import redis
 
 import onrecord
+from onrecord.settings import Location
 from tests.conftest import DURABLE, free_port
 from tests.support import ONRECORD
 
@@ -79,7 +80,7 @@ class Served:
         return httpx.Client(base_url=self.url, headers=headers, trust_env=False, timeout=60, verify=False)
 
     def redis(self):
-        return redis.Redis.from_url((self.folder / "ledger" / "redis.url").read_text(), protocol=2)
+        return redis.Redis.from_url(Location.of(self.folder / "ledger").redis_url, protocol=2)
 
 
 @contextmanager

@@ -36,6 +36,12 @@ def test_the_gate_does_not_answer_a_question_that_it_may_have_misread(served, ap
     assert api.get(f"/api/experiments/{trial}/gate?{query}").status_code == 400
 
 
+@pytest.mark.parametrize("query", ["verdict?run=3", "memo?blnd=true", "memo?blind=true&blind=false", "plan?id=other"])
+def test_no_parameter_is_ignored(api, trial, query):
+    response = api.get(f"/api/experiments/{trial}/{query}")
+    assert response.status_code == 400 and "parameter" in response.json()["message"]
+
+
 def test_the_server_never_opens_a_path(api, name, tmp_path):
     results = win(prefix=name)
     cases = tmp_path / "cases.txt"

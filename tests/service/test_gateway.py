@@ -4,10 +4,15 @@ import json
 
 import pytest
 from msgspec import Raw
+from msgspec.structs import replace
 
 from examples.publisher.parcel import parcel
+from onrecord import Unreachable
 from onrecord.service.streams import INBOX, RECEIPTS, VERDICTS
+from onrecord.submission import Results, prepare
 from onrecord_ledger.keys import Key
+from onrecord_ledger.rules.act import experiment_of
+from onrecord_ledger.state import State
 from tests.service.support import as_files, until
 from tests.support import loss, plan, win
 
@@ -48,6 +53,22 @@ def test_a_publication_is_run_announced_and_answered_again_after_an_amendment(se
     again = publish(served, message)
     assert (again["run"], again["ended"]) == (run, announced)
     assert len(served.admin.show(trial).runs) == 1
+
+
+def test_publishing_a_failed_run_again_retries_it(served, trial, token):
+    message = parcel(token, served.ledger, trial, as_files(win(prefix=trial)))
+    command = prepare(
+        served.admin.reader(),
+        experiment_of(State(served.admin.reader().documents), trial)[1],
+        Results(arms=win(prefix=trial)),
+    )
+    run = served.admin.send(
+        replace(command.command, profile=replace(command.command.profile, count=1)), command.blobs
+    ).seq
+    with pytest.raises(Unreachable, match="fingerprints"):
+        served.admin.wait(trial, run)
+    assert publish(served, message)["run"] == run
+    assert "run-retried" in [entry.type for entry in served.admin.log(trial)]
 
 
 def test_an_idempotency_key_serves_one_publication(served, trial, token):

@@ -22,10 +22,11 @@ def url(tmp_path):
 @pytest.mark.parametrize(
     ("setting", "value"), [("maxmemory-policy", "allkeys-lru"), ("appendonly", "no"), ("appendfsync", "no")]
 )
-def test_nothing_is_written_where_it_could_be_lost(url, setting, value):
+def test_nothing_is_written_where_it_could_be_lost(url, setting, value, tmp_path):
     (server := redis.Redis.from_url(url)).config_set(setting, value)
     with pytest.raises(Refused, match=f"{setting} is {value}"):
         onrecord.open(url).preregister(plan())
+    assert f"{setting} is {value}" in call("worker", status=2, env=environment(ledger=url, home=tmp_path)).stderr
     assert server.dbsize() == 0
 
 

@@ -1,24 +1,36 @@
 """`onrecord serve` as a process: its own Redis, its addresses and its limits."""
 
 import json
+import signal
 import stat
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
 
 import onrecord
-from onrecord import Refused
+from onrecord import OnrecordError, Refused
+from onrecord.client import Client
 from onrecord.problems import TooFast
 from onrecord.service.rates import RateLimit
-from tests.service.support import as_files, certificate, serving, until
-from tests.support import call, plan, tie, win
+from tests.service.support import as_files, certificate, events_in, serving, until
+from tests.support import arm_options, call, loss, plan, tie, win
 
 
 def redis_of(served):
-    return next(child for child in psutil.Process(served.process.pid).children() if "-server" in child.name())
+    with served.redis() as server:
+        return psutil.Process(server.info()["process_id"])
 
 
-def test_its_redis_is_private_locked_and_survives_either_being_killed(tmp_path):
+def ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_its_redis_is_private_is_restarted_and_does_not_outlive_it(tmp_path):
     with serving(tmp_path) as served:
         served.admin.preregister(plan())
         verdict = served.admin.run("trial", **win())
@@ -27,28 +39,52 @@ def test_its_redis_is_private_locked_and_survives_either_being_killed(tmp_path):
         assert not redis_of(served).net_connections("inet")
 
         redis_of(served).kill()
-        with served.http() as http:
-            until(lambda: "restarting Redis" in served.log.read_text() and http.get("/readyz").is_success)
+        until(lambda: events_in(served.log, "restarted Redis"))
         assert served.admin.run("trial", **tie(prefix="more")).binding
+        server = redis_of(served)
         served.process.kill()
-        served.process.wait()
+        served.process.communicate(timeout=20)
+        until(lambda: ended(server))
 
     with serving(tmp_path) as again:
         assert again.admin.verdict("trial", verdict.seq).hash == verdict.hash
-        # The folder now stands for the served ledger, and not for a new one beside it.
-        assert json.loads(call("show", "trial", "--json").stdout)["attempts"] == 2
         server = redis_of(again)
-    assert again.process.returncode == 0 and not server.is_running()
+        again.process.send_signal(signal.SIGHUP)
+        assert again.process.wait(30) == 0 and ended(server)
 
 
-def test_an_embedded_ledger_is_never_hidden_and_can_be_adopted(client, tmp_path):
+def test_an_embedded_ledger_is_adopted_and_its_folder_works_with_or_without_the_service(client, tmp_path):
     client.preregister(plan())
     verdict = client.run("trial", **win())
-    client.close()
-    assert "--adopt" in call("serve", "--port", 0, status=2).stderr
-    with serving(tmp_path, "--adopt") as served:
+    with serving(tmp_path) as served:
         assert served.admin.verdict("trial") == verdict
-        assert served.admin.verify().ok
+        assert not list((tmp_path / "ledger").glob("*sqlite*"))
+        # This client still has the old file open, where an entry would be lost and an answer stale.
+        for verb in (lambda: client.note("trial", "Too late."), lambda: client.gate("trial")):
+            with pytest.raises(OnrecordError):
+                verb()
+
+        subprocess.run(["cp", "-a", tmp_path / "ledger", tmp_path / "copy"], check=True)
+        with Client(tmp_path / "copy", home=tmp_path / "elsewhere", key=client.key) as copy:
+            copy.override("trial", "retain-baseline", "Only in the copy.")
+        assert served.admin.gate("trial").open
+
+    with ThreadPoolExecutor() as pool:
+        assert all(pool.map(lambda _: call("gate", "trial"), range(3)))
+    call("run", "trial", *arm_options(tmp_path, loss(prefix="more")), status=10)
+    assert json.loads(call("verify", "--json").stdout)["recomputed"] == 2
+    assert not (tmp_path / "ledger/redis/socket").exists()
+
+
+def test_it_follows_a_rotated_key_and_is_not_ready_with_a_revoked_one(tmp_path):
+    with serving(tmp_path) as served, served.http() as http:
+        admin = served.admin
+        admin.preregister(plan())
+        admin.rotate()
+        assert admin.run("trial", **win()).binding and http.get("/readyz").is_success
+        admin.grant("founder", admin.key.public, ["admin"])
+        assert http.get("/readyz").status_code == 503
+        assert "already in use)" in call("serve", "--port", served.url.rpartition(":")[2], status=2).stderr
 
 
 def test_tls_a_long_folder_the_rate_limit_and_no_worker(tmp_path, monkeypatch):

@@ -60,6 +60,8 @@ def test_every_waiting_run_is_served_whatever_became_of_its_message(client, serv
         server.xadd(QUEUE, junk)
     damaged, queued = submit(client, "damaged"), submit(client, "queued")
     server.set(BLOB + client.show("trial").runs[2].evidence_hash, "altered")
+    erased = submit(client, "erased")
+    server.delete(BLOB + client.show("trial").runs[4].evidence_hash)
 
     with working(tmp_path / "log", *FAST, ledger=redis_url):
         assert all(client.wait("trial", run).binding for run in (abandoned, lost, queued))
@@ -67,6 +69,7 @@ def test_every_waiting_run_is_served_whatever_became_of_its_message(client, serv
             client.wait("trial", damaged)
         until(lambda: server.xlen(QUEUE) == 0)
     assert len(client.show("trial").verdicts) == 3
+    assert {event["run"] for event in events_in(tmp_path / "log", "failed")} == {damaged, erased}
 
 
 def test_a_run_past_its_limit_fails_on_the_record_and_can_be_retried(client, redis_url, tmp_path):

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,13 +44,13 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--tls-key", type=FILE, help="Its private key, if that is in a file of its own.")
 @click.option("--rate", type=click.IntRange(1), default=500, show_default=True, help="Requests a second, per caller.")
 @click.option("--workers", type=click.IntRange(0, 64), default=1, show_default=True, help="Workers in this process.")
-@click.option("--adopt", is_flag=True, help="Move the folder's embedded ledger into the service.")
 @job_options
 @json_option
 def serve(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: bool, **given: Any) -> None:
     """Serve the API and the pages, with a request gateway and a worker.
 
-    With a Redis URL in ONRECORD_LEDGER it serves that. With a folder, or none, it runs a Redis of its own there.
+    With a Redis URL in ONRECORD_LEDGER it serves that. With a folder, or none, it runs a Redis of its own there,
+    into which it moves any ledger that the folder holds.
     """
     from onrecord.pages import advice
     from onrecord.service import serve as service
@@ -65,7 +67,7 @@ def serve(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: 
         raise Refused("--tls-key needs --tls-certificate")
     log_as_json()
     options = service.Options(**given, limits=JobLimits(job_seconds, job_memory), timing=Timing(reclaim_seconds))
-    service.serve(Location.of(), own_key(home_folder()), options, announce)
+    service.serve(Location.of(), partial(own_key, home_folder()), options, announce)
 
 
 @click.command()
@@ -86,8 +88,10 @@ def worker(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json:
     if location.redis_url is None:
         raise Refused(f"the ledger in {location!r} needs no worker, since `onrecord run` judges in its own process")
     log_as_json()
-    limits = JobLimits(job_seconds, job_memory)
-    run_until_signalled(work(location.redis_url, own_key(home_folder()), limits, Timing(reclaim_seconds)))
+    limits, key = JobLimits(job_seconds, job_memory), partial(own_key, home_folder())
+    # A served folder's Redis runs while some store is open on it.
+    with closing(location.store()):
+        run_until_signalled(work(location.redis_url, key, limits, Timing(reclaim_seconds)))
 
 
 @click.command()

@@ -16,13 +16,14 @@ from onrecord_ledger.stores.redis import RedisStore
 from onrecord_ledger.writer import Writer
 from onrecord_schemas.commands import Command, Request
 from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
+from onrecord_workers.consumer.worker import KeySource
 
 FILE_READERS = min(4, max(2, os.cpu_count() or 1))
 
 
 class Service:
-    def __init__(self, url: str, limits: JobLimits) -> None:
-        self.url = url
+    def __init__(self, url: str, key: KeySource, limits: JobLimits) -> None:
+        self.url, self.key = url, key
         self.store = RedisStore(url)
         self.writer = Writer(self.store)
         self.metrics = Metrics(self.store)

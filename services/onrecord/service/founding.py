@@ -1,5 +1,7 @@
-"""Finds or makes the ledger that a service is to serve."""
+"""Finds or makes the ledger that a service is to serve from a folder."""
 
+import asyncio
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -7,46 +9,63 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from onrecord.client import Client
-from onrecord.service.managed import ManagedRedis, managed_redis
-from onrecord.settings import URL_FILE, Location
+from onrecord.service.managed import FolderStore, locked
+from onrecord.settings import SERVED_MARK, Location
 from onrecord.terminal import progress
 from onrecord_ledger.keys import Key
+from onrecord_ledger.projection import rebuild
 from onrecord_ledger.stores.sqlite import SqliteStore
 from onrecord_schemas.errors import Refused
+from onrecord_workers.consumer.worker import require_worker
+
+log = logging.getLogger("onrecord")
 
 
 @contextmanager
-def own_redis(location: Location, key: Key, adopt: bool) -> Iterator[ManagedRedis]:
-    """A Redis in the folder, with a ledger. From then on the folder stands for that Redis on this machine."""
+def own_redis(location: Location, key: Key) -> Iterator[FolderStore]:
+    """A Redis in the folder, with its ledger or a new one. From then on the folder stands for that Redis."""
     folder = Path(location.address)
     embedded = SqliteStore(folder)
-    with closing(embedded):
-        occupied = embedded.last() is not None
-    if occupied and not adopt:
-        raise Refused(
-            f"{folder} holds an embedded ledger; `onrecord serve --adopt` moves it into the service with its "
-            "hashes, or set ONRECORD_LEDGER to another folder"
-        )
-    if not (occupied or (folder / URL_FILE).exists()):
+    if not (embedded.path.exists() or location.redis_url):
         location.require_creatable()
-    with managed_redis(folder) as server, tempfile.TemporaryDirectory(dir=folder / "redis") as scratch:
+    with closing(FolderStore(folder)) as store, (folder / "redis" / "serve.lock").open("a") as lock:
+        if not locked(lock):
+            raise Refused(f"another `onrecord serve` is using {folder}")
         # Members' own memories are the witness. With this user's, a folder removed on purpose could not be served.
-        with Client(server.url, home=scratch, key=key, progress=progress) as served:
-            if occupied:
-                _move(embedded, served, Path(scratch, "export"))
+        with (
+            tempfile.TemporaryDirectory(dir=folder / "redis") as scratch,
+            Client(store.url, home=scratch, key=key, progress=progress) as served,
+            closing(embedded),
+        ):
+            if embedded.last():
+                if not location.redis_url:
+                    require_worker(embedded, key)
+                    with Client(folder, key=key, progress=progress) as source:
+                        source.export(Path(scratch, "export"))
+                    served.restore(Path(scratch, "export"), jobs=os.cpu_count() or 1)
+                _retire(embedded, store)
             served.create()
-        draft = Path(scratch, URL_FILE)
-        draft.write_text(server.url)
-        draft.replace(folder / URL_FILE)
-        yield server
+        with (folder / SERVED_MARK).open("a") as mark:
+            os.fsync(mark.fileno())
+        # Kept, it would hold on to evidence that is later erased.
+        for path in folder.glob(f"{embedded.path.name}*"):
+            path.unlink()
+        yield store
 
 
-def _move(embedded: SqliteStore, served: Client, export: Path) -> None:
-    """The old file is set aside only once Redis holds the same head."""
-    with Client(embedded.path.parent, key=served.key, progress=progress) as source:
-        source.export(export)
-    served.restore(export, jobs=os.cpu_count() or 1)
-    with closing(embedded):
-        if embedded.last() != served.ledger.reader.last():
-            raise Refused("somebody wrote to the embedded ledger while it was being moved; run this again")
-    embedded.path.rename(embedded.path.with_suffix(".adopted"))
+def _retire(embedded: SqliteStore, store: FolderStore) -> None:
+    # Without its projections, the old file answers no process that still has it open, and takes no more entries.
+    embedded.clear_projections()
+    seq, line = embedded.last() or (0, b"")
+    if store.lines_at([seq]) != [line]:
+        rebuild(embedded)
+        advice = "if somebody just wrote to it, start again; otherwise move it away"
+        raise Refused(f"{embedded.path} holds entries that the folder's Redis does not; {advice}")
+    log.info("adopted", extra={"entries": seq})
+
+
+async def keep_running(store: FolderStore) -> None:
+    while True:
+        await asyncio.sleep(0.5)
+        if await asyncio.to_thread(store.revive):
+            log.error("restarted Redis")

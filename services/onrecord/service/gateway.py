@@ -14,7 +14,7 @@ from onrecord.service import streams
 from onrecord.service.context import Service
 from onrecord.service.feed import announcement
 from onrecord.service.jobs import Files, read_run
-from onrecord.service.runs import run_in
+from onrecord.service.runs import queued_run
 from onrecord_ledger.chain import Record
 from onrecord_ledger.documents import Done, PlanVersion, Run
 from onrecord_ledger.hashing import digest
@@ -32,21 +32,23 @@ log = logging.getLogger("onrecord")
 
 
 class Gateway:
-    def __init__(self, service: Service, key: Key) -> None:
-        self._service, self._key = service, key
+    def __init__(self, service: Service) -> None:
+        self._service = service
 
     async def handle(self, id: str, fields: Fields) -> None:
-        publisher = streams.ANONYMOUS
+        publisher, key = streams.ANONYMOUS, self._service.key()
         try:
             parcel = _opened(fields)
             publisher = parcel.publication.actor
-            record = await self._record(parcel)
+            record = await self._record(parcel, key)
         except UnsafeRedis:
             raise
         except (Refused, Tampered) as error:
+            # This raises if the fault is ours: the projections are being rebuilt, or the gateway's key has lapsed.
+            await asyncio.to_thread(require_worker, self._service.store, key)
             await asyncio.to_thread(self._refuse, id, publisher, error)
         else:
-            await asyncio.to_thread(self._accept, id, publisher, record)
+            await asyncio.to_thread(self._accept, id, publisher, record, key)
 
     async def give_up(self, id: str, fields: Fields, cause: str) -> None:
         try:
@@ -55,7 +57,7 @@ class Gateway:
             publisher = streams.ANONYMOUS
         await asyncio.to_thread(self._refuse, id, publisher, Refused(f"its files could not be read: {cause}"))
 
-    async def _record(self, parcel: Parcel) -> Record:
+    async def _record(self, parcel: Parcel, key: Key) -> Record:
         service, signed = self._service, parcel.publication
         if not is_signed("publication", signed):
             raise NotAuthorized("the signature does not match the publication")
@@ -64,7 +66,7 @@ class Gateway:
         if isinstance(found, Record):
             return found
         command, blobs = await service.sandbox.call(read_run, service.url, found, _files(publication, parcel.files))
-        record = await asyncio.to_thread(service.send, self._key, replace(command, publication=signed), blobs)
+        record = await asyncio.to_thread(service.send, key, replace(command, publication=signed), blobs)
         return _holding(record, signed)
 
     def _look_up(self, signed: Signed, publication: Publication) -> Record | PlanVersion:
@@ -77,8 +79,8 @@ class Gateway:
         require_role(access_of(state, signed.actor, datetime.now(UTC)), ("runner",))
         return live_experiment(state, publication.experiment)[1]
 
-    def _accept(self, id: str, publisher: str, record: Record) -> None:
-        run = run_in(record)
+    def _accept(self, id: str, publisher: str, record: Record, key: Key) -> None:
+        run = queued_run(self._service, key, record)
         self._answer(publisher, Receipt(id, accepted=True, run=run, ended=self._end_of(run)))
 
     def _end_of(self, seq: int) -> Announcement | None:
@@ -91,8 +93,6 @@ class Gateway:
         return None
 
     def _refuse(self, id: str, publisher: str, error: OnrecordError) -> None:
-        # This raises if the fault is ours: the projections are being rebuilt, or the gateway's key has lapsed.
-        require_worker(self._service.store, self._key)
         self._answer(publisher, Receipt(id, accepted=False, problem=problem_of(error)))
 
     @translated()

@@ -1,25 +1,26 @@
-"""A Redis of the service's own: on a private socket, with every write on disk before it is acknowledged."""
+"""A folder's own Redis, on a private socket. It runs for as long as any process is using the folder."""
 
-import asyncio
 import fcntl
-import logging
 import os
 import shutil
+import stat
 import subprocess
-import tempfile
+import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
 import redis
 
+from onrecord_ledger.hashing import digest
+from onrecord_ledger.stores.redis import RedisStore
 from onrecord_schemas.errors import Refused, Unreachable
 
 # macOS allows 104 bytes.
 LONGEST_SOCKET_PATH = 100
+SILENCE_SECONDS = 30
 SETTINGS = {
     "port": "0",
     "unixsocketperm": "700",
@@ -30,83 +31,105 @@ SETTINGS = {
     "logfile": "redis.log",
 }
 
-log = logging.getLogger("onrecord")
+
+def socket_of(folder: Path) -> Path:
+    """Derived from the folder's path and never stored, so that a copy of the folder cannot reach the original."""
+    if len(path := os.fsencode(socket := folder / "redis" / "socket")) <= LONGEST_SOCKET_PATH:
+        return socket
+    # Not TMPDIR, on which two processes can differ.
+    return Path("/tmp", f"onrecord-{os.getuid()}-{digest(path)[:32]}", "socket")
 
 
-def _locked(file: IO[str]) -> bool:
+def url_of(folder: Path) -> str:
+    return f"unix://{quote(str(socket_of(folder)))}"
+
+
+def locked(file: IO[str]) -> bool:
     with suppress(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         return True
     return False
 
 
-class ManagedRedis:
-    def __init__(self, program: str, data: Path, socket: Path, lock: IO[str]) -> None:
-        self.url = f"unix://{quote(str(socket))}"
-        self._data, self._lock = data, lock
-        settings = SETTINGS | {"dir": str(data), "unixsocket": str(socket)}
-        self._command = [program, *(part for name, value in settings.items() for part in (f"--{name}", value))]
-        self._start()
+class FolderStore(RedisStore):
+    """The first to open one starts the server, and the last to close or die stops it."""
 
-    def _start(self) -> None:
-        # Redis inherits the lock, which so lasts for as long as it does, even if the service is killed.
-        self._process = subprocess.Popen(self._command, pass_fds=[self._lock.fileno()], start_new_session=True)
+    def __init__(self, folder: Path) -> None:
+        super().__init__(url_of(folder))
+        self._data, self._socket = folder / "redis", socket_of(folder)
+        self._keeper: subprocess.Popen[bytes] | None = None
+        try:
+            self._data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._use = (self._data / "users.lock").open("a")
+            fcntl.flock(self._use, fcntl.LOCK_SH)
+            self._make_socket_folder()
+            self.revive()
+        except OSError as error:
+            raise Unreachable(f"{error.filename}: {error.strerror}") from error
 
-    def wait_until_ready(self) -> None:
-        with redis.Redis.from_url(self.url) as client:
-            while self._process.poll() is None:
-                with suppress(redis.ConnectionError, redis.TimeoutError):
+    def _make_socket_folder(self) -> None:
+        if (folder := self._socket.parent) != self._data:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if (found := folder.lstat()).st_uid != os.getuid() or found.st_mode != stat.S_IFDIR | 0o700:
+                raise Refused(f"{folder} is not a private folder of yours; remove it, or use a shorter path")
+
+    def revive(self) -> bool:
+        """Waits until the server answers, and says whether it had to be started."""
+        started, deadline = False, time.monotonic() + SILENCE_SECONDS
+        with redis.Redis.from_url(self.url, protocol=2) as client:
+            while time.monotonic() < deadline:
+                try:
                     client.ping()
-                    return
-                time.sleep(0.01)
-        raise Unreachable(f"Redis did not start; {self._data / SETTINGS['logfile']} says why")
+                    return started
+                except redis.ResponseError:
+                    # With a full disk it answers so, and can still be read.
+                    return started
+                except redis.BusyLoadingError:
+                    deadline = time.monotonic() + SILENCE_SECONDS
+                except redis.RedisError:
+                    if started and self._keeper and self._keeper.poll() is not None:
+                        break
+                    started = started or self._start()
+                time.sleep(0.005)
+        raise Unreachable(f"the folder's Redis does not answer; see {self._data / SETTINGS['logfile']}")
 
-    async def keep_running(self) -> None:
-        while True:
-            await asyncio.sleep(0.5)
-            if (status := self._process.poll()) is not None:
-                log.error("restarting Redis", extra={"status": status})
-                self._start()
-                await asyncio.to_thread(self.wait_until_ready)
+    def _start(self) -> bool:
+        with (self._data / "server.lock").open("a") as lock:
+            # Two servers on one folder would both acknowledge writes, and corrupt the chain.
+            if not locked(lock):
+                return False
+            if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
+                raise Refused("no redis-server or valkey-server is on PATH; `make serve` installs one")
+            settings = SETTINGS | {"dir": str(self._data), "unixsocket": str(self._socket)}
+            server = [program, *(part for name, value in settings.items() for part in (f"--{name}", value))]
+            keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))]
+            self._keeper = subprocess.Popen(
+                [*keeper, self._use.name, str(lock.fileno()), *server],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[lock.fileno()],
+                start_new_session=True,
+            )
+        return True
 
-    def stop(self) -> None:
-        self._process.terminate()
-        self._process.wait()
+    def close(self) -> None:
+        super().close()
+        if not self._use.closed:
+            with self._use, suppress(OSError):
+                if locked(self._use):
+                    self._stop()
 
-
-@contextmanager
-def managed_redis(folder: Path) -> Iterator[ManagedRedis]:
-    """Two servers on one folder would both acknowledge writes and corrupt the chain, so the folder is locked."""
-    if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
-        raise Refused("no redis-server or valkey-server is on PATH; use `make serve`, or set ONRECORD_LEDGER to a URL")
-    data = folder / "redis"
-    data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        service_lock, redis_lock = (
-            stack.enter_context((data / f"{name}.lock").open("a+")) for name in ("serve", "redis")
-        )
-        if not _locked(service_lock):
-            raise Refused(f"another `onrecord serve` is using {folder}")
-        if not _locked(redis_lock):
-            _stop_orphan(redis_lock)
-        socket = data / "socket"
-        if len(os.fsencode(socket)) > LONGEST_SOCKET_PATH:
-            socket = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="onrecord-")), "socket")
-        redis_lock.truncate(0)
-        print(socket, end="", file=redis_lock, flush=True)
-        server = ManagedRedis(program, data, socket, redis_lock)
-        stack.callback(server.stop)
-        server.wait_until_ready()
-        yield server
-
-
-def _stop_orphan(lock: IO[str]) -> None:
-    """A service that was killed left its Redis running, on the socket that the lock file names."""
-    lock.seek(0)
-    socket, deadline = lock.read(), time.monotonic() + 30
-    while not _locked(lock):
-        if time.monotonic() > deadline:
-            raise Refused(f"an earlier Redis still holds {lock.name}, and does not answer; stop it first")
-        with suppress(redis.RedisError), redis.Redis.from_url(f"unix://{quote(socket)}", socket_timeout=5) as orphan:
-            orphan.shutdown()
-        time.sleep(0.05)
+    def _stop(self) -> None:
+        """The keeper would, a moment later; but a folder should be at rest by the time that its last command ends."""
+        with suppress(redis.RedisError), redis.Redis.from_url(self.url, protocol=2) as client:
+            client.shutdown()
+        deadline = time.monotonic() + SILENCE_SECONDS
+        with (self._data / "server.lock").open() as lock:
+            while not locked(lock) and time.monotonic() < deadline:
+                time.sleep(0.002)
+        if self._keeper:
+            with suppress(subprocess.TimeoutExpired):
+                self._keeper.wait(1)
+        if self._socket.parent != self._data:
+            self._socket.parent.rmdir()

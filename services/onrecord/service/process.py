@@ -25,7 +25,10 @@ async def together(*jobs: Coroutine[Any, Any, None]) -> None:
 def run_until_signalled(job: Coroutine[Any, Any, None]) -> None:
     async def signalled() -> None:
         event = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # `nohup` asks for SIGHUP to be ignored.
+            if number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN:
+                continue
             asyncio.get_running_loop().add_signal_handler(number, event.set)
         await event.wait()
 

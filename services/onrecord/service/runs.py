@@ -2,12 +2,17 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from onrecord.queries import verdicts
 from onrecord.service.context import Service
 from onrecord.service.feed import wait_for
 from onrecord_ledger.chain import Record
+from onrecord_ledger.documents import Run
+from onrecord_ledger.keys import Key
 from onrecord_ledger.rules.act import run_of
+from onrecord_schemas.commands import RetryRun
+from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.events import RunRepeated
 from onrecord_schemas.messages import RunState
 
@@ -18,6 +23,15 @@ LOOK_AGAIN_SECONDS = 1
 def run_in(record: Record) -> int:
     """The run that a submission's entry made, or sent again."""
     return record.entry.event.run if isinstance(record.entry.event, RunRepeated) else record.seq
+
+
+def queued_run(service: Service, key: Key, record: Record) -> int:
+    """A submission's run. Sending one again is how to retry it after a failure, if this key may."""
+    run = service.state().need(Run, seq := run_in(record))
+    if run.failure is not None:
+        with suppress(NotAuthorized):
+            service.send(key, RetryRun(run.experiment, seq))
+    return seq
 
 
 def _state_of(service: Service, experiment: str, seq: int) -> RunState:

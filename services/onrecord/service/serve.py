@@ -16,17 +16,16 @@ from onrecord.client import Client
 from onrecord.service import streams
 from onrecord.service.api import api_routers
 from onrecord.service.context import Service
-from onrecord.service.founding import own_redis
+from onrecord.service.founding import keep_running, own_redis
 from onrecord.service.gateway import Gateway
 from onrecord.service.process import run_until_signalled, together
 from onrecord.service.web import bind, serve_http, web_app, web_server
 from onrecord.settings import Location
 from onrecord.transport import is_loopback, origin_of
-from onrecord_ledger.keys import Key
 from onrecord_schemas.errors import Refused
 from onrecord_workers.consumer.groups import Consumer, Timing
 from onrecord_workers.consumer.sandbox import JobLimits
-from onrecord_workers.consumer.worker import require_worker, work
+from onrecord_workers.consumer.worker import KeySource, require_worker, work
 
 # Threads mostly wait for Redis, and callers that wait together share one write.
 THREADS = 32
@@ -41,7 +40,6 @@ class Options:
     tls_key: Path | None
     rate: int
     workers: int
-    adopt: bool
     limits: JobLimits
     timing: Timing
 
@@ -60,37 +58,36 @@ def audiences_of(options: Options, port: int) -> list[str]:
     return given + [origin_of(f"{scheme}://{name}:{port}") for name in (host, "localhost")]
 
 
-def serve(location: Location, key: Key, options: Options, announce: Callable[[str, str], None]) -> None:
+def serve(location: Location, key: KeySource, options: Options, announce: Callable[[str, str], None]) -> None:
     """Until Ctrl-C or SIGTERM. `announce` gets the service's URL and the ledger's id once callers can connect."""
     if location.transport == "http":
         raise Refused("ONRECORD_LEDGER names a service; to run one, set it to a folder or a Redis URL")
     with ExitStack() as stack:
         listener = stack.enter_context(bind(options.host, options.port))
         audiences = audiences_of(options, listener.getsockname()[1])
-        own = stack.enter_context(own_redis(location, key, options.adopt)) if location.transport == "folder" else None
+        own = stack.enter_context(own_redis(location, key())) if location.transport == "folder" else None
         if own is None:
-            with Client(location.address, key=key) as client:
+            with Client(location.address, key=key()) as client:
                 client.create()
-        service = Service(own.url if own else location.address, options.limits)
+        service = Service(own.url if own else location.address, key, options.limits)
         stack.enter_context(closing(service.store))
         service.store.require_safe()
-        require_worker(service.store, key)
+        require_worker(service.store, key())
         app = web_app(*api_routers(service, audiences, options.rate), pages.router(service.writer), rate=options.rate)
         server = web_server(app, options.tls_certificate, options.tls_key)
         announce(audiences[0], service.ledger_id)
-        run_until_signalled(_run(service, key, options, server, listener, *([own.keep_running()] if own else [])))
+        run_until_signalled(_run(service, options, server, listener, *([keep_running(own)] if own else [])))
 
 
 async def _run(
     service: Service,
-    key: Key,
     options: Options,
     server: uvicorn.Server,
     listener: socket.socket,
     *others: Coroutine[Any, Any, None],
 ) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-    gateway = Consumer(service.url, streams.INBOX, streams.GATEWAYS_GROUP, Gateway(service, key), options.timing)
-    workers = (work(service.url, key, options.limits, options.timing) for _ in range(options.workers))
+    gateway = Consumer(service.url, streams.INBOX, streams.GATEWAYS_GROUP, Gateway(service), options.timing)
+    workers = (work(service.url, service.key, options.limits, options.timing) for _ in range(options.workers))
     async with service.sandbox:
         await together(serve_http(server, listener), service.feed.run(), gateway.run(), *workers, *others)

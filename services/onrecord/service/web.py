@@ -1,7 +1,9 @@
 """What the API and the pages share: limits, errors, the request log, and the server."""
 
 import asyncio
+import errno
 import logging
+import os
 import socket
 import time
 from collections.abc import Iterator
@@ -97,7 +99,8 @@ def bind(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise Refused(f"cannot listen on {host} port {port} ({error.strerror}); choose another --port") from error
+        reason = os.strerror(error.errno or 0) if error.errno in errno.errorcode else "no such address"
+        raise Refused(f"cannot listen on {host} port {port} ({reason}); choose another --port") from error
 
 
 class _Server(uvicorn.Server):

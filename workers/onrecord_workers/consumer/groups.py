@@ -17,7 +17,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialWithJitterBackoff
 
 from onrecord_ledger.stores.redis import UnsafeRedis, translated
-from onrecord_schemas.errors import OnrecordError, Tampered, Unreachable
+from onrecord_schemas.errors import NotAuthorized, OnrecordError, Tampered, Unreachable
 from onrecord_workers.consumer.sandbox import Crashed
 
 T = TypeVar("T")
@@ -26,6 +26,7 @@ Fields = dict[bytes, bytes]
 MAX_DELIVERIES = 5
 BLOCK_MILLISECONDS = 1_000
 LONGEST_PAUSE_SECONDS = 2
+ROTATION_SECONDS = 1
 
 log = logging.getLogger("onrecord")
 
@@ -149,7 +150,7 @@ class Consumer:
         cause = "the process that held it died"
         if deliveries <= MAX_DELIVERIES:
             try:
-                await patiently(lambda: self._handler.handle(id, fields))
+                await self._handle(id, fields)
                 return True
             except OnrecordError:
                 raise
@@ -162,6 +163,14 @@ class Consumer:
             lambda: self._handler.give_up(id, fields, f"{MAX_DELIVERIES} tries failed; at the last, {cause}")
         )
         return True
+
+    async def _handle(self, id: str, fields: Fields) -> None:
+        try:
+            await patiently(lambda: self._handler.handle(id, fields))
+        except NotAuthorized:
+            # A rotation retires the old key a moment before the new one's file is in place.
+            await asyncio.sleep(ROTATION_SECONDS)
+            await patiently(lambda: self._handler.handle(id, fields))
 
     async def _keep(self, id: str) -> None:
         """JUSTID resets the idle time without counting a delivery."""

@@ -2,7 +2,9 @@
 
 from functools import cache
 
+from onrecord_ledger.documents import Run
 from onrecord_ledger.keys import Key
+from onrecord_ledger.state import State
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_ledger.writer import Writer
 
@@ -12,10 +14,13 @@ def _connected(url: str, secret: str) -> tuple[Writer, Key]:
     return Writer(RedisStore(url)), Key.parse(secret)
 
 
-def judge_run(url: str, secret: str, run: int) -> None:
+def judge_run(url: str, secret: str, run: int) -> bool:
+    """Whether the run has a verdict, and not a failure."""
     from onrecord_workers.judge import judge
 
-    judge(*_connected(url, secret), run)
+    writer, key = _connected(url, secret)
+    judge(writer, key, run)
+    return bool(State(writer.reader.documents).need(Run, run).verdict)
 
 
 def fail_run(url: str, secret: str, run: int, cause: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
@@ -11,8 +12,9 @@ from onrecord_ledger.keys import Key
 from onrecord_ledger.projection import position_of
 from onrecord_ledger.rules.act import access_of, require_role
 from onrecord_ledger.state import State
+from onrecord_ledger.stores import Reader
 from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
-from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Tampered, Unreachable
+from onrecord_schemas.errors import NotAuthorized, NotFound, OnrecordError, Refused, Tampered, Unreachable
 from onrecord_workers.consumer.groups import Consumer, Fields, Timing, patiently
 from onrecord_workers.consumer.jobs import fail_run, judge_run
 from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
@@ -20,17 +22,20 @@ from onrecord_workers.consumer.upkeep import WORKERS_GROUP, Upkeep
 
 UPKEEP_SECONDS = 2
 
+# Asked anew for each job, since the key in a home folder can be rotated at any time.
+KeySource = Callable[[], Key]
+
 log = logging.getLogger("onrecord")
 
 
 class Judge:
-    def __init__(self, url: str, key: Key, sandbox: Sandbox) -> None:
-        self._sandbox, self._credentials = sandbox, (url, key.secret)
+    def __init__(self, url: str, key: KeySource, sandbox: Sandbox) -> None:
+        self._url, self._key, self._sandbox = url, key, sandbox
 
     async def handle(self, id: str, fields: Fields) -> None:
         started = time.monotonic()
         try:
-            await self._sandbox.call(judge_run, *self._credentials, run := _run_in(fields))
+            judged = await self._sandbox.call(judge_run, self._url, self._key().secret, run := _run_in(fields))
         except (NotAuthorized, UnsafeRedis):
             raise
         except NotFound:
@@ -39,12 +44,13 @@ class Judge:
         except (Refused, Tampered) as error:
             await self.give_up(id, fields, str(error))
         else:
-            log.info("judged", extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
+            level, event = (logging.INFO, "judged") if judged else (logging.ERROR, "failed")
+            log.log(level, event, extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
 
     async def give_up(self, id: str, fields: Fields, cause: str) -> None:
         with suppress(NotFound):
             # Not in the sandbox, whose limits may be the very cause.
-            await asyncio.to_thread(fail_run, *self._credentials, run := _run_in(fields), cause)
+            await asyncio.to_thread(fail_run, self._url, self._key().secret, run := _run_in(fields), cause)
             log.error("failed", extra={"run": run})
 
 
@@ -54,7 +60,7 @@ def _run_in(fields: Fields) -> int:
     return int(number)
 
 
-def require_worker(store: RedisStore, key: Key) -> None:
+def require_worker(store: Reader, key: Key) -> None:
     position_of(store)
     state = State(store.documents)
     if state.get(Charter, "") is None:
@@ -62,15 +68,17 @@ def require_worker(store: RedisStore, key: Key) -> None:
     require_role(access_of(state, key.public, datetime.now(UTC)), ("worker",))
 
 
-async def work(url: str, key: Key, limits: JobLimits, timing: Timing) -> None:
+async def work(url: str, key: KeySource, limits: JobLimits, timing: Timing) -> None:
     """Judges runs until it is cancelled. It waits for a ledger that is not there yet, or not there just now."""
     # The second subprocess is for a message that was taken over, which should not wait behind a long job.
     async with Sandbox(limits, 2, "onrecord_workers.judge", judge_run.__module__) as sandbox:
         with closing(RedisStore(url)) as store:
-            await patiently(lambda: asyncio.to_thread(require_worker, store, key))
+            await patiently(lambda: asyncio.to_thread(store.last))
+            await asyncio.to_thread(store.require_safe)
+            await patiently(lambda: asyncio.to_thread(require_worker, store, key()))
             consumer = Consumer(url, QUEUE, WORKERS_GROUP, Judge(url, key, sandbox), timing)
             upkeep = Upkeep(store, consumer.name)
-            tending = asyncio.create_task(_tend(upkeep))
+            tending = asyncio.create_task(_tend(upkeep, store, key))
             log.info("working", extra={"worker": consumer.name})
             try:
                 await consumer.run()
@@ -80,9 +88,11 @@ async def work(url: str, key: Key, limits: JobLimits, timing: Timing) -> None:
                     await asyncio.to_thread(upkeep.leave)
 
 
-async def _tend(upkeep: Upkeep) -> None:
+async def _tend(upkeep: Upkeep, store: Reader, key: KeySource) -> None:
     while True:
-        with suppress(Unreachable, Refused):
+        with suppress(OnrecordError):
+            # A worker that may record nothing must not be counted as one.
+            await asyncio.to_thread(require_worker, store, key())
             if requeued := await asyncio.to_thread(upkeep.tend):
                 log.warning("requeued", extra={"runs": requeued})
         await asyncio.sleep(UPKEEP_SECONDS)

@@ -8,10 +8,11 @@ from litestar import Response, Router, get
 
 from onrecord.service.api import commands, events, queries, store
 from onrecord.service.api.callers import ApiRequest, Doorkeeper
+from onrecord.service.api.parameters import refuse_unclear_query
 from onrecord.service.context import Service
 from onrecord.service.specifications import describe_http
-from onrecord_ledger.projection import position_of
 from onrecord_schemas.errors import OnrecordError
+from onrecord_workers.consumer.worker import require_worker
 
 
 @get("/metrics", media_type="text/plain", sync_to_thread=True)
@@ -45,13 +46,19 @@ def api_routers(service: Service, audiences: Collection[str], rate: float) -> li
     def readiness() -> Response[dict[str, bool]]:
         try:
             service.store.require_safe()
-            ready = position_of(service.store) is not None
+            require_worker(service.store, service.key())
         except OnrecordError:
-            ready = False
-        return Response({"ok": ready}, status_code=200 if ready else 503)
+            return Response({"ok": False}, status_code=503)
+        return Response({"ok": True})
 
     headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     doorkeeper = Doorkeeper(service, audiences, rate)
     # Litestar copies a router deeply, and the service with it unless that is behind a function.
-    closed = Router("/", route_handlers=_CLOSED, middleware=[lambda app: doorkeeper(app)], response_headers=headers)
+    closed = Router(
+        "/",
+        route_handlers=_CLOSED,
+        middleware=[lambda app: doorkeeper(app)],
+        guards=[refuse_unclear_query],
+        response_headers=headers,
+    )
     return [closed, Router("/", route_handlers=[health, readiness])]

@@ -15,13 +15,13 @@ from onrecord.service.api.parameters import Id, Once, Wait
 from onrecord.service.context import Service
 from onrecord.service.jobs import Files, read_plan, read_run
 from onrecord.service.reading import VERDICT_ROLES
-from onrecord.service.runs import awaited, run_in
+from onrecord.service.runs import awaited, queued_run, run_in
 from onrecord_ledger.documents import Done, PlanVersion, Run
 from onrecord_ledger.keys import Key
 from onrecord_ledger.rules import RULEBOOK
 from onrecord_ledger.rules.act import live_experiment
 from onrecord_schemas import commands
-from onrecord_schemas.commands import Amend, Preregister, RetryRun, SubmitRun
+from onrecord_schemas.commands import Amend, Preregister, SubmitRun
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity
@@ -93,10 +93,7 @@ def _plan_for(service: Service, id: str, key: Key, once: str | None) -> PlanVers
 
 
 def _record_run(service: Service, key: Key, command: SubmitRun, blobs: dict[str, bytes], once: str | None) -> int:
-    run = run_in(service.send(key, command, blobs, once))
-    if service.state().need(Run, run).failure is not None:
-        service.send(key, RetryRun(command.experiment, run))
-    return run
+    return queued_run(service, key, service.send(key, command, blobs, once))
 
 
 def _files(form: Form) -> Files:

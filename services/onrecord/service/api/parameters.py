@@ -1,8 +1,12 @@
 """The parameters that several endpoints take."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
+from litestar.connection import ASGIConnection
+from litestar.handlers import BaseRouteHandler
 from litestar.params import HeaderParameter, PathParameter, QueryParameter
+
+from onrecord_schemas.errors import Refused
 
 MAX_PAGE = 1_000
 MAX_WAIT_SECONDS = 300
@@ -22,3 +26,16 @@ Once = Annotated[
         description="The same request with the same key is recorded once, and gets the first answer.",
     ),
 ]
+
+
+async def refuse_unclear_query(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
+    """Ignoring a misspelt or repeated parameter would answer a question that was not asked."""
+    if not connection.scope["query_string"]:
+        return
+    parameters = handler.parsed_fn_signature.parameters
+    known = [name for name, field in parameters.items() if isinstance(field.kwarg_definition, QueryParameter)]
+    for name in connection.query_params:
+        if name not in known:
+            raise Refused(f"unknown parameter {name[:100]!r}; this endpoint takes {', '.join(known) or 'none'}")
+        if name != "identity" and len(connection.query_params.getall(name)) > 1:
+            raise Refused(f"the parameter {name} is given twice")

@@ -86,9 +86,6 @@ def ask_gate(
     arm: Text = None,
 ) -> views.Ruling:
     """May this be deployed? Only if `open` is true: the status is 200 either way."""
-    # A misspelt parameter would get an answer about some other candidate.
-    if unknown := set(request.query_params) - {"identity", "arm"}:
-        raise Refused(f"unknown parameter {min(unknown)[:100]!r}; name the candidate as identity=KEY=VALUE")
     given = dict(pair.partition("=")[::2] for pair in identity or ())
     if len(given) < len(identity or ()) or not all(given) or not all(given.values()):
         raise Refused("identity: give KEY=VALUE, with a value, and each key once")
