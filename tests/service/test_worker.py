@@ -9,6 +9,7 @@ from contextlib import suppress
 import psutil
 import pytest
 import redis
+from faststream.redis import RedisBroker
 
 from onrecord import Unreachable
 from onrecord.client import Client
@@ -166,3 +167,21 @@ def test_shutdown_finishes_the_job_in_hand_and_takes_no_other(server, redis_url)
     consume(redis_url, recorder := Recorder(), lambda: recorder.started, consumers=1)
     assert recorder.finished == list(recorder.started) == ["first"]
     assert (server.xlen("jobs"), server.xpending("jobs", "group")["pending"]) == (1, 0)
+
+
+def test_a_shutdown_that_a_redis_call_swallows_still_stops_the_consumer(redis_url, monkeypatch):
+    start = RedisBroker.start
+
+    async def swallowing(broker):
+        await start(broker)
+        asyncio.current_task().cancel()
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(1)
+
+    async def scenario():
+        task = asyncio.create_task(Consumer(redis_url, "jobs", "group", Recorder(), Timing(0.3)).run())
+        await asyncio.wait([task], timeout=10)
+        return task.cancelled()
+
+    monkeypatch.setattr(RedisBroker, "start", swallowing)
+    assert asyncio.run(scenario())

@@ -16,7 +16,6 @@ from onrecord_ledger.writer import Writer
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.commands import Amend, Cosign, Ground, Head, Override, Preregister, RetryRun
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Unreachable
-from onrecord_schemas.events import RunRepeated
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import CHALLENGER, Identity
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
@@ -85,7 +84,7 @@ class Decisions(Session):
         require_clearance(state, version.plan, now)
         submission = prepare(self.ledger.reader, version, results, self.progress)
         record = self.send(submission.command, submission.blobs)
-        seq = record.entry.event.run if isinstance(record.entry.event, RunRepeated) else record.seq
+        seq = entries.run_in(record)
         if self._run(seq).failure is not None:
             self.send(RetryRun(experiment, seq))
         if judging:

@@ -64,6 +64,11 @@ def experiment_in(record: Record) -> str | None:
     return name
 
 
+def run_in(record: Record) -> int:
+    """The run that a submission's entry made, or sent again."""
+    return record.entry.event.run if isinstance(record.entry.event, events.RunRepeated) else record.seq
+
+
 def logged(record: Record) -> Logged:
     event = record.entry.event
     kind = str(event.__struct_config__.tag).partition("/")[0]

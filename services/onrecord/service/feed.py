@@ -18,7 +18,7 @@ from onrecord_schemas.commands import FailRun, RecordVerdict
 from onrecord_schemas.events import RunRequested, VerdictRecorded
 from onrecord_schemas.messages import Announcement
 from onrecord_schemas.plan import CHALLENGER
-from onrecord_workers.consumer.groups import BLOCK_MILLISECONDS, connect, patiently
+from onrecord_workers.consumer.groups import BLOCK_MILLISECONDS, connect, patiently, stop_if_cancelled
 
 ANY_ENTRY = 0
 REMEMBERED_REQUESTS = 1_000
@@ -73,6 +73,7 @@ class Feed:
         # An announcement's id is its entry's number, so the stream is its own cursor and takes none twice.
         seen = max((seq_of(id) for id, _ in await client.xrevrange(VERDICTS, count=1)), default=0)
         while True:
+            stop_if_cancelled()
             for _, entries in await client.xread({CHAIN: seen}, count=PAGE, block=BLOCK_MILLISECONDS):
                 records = [parse_entry(fields[b"entry"]) for _, fields in entries]
                 ends = {record.seq: (run, record) for record in records if (run := _run_ended_by(record))}

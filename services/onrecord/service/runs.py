@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from onrecord.queries import verdicts
+from onrecord.queries.entries import run_in
 from onrecord.service.context import Service
 from onrecord.service.feed import wait_for
 from onrecord_ledger.chain import Record
@@ -13,16 +14,10 @@ from onrecord_ledger.keys import Key
 from onrecord_ledger.rules.act import run_of
 from onrecord_schemas.commands import RetryRun
 from onrecord_schemas.errors import NotAuthorized
-from onrecord_schemas.events import RunRepeated
 from onrecord_schemas.messages import RunState
 
 # The feed can fall behind while Redis is in trouble.
 LOOK_AGAIN_SECONDS = 1
-
-
-def run_in(record: Record) -> int:
-    """The run that a submission's entry made, or sent again."""
-    return record.entry.event.run if isinstance(record.entry.event, RunRepeated) else record.seq
 
 
 def queued_run(service: Service, key: Key, record: Record) -> int:

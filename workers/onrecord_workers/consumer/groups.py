@@ -47,6 +47,12 @@ class Handler(Protocol):
     async def give_up(self, id: str, fields: Fields, cause: str) -> None: ...
 
 
+def stop_if_cancelled() -> None:
+    """A Redis call can swallow a cancellation that arrives together with its reply, and a shutdown with it."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
+
+
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
     """Waits out trouble with the ledger, which is no fault of the message in hand."""
     pause, reported = 0.05, None
@@ -57,6 +63,7 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
         except (Unreachable, UnsafeRedis, Tampered) as error:
             if str(error) != reported:
                 log.warning("waiting", extra={"cause": (reported := str(error))})
+        stop_if_cancelled()
         await asyncio.sleep(pause)
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
@@ -114,6 +121,7 @@ class Consumer:
         stopped = asyncio.create_task(self._stop.wait())
         try:
             await broker.start()
+            stop_if_cancelled()
             # Left to itself, FastStream restarts a failed read in a hot loop, or stops for good in silence.
             reads = [task for subscriber in subscribers for task in subscriber.tasks]
             await asyncio.wait([stopped, *reads], return_when=asyncio.FIRST_COMPLETED)

@@ -9,7 +9,7 @@ from onrecord_workers.stats.compare import estimate
 from onrecord_workers.stats.contrast import Level, combine, read_contrast
 from onrecord_workers.stats.means import paired_means
 from onrecord_workers.stats.sample import Estimate, Question, Sample
-from onrecord_workers.stats.scale import UNLIMITED, Scale, scale_of
+from onrecord_workers.stats.scale import UNLIMITED, scale_of
 
 
 @np.errstate(all="ignore")
@@ -30,7 +30,7 @@ def interaction(base: Sample, first: Sample, second: Sample, both: Sample, quest
         after._replace(mean=after.mean - before.mean, residuals=after.residuals - before.residuals)
         for before, after in (arms[:2], arms[2:])
     )
-    scale = Scale(*UNLIMITED, *scale_of([sample.values for sample in samples], question.range)[2:])
+    scale = scale_of([sample.values for sample in samples], question.range)._replace(floor=-math.inf, ceiling=math.inf)
     return read_contrast(paired_means(old, new, scale, question.alpha, 1.0), question, UNLIMITED).finite()
 
 

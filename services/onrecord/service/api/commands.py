@@ -9,13 +9,14 @@ from litestar.openapi import ResponseSpec
 from litestar.params import JSONBody, PathParameter
 
 from onrecord.queries import entries, experiments
+from onrecord.queries.entries import run_in
 from onrecord.service.api.callers import ApiRequest
 from onrecord.service.api.forms import MAX_UPLOAD_BYTES, Form, form_of, taking_form
 from onrecord.service.api.parameters import Id, Once, Wait
 from onrecord.service.context import Service
 from onrecord.service.jobs import Files, read_plan, read_run
 from onrecord.service.reading import VERDICT_ROLES
-from onrecord.service.runs import awaited, queued_run, run_in
+from onrecord.service.runs import awaited, queued_run
 from onrecord_ledger.documents import Done, PlanVersion, Run
 from onrecord_ledger.keys import Key
 from onrecord_ledger.rules import RULEBOOK
