@@ -58,6 +58,8 @@ def onrecord() -> None:
 def main() -> None:
     # The statistics multiply no large matrices, and starting BLAS's threads takes longer than a small run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator keeps freed pages from numpy, which then faults in new ones.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Start-up makes many objects and frees none.
     gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
