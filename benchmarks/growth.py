@@ -86,5 +86,5 @@ def growth(work: Path, scale: float) -> None:
         for name, (usual, sized) in RUNS.items():
             usual = max(2, int(usual * scale))
             _print(name, usual, *(_run_and_report(work, served, *sized(size)) for size in (usual, 10 * usual)))
-    usual = int(5_000 * scale)
+    usual = int(2_000 * scale)
     _print("entries", usual, _audit(work, usual), _audit(work, 10 * usual))

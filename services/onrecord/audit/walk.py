@@ -1,6 +1,7 @@
 """The audit's one pass over the chain. It goes on after a fault, so that every fault is reported."""
 
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +38,8 @@ class Walk:
         self.length = self.recomputed = 0
         self.not_recomputable: list[int] = []
         self._hashes = hashes
+        # A run's evidence is usually needed again one entry later, beside its packet.
+        self._load = lru_cache(maxsize=2)(self._read)
         self._prev = NO_PREV
         self._expected = 1
         # A missing blob is a fault unless a later entry erases it.
@@ -104,10 +107,13 @@ class Walk:
         self.store.append(self.projector.take())
         self.projector.state = State(self.store.documents)
 
+    def _read(self, hash: str) -> tuple[bytes | None, bool]:
+        data = self.subject.blob(hash)
+        return data, data is not None and digest(data) == hash
+
     def _blob(self, hash: str, place: int | None) -> bytes | None:
         """The blob if it is sound. A fault is reported at `place`, the entry that brought it."""
-        data = self.subject.blob(hash)
-        sound = data is not None and digest(data) == hash
+        data, sound = self._load(hash)
         if place and data is None:
             self._missing.setdefault(hash, []).append(place)
         elif place and not sound:
