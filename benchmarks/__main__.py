@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import appending, growth, long_ledger, serving, verdicts
+from benchmarks import appending, capacity, growth, long_ledger, serving, verdicts
 from benchmarks.measuring import header
 
 BESIDE_PEERS = {
@@ -20,10 +20,11 @@ BESIDE_PEERS = {
     "long-ledger": long_ledger.long_ledger,
     "start-up": verdicts.start_up,
 }
+ALONE = {"growth": growth.growth, "capacity": capacity.capacity}
 
 
 def main() -> None:
-    parts = [*BESIDE_PEERS, "growth"]
+    parts = BESIDE_PEERS | ALONE
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default, all")
     parser.add_argument("--scale", type=float, default=1, help="shrink the large inputs, as in 0.1")
@@ -39,11 +40,9 @@ def main() -> None:
         work = options.work or Path(scratch)
         work.mkdir(exist_ok=True)
         header("Path", "onrecord", "Beside", "Ratio", "Target")
-        for name, part in BESIDE_PEERS.items():
+        for name, part in parts.items():
             if name in (options.parts or parts):
                 part(work, options.scale)
-        if "growth" in (options.parts or parts):
-            growth.growth(work, options.scale)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from benchmarks.inputs import plan
 from benchmarks.ledgers import ledger_of
 from benchmarks.measuring import Cost, faster, medians, timed
 from benchmarks.peers import FOLDER, peer
+from onrecord.client import Client
 from onrecord_ledger.chain import parse_entry
 from onrecord_ledger.projection import Projector, replay
 from onrecord_ledger.state import State
@@ -25,19 +26,22 @@ def _eventsourcing(*arguments: object) -> Cost:
     return Cost(float(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
+def concurrent_notes(client: Client, count: int) -> Cost:
+    def call(caller: int) -> None:
+        for number in range(caller, count, CALLERS):
+            client.note("trial", f"Synthetic note {number}.")
+
+    client.preregister(plan())
+    with ThreadPoolExecutor(CALLERS) as pool:
+        return timed(lambda: list(pool.map(call, range(CALLERS))))
+
+
 def appends(work: Path, scale: float) -> None:
     count = int(20_000 * scale)
 
     def ours() -> Cost:
         with tempfile.TemporaryDirectory(dir=work) as folder, onrecord.open(folder, home=folder) as client:
-            client.preregister(plan())
-
-            def call(caller: int) -> None:
-                for number in range(caller, count, CALLERS):
-                    client.note("trial", f"Synthetic note {number}.")
-
-            with ThreadPoolExecutor(CALLERS) as pool:
-                return timed(lambda: list(pool.map(call, range(CALLERS))))
+            return concurrent_notes(client, count)
 
     def theirs() -> Cost:
         with tempfile.TemporaryDirectory(dir=work) as folder:

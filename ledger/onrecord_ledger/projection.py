@@ -85,16 +85,13 @@ class Projector:
         return batch
 
 
-def replay(projector: Projector, lines: Iterable[bytes]) -> list[Record]:
+def replay(projector: Projector, lines: Iterable[bytes]) -> None:
     """Hashes, decodes and projects lines that must continue the chain. Signatures are the auditor's business."""
-    records = []
     for line in lines:
         record = parse_entry(line)
         if record.entry.prev != projector.hash or record.entry.seq != projector.seq + 1:
             raise Tampered(f"the chain breaks at entry {projector.seq + 1}; `onrecord verify` shows the damage")
         projector.apply(record)
-        records.append(record)
-    return records
 
 
 def rebuild(store: Store, advance: Callable[[int], None] = lambda count: None) -> int:

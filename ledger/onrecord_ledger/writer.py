@@ -106,7 +106,8 @@ class Writer:
         while time.monotonic() < deadline:
             projector = self._projector = self._up_to_date(self._projector, stale=conflicts > 0)
             projector.state.load(Done, [request_id(job.signed.actor, job.request) for job in jobs])
-            results = [self._attempt(projector, job) for job in jobs]
+            history = self._history(projector, jobs)
+            results = [self._attempt(projector, job, history) for job in jobs]
             batch = projector.take()
             # A refusal, too, counts only if the state that it was decided on is still the newest.
             if self.reader.append(batch) if batch.lines else self.reader.documents([POSITION]) == [batch.base]:
@@ -131,7 +132,18 @@ class Writer:
 
         return Projector(State(fetch), position)
 
-    def _attempt(self, projector: Projector, job: _Job) -> Record | BaseException:
+    def _history(self, projector: Projector, jobs: list[_Job]) -> dict[int, str]:
+        """The hash of each entry that a signer says they saw, read in one trip."""
+        seqs = list({job.request.after.seq for job in jobs if job.request.after} - {projector.seq})
+        lines = self.reader.lines_at(seqs) if seqs else []
+        earlier = {seq: digest(line) for seq, line in zip(seqs, lines, strict=True) if line}
+        return earlier | {projector.seq: projector.hash}
+
+    def _attempt(self, projector: Projector, job: _Job, history: dict[int, str]) -> Record | BaseException:
+        if (after := job.request.after) and after.hash != history.get(after.seq):
+            return Tampered(
+                f"the ledger does not hold entry {after.seq} as its signer saw it: it was rewound or forked"
+            )
         try:
             return self._stage(projector, job)
         except OnrecordError as error:
@@ -140,12 +152,9 @@ class Writer:
     def _stage(self, projector: Projector, job: _Job) -> Record:
         request, batch = job.request, projector.batch
         now = max(filter(None, (self.reader.now(), projector.time)))
-        after = request.after
-        if after and after.hash != (projector.hash if after.seq == projector.seq else self._hash(projector, after.seq)):
-            raise Tampered(f"the ledger does not hold entry {after.seq} as its signer saw it: it was rewound or forked")
         event = decide(projector.state, job.signed.actor, now, request)
         if isinstance(event, Unchanged):
-            record = parse_entry(self._line(projector, event.seq) or b"")
+            record = parse_entry(batch.lines.get(event.seq) or self.reader.lines_at([event.seq])[0] or b"")
             earlier = record.entry.request
             reused = request_id(record.entry.actor, earlier) == request_id(job.signed.actor, request)
             if reused and earlier.command != request.command:
@@ -163,10 +172,3 @@ class Writer:
         batch.blobs.update({hash: job.blobs[hash] for hash in needed if hash in job.blobs})
         batch.deleted.difference_update(needed)
         return record
-
-    def _line(self, projector: Projector, seq: int) -> bytes | None:
-        return projector.batch.lines.get(seq) or self.reader.lines_at([seq])[0]
-
-    def _hash(self, projector: Projector, seq: int) -> str | None:
-        line = self._line(projector, seq)
-        return digest(line) if line else None

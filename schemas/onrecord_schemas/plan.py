@@ -167,6 +167,8 @@ class Plan(Message, frozen=True):
     @property
     def challengers(self) -> list[str]:
         """The keys of the arms that could be adopted, `challenger` first."""
+        if len(self.arms) == 2:
+            return [CHALLENGER]
         others = sorted(key for key, arm in self.arms.items() if arm.role == "challenger")
         return [CHALLENGER, *(key for key in others if key not in (BASELINE, CHALLENGER))]
 

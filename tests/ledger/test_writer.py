@@ -7,7 +7,7 @@ import pytest
 import onrecord
 from onrecord_ledger.chain import parse_entry, signed_request
 from onrecord_ledger.stores import POSITION, Batch
-from onrecord_schemas.commands import AttachNote, Request, Signed
+from onrecord_schemas.commands import AttachNote, Head, Request, Signed
 from onrecord_workers.judge import fail, judge
 from tests.support import plan, results, tie, win
 
@@ -158,3 +158,10 @@ def test_projections_of_an_earlier_release_are_remade_on_opening(client, address
     older = msgspec.json.encode(msgspec.json.decode(position) | {"version": 0})
     store.append(Batch(position, documents={POSITION: older, "experiment:trial": b"[]"}))
     assert onrecord.open(address).show("trial").stage == "planned"
+
+
+@pytest.mark.parametrize("seq", [1, 2, 3])
+def test_a_request_from_another_history_is_refused(client, seq):
+    request = Request(client.create(), "one", AttachNote("trial", "A note."), Head(seq, "0" * 64))
+    with pytest.raises(onrecord.Tampered, match="rewound or forked"):
+        client.ledger.submit(client.key.sign("request", request))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from onrecord.audit.exports import Export
 from onrecord.progress import Progress
+from onrecord_ledger.chain import parse_entry
 from onrecord_ledger.hashing import digest
 from onrecord_ledger.projection import Projector, position_of, replay
 from onrecord_ledger.state import State
@@ -31,7 +32,8 @@ def import_export(folder: Path, store: Store, audit: Audit, progress: Progress) 
     projector, size = Projector(State(store.documents), position), 0
     with progress("Importing", audit.entries - projector.seq) as advance:
         for line in lines:
-            [record] = replay(projector, [line])
+            replay(projector, [line])
+            record = parse_entry(line)
             batch = projector.batch
             batch.lines[record.seq] = line
             for hash in blobs_of(record.entry):
