@@ -1,10 +1,12 @@
 """Entries as bytes: one line of JSON, hashed exactly as stored."""
 
+import re
 from datetime import datetime
 
 import msgspec
 from blake3 import blake3
 
+from onrecord_schemas.base import SLUG_IN_WORDS
 from onrecord_schemas.commands import Head, Request, Signed, SubmitRun
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.events import Entry, Event
@@ -47,7 +49,13 @@ def parse_request(signed: Signed) -> Request:
     try:
         return _read_request(signed.body)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise Refused(f"the request is not valid: {error}") from error
+        raise Refused(f"the request is not valid: {_in_words(str(error))}") from error
+
+
+def _in_words(problem: str) -> str:
+    problem = re.sub(r"`str` matching regex '\^\[0-9a-f\]\{(\d+)\}\$'", r"\1 hexadecimal digits", problem)
+    problem = re.sub(r"`str` matching regex '.*'", SLUG_IN_WORDS, problem)
+    return problem.replace(" - at `$.command.", " for `")
 
 
 def format_entry(seq: int, prev: str, time: datetime, signed: Signed, event: Event) -> bytes:

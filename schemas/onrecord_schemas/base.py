@@ -14,6 +14,7 @@ PublicKey = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}$", max_length=64
 Signature = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{128}$", max_length=128, description="Ed25519, in hex")]
 # The look-ahead is there because Python's `$` also matches before a final line feed.
 Slug = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@-]*$(?!\n)", max_length=128)]
+SLUG_IN_WORDS = "a name made of letters, digits and . _ @ -"
 Label = Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
 Prose = Annotated[str, msgspec.Meta(max_length=20_000)]
 Seq = Annotated[int, msgspec.Meta(ge=1, le=2**53)]

@@ -8,12 +8,13 @@ from typing import Any
 import msgspec
 import msgspec.inspect as types
 
+from onrecord_schemas.base import SLUG_IN_WORDS
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 
 _LISTS = ("requires", "confounds", "prohibited_inferences", "dispositions", "expires_on")
 _PLAIN_WORDS = {
-    r"`str` matching regex '.*'": "a name made of letters, digits and . _ @ -",
+    r"`str` matching regex '.*'": SLUG_IN_WORDS,
     r" \| null": "",
     r"`int \| str`": "a whole number or text",
     r"`int`": "a whole number",

@@ -92,3 +92,10 @@ def test_a_token_expires(client, monkeypatch):
     monkeypatch.setattr(job.ledger.reader, "now", lambda: datetime.now(UTC) + timedelta(days=2))
     with pytest.raises(onrecord.NotAuthorized, match="expired"):
         job.preregister(plan("second"))
+
+
+def test_a_mistyped_key_or_name_is_explained(client):
+    with pytest.raises(onrecord.Refused, match="64 hexadecimal digits for `key`"):
+        client.grant("ci", "xyz", ["reader"])
+    with pytest.raises(onrecord.Refused, match=r"a name made of letters.* for `name`"):
+        client.invite("two words", ["reader"])

@@ -1,6 +1,6 @@
 """The decision memo, and cases for a spreadsheet."""
 
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal, Unpack
 
 from onrecord.client.session import Session
 from onrecord.queries import verdicts
@@ -26,7 +26,9 @@ class Reports(Session):
         self._existing()
         return written(memo(matter(self.ledger.reader, experiment, seq, blind=blind)))
 
-    def write_cases(self, /, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Any) -> int:
+    def write_cases(
+        self, /, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Unpack[verdicts.CaseFilters]
+    ) -> int:
         """Writes every case that matches the filters of `cases`, as CSV safe for a spreadsheet. Returns how many."""
         from onrecord.reports.spreadsheet import ALL, csv_chunks
 
