@@ -105,6 +105,15 @@ def test_the_gate_waits_for_a_run_that_could_hold_a_breach(client):
     assert client.gate("trial").open
 
 
+def test_a_runner_who_is_no_worker_retries_and_leaves_the_judging_to_one(client, address, tmp_path):
+    runner = onrecord.open(address, home=tmp_path / "runner")
+    client.grant("ci", runner.key.public, ["runner"])
+    fail(client.ledger, client.key, run := queue(client, win()), "Out of time.")
+    with pytest.raises(onrecord.Unreachable, match="no worker judged it"):
+        runner.retry("trial", run, timeout=0)
+    assert client.reader().pending(5) == [run]
+
+
 def test_a_run_with_false_fingerprints_gets_no_verdict(client, monkeypatch):
     from onrecord import submission
 

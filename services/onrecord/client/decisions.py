@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from onrecord.client.session import Session
 from onrecord.queries import entries, experiments, verdicts
-from onrecord_ledger.documents import Run, Standing
+from onrecord_ledger.documents import Access, Run, Standing
 from onrecord_ledger.rules.act import access_of, experiment_of, require_role, standing_id
 from onrecord_ledger.rules.gate import candidate_for, gate
 from onrecord_ledger.rules.runs import require_clearance
@@ -78,7 +78,7 @@ class Decisions(Session):
         # Whatever can be refused before the files are read is.
         access = access_of(state, self.key.public, now)
         require_role(access, ("runner",))
-        judging = self.location.transport == "folder" and "worker" in access.roles
+        judging = self._judges_here(access)
         if self.location.transport == "folder" and not (judging or self.location.redis_url):
             raise NotAuthorized("a ledger in a folder has no separate worker, so running also needs the role worker")
         require_clearance(state, version.plan, now)
@@ -97,6 +97,9 @@ class Decisions(Session):
                     judge(self.ledger, self.key, earlier)
                 judge(self.ledger, self.key, seq, submission.evidence)
         return seq
+
+    def _judges_here(self, access: Access) -> bool:
+        return self.location.transport == "folder" and "worker" in access.roles
 
     def _run(self, seq: int) -> Run:
         return State(self.ledger.reader.documents).need(Run, seq)
@@ -127,7 +130,7 @@ class Decisions(Session):
     def retry(self, experiment: str, run: int, timeout: float = WAIT_SECONDS) -> Verdict:
         """Queues a run that a worker gave up on."""
         self.send(RetryRun(experiment, run))
-        if self.location.transport == "folder":
+        if self._judges_here(self._state().need(Access, self.key.public)):
             from onrecord_workers.judge import judge
 
             judge(self.ledger, self.key, run)
@@ -153,14 +156,15 @@ class Decisions(Session):
         state = self._state()
         return gate(state, experiment, datetime.now(UTC), candidate_for(state, experiment, identity or {}, arm))
 
-    def _standing(self, experiment: str, identity: Identity | None, arm: str | None) -> tuple[Standing, str]:
+    def _newest_verdict(self, experiment: str, identity: Identity | None, arm: str | None) -> tuple[str, str]:
+        """Its hash, and the candidate's arm in it."""
         state = self._state()
         candidate = candidate_for(state, experiment, identity or {}, arm)
         standing = state.get(Standing, standing_id(experiment, candidate))
         if standing is None or standing.newest is None:
             raise NotFound(f"{experiment} has no verdict on {candidate}")
         arms = state.need(Run, standing.newest.run).arms
-        return standing, next(key for key in reversed(arms) if arms[key] == candidate and key != "baseline")
+        return standing.newest.id, next(key for key in reversed(arms) if arms[key] == candidate and key != "baseline")
 
     def override(
         self,
@@ -175,8 +179,7 @@ class Decisions(Session):
     ) -> Logged:
         """The owner's decision. Pass the hash of the `verdict` that you read, to be refused if a newer one came."""
         if verdict is None:
-            standing, arm = self._standing(experiment, identity, arm)
-            verdict = standing.newest.id if standing.newest else ""
+            verdict, arm = self._newest_verdict(experiment, identity, arm)
         return entries.logged(self.send(Override(experiment, verdict, disposition, reason, ground, arm)))
 
     def cosign(self, experiment: str, override: str) -> Logged:
