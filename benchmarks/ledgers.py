@@ -12,13 +12,13 @@ from onrecord.plans import load_plan
 from onrecord.submission import Results, prepare
 from onrecord_ledger.chain import format_entry, parse_entry
 from onrecord_ledger.documents import PlanVersion
+from onrecord_ledger.hashing import digest
 from onrecord_ledger.projection import Projector, position_of
 from onrecord_ledger.rules import decide
 from onrecord_ledger.rules.act import experiment_of
 from onrecord_ledger.state import State
 from onrecord_schemas.commands import AttachNote, Command, Preregister, RecordVerdict, Request
 from onrecord_workers.evaluation import evaluate
-from onrecord_workers.evidence import digest
 from onrecord_workers.profile import result_of
 
 RUNS_PER_EXPERIMENT = 48

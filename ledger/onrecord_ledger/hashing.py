@@ -15,7 +15,7 @@ _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 def digest(data: bytes) -> str:
-    return blake3(data).hexdigest()
+    return blake3(data, max_threads=blake3.AUTO if len(data) > 2**22 else 1).hexdigest()
 
 
 def digest_of(value: object) -> str:

@@ -75,6 +75,14 @@ class Projector:
                 self._changed.add(self.state.put(effect))  # type: ignore[arg-type]
         self.seq, self.hash, self.time = entry.seq, record.hash, entry.time
 
+    def follow(self, line: bytes) -> Record:
+        """Hashes, decodes and applies a line that must continue the chain. Signatures are the auditor's business."""
+        record = parse_entry(line)
+        if record.entry.prev != self.hash or record.entry.seq != self.seq + 1:
+            raise Tampered(f"the chain breaks at entry {self.seq + 1}; `onrecord verify` shows the damage")
+        self.apply(record)
+        return record
+
     def take(self) -> Batch:
         """Everything since the last batch."""
         batch = self.batch
@@ -86,12 +94,8 @@ class Projector:
 
 
 def replay(projector: Projector, lines: Iterable[bytes]) -> None:
-    """Hashes, decodes and projects lines that must continue the chain. Signatures are the auditor's business."""
     for line in lines:
-        record = parse_entry(line)
-        if record.entry.prev != projector.hash or record.entry.seq != projector.seq + 1:
-            raise Tampered(f"the chain breaks at entry {projector.seq + 1}; `onrecord verify` shows the damage")
-        projector.apply(record)
+        projector.follow(line)
 
 
 def rebuild(store: Store, advance: Callable[[int], None] = lambda count: None) -> int:

@@ -9,6 +9,7 @@ from onrecord.plans import PlanSource, freeze, load_plan
 from onrecord.progress import Progress, silent
 from onrecord.readers import Table, gather
 from onrecord_ledger.documents import PlanVersion
+from onrecord_ledger.hashing import digest
 from onrecord_ledger.rules.runs import candidates
 from onrecord_ledger.stores import Reader, checked_blob
 from onrecord_schemas.commands import Source, SubmitRun
@@ -16,7 +17,7 @@ from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
 from onrecord_workers.evaluation import admit, evaluate
-from onrecord_workers.evidence import Evidence, Labels, decode, digest, encode
+from onrecord_workers.evidence import Evidence, Labels, decode, encode
 from onrecord_workers.profile import profile_of
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 
 from onrecord.plans import load_plan
+from onrecord_ledger.hashing import digest
 from onrecord_workers.evaluation import evaluate
-from onrecord_workers.evidence import Evidence, Labels, Rows, Text, decode, digest, encode
+from onrecord_workers.evidence import Evidence, Labels, Rows, Text, decode, encode
 
 WIN = {"both": 50, "losses": 2, "gains": 30, "neither": 18}
 ROLES = {"segment": "@segment", "cluster": "@cluster", "repeat": "@repeat"}

@@ -2,8 +2,9 @@ import math
 
 import pytest
 
+from onrecord_ledger.hashing import digest
 from onrecord_schemas.packet import MAX_LISTED_CASES
-from onrecord_workers.evidence import Labels, digest
+from onrecord_workers.evidence import Labels
 from tests.evaluation.support import LEAKS, WIN, failures, joined, pairs, plan, run, table, verdict
 
 DROP = {"missing": "drop"}

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
-from blake3 import blake3
 from numpy.typing import NDArray
 
 from onrecord_schemas.base import Count, Message
@@ -102,10 +101,6 @@ class _Header(Message, frozen=True):
     arms: dict[str, _ArmHeader]
     listed: bool = False
     drift: dict[str, dict[str, str]] = {}
-
-
-def digest(data: bytes) -> str:
-    return blake3(data, max_threads=blake3.AUTO if len(data) > 2**22 else 1).hexdigest()
 
 
 def encode(evidence: Evidence) -> bytes:

@@ -7,6 +7,7 @@ import msgspec
 
 from onrecord_ledger.chain import Record
 from onrecord_ledger.documents import Charter, PlanVersion, Run
+from onrecord_ledger.hashing import digest
 from onrecord_ledger.keys import Key
 from onrecord_ledger.rules.binding import OverlapUnknown
 from onrecord_ledger.rules.verdicts import evidence_to_compare
@@ -16,7 +17,7 @@ from onrecord_ledger.writer import Ledger
 from onrecord_schemas.commands import Command, FailRun, RecordVerdict, Request
 from onrecord_schemas.errors import Refused
 from onrecord_workers.evaluation import evaluate
-from onrecord_workers.evidence import Evidence, decode_canonical, digest
+from onrecord_workers.evidence import Evidence, decode_canonical
 from onrecord_workers.profile import overlaps_of, profile_of, result_of
 
 

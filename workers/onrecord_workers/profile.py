@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from onrecord_ledger.hashing import digest
 from onrecord_schemas.commands import Finding, Profile, Result
 from onrecord_schemas.packet import Contest, Packet, Reading
 from onrecord_schemas.plan import BASELINE
@@ -17,7 +18,6 @@ from onrecord_workers.evidence import (
     Rows,
     Text,
     decode,
-    digest,
     encode_column,
     in_order,
 )

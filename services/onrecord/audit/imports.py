@@ -5,9 +5,8 @@ from pathlib import Path
 
 from onrecord.audit.exports import Export
 from onrecord.progress import Progress
-from onrecord_ledger.chain import parse_entry
 from onrecord_ledger.hashing import digest
-from onrecord_ledger.projection import Projector, position_of, replay
+from onrecord_ledger.projection import Projector, position_of
 from onrecord_ledger.state import State
 from onrecord_ledger.stores import Store
 from onrecord_ledger.writer import blobs_of
@@ -32,8 +31,7 @@ def import_export(folder: Path, store: Store, audit: Audit, progress: Progress) 
     projector, size = Projector(State(store.documents), position), 0
     with progress("Importing", audit.entries - projector.seq) as advance:
         for line in lines:
-            replay(projector, [line])
-            record = parse_entry(line)
+            record = projector.follow(line)
             batch = projector.batch
             batch.lines[record.seq] = line
             for hash in blobs_of(record.entry):

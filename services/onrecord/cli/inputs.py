@@ -100,7 +100,7 @@ def check(
 def manifest(file: str, id_column: str | None, output: Path | None, as_json: bool) -> None:
     """Freeze the list of cases in a result file, for a plan's evidence.manifest."""
     from onrecord.readers import read_cases, write_manifest
-    from onrecord_workers.evidence import digest
+    from onrecord_ledger.hashing import digest
 
     cases = read_cases(file, id_column, progress)
     summary = {"count": len(cases), "hash": digest(cases.data)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from onrecord_ledger.hashing import digest
 from onrecord_schemas.columns import column_types
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import Plan
@@ -9,7 +10,7 @@ from onrecord_workers import stats
 from onrecord_workers.evaluation.labels import NO_CASES, listed
 from onrecord_workers.evaluation.literals import examine
 from onrecord_workers.evaluation.study import Study
-from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Codes, Evidence, Labels, Text, digest
+from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Codes, Evidence, Labels, Text
 from onrecord_workers.words import several
 
 
