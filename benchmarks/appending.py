@@ -12,9 +12,9 @@ from benchmarks.ledgers import ledger_of
 from benchmarks.measuring import Cost, faster, medians, timed
 from benchmarks.peers import FOLDER, peer
 from onrecord.client import Client
-from onrecord_ledger.chain import parse_entry
-from onrecord_ledger.projection import Projector, replay
-from onrecord_ledger.state import State
+from onrecord_ledger.log.chain import parse_entry
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import Projector, replay
 from onrecord_ledger.stores import pages
 from onrecord_ledger.stores.sqlite import SqliteStore
 

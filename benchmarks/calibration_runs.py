@@ -14,8 +14,8 @@ from benchmarks.calibration_draws import CLUSTERED, Columns, Draw, Scenario, clu
 from onrecord.plans import load_plan
 from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import Plan
-from onrecord_workers.evaluation import evaluate
 from onrecord_workers.evidence import CLUSTER, Evidence, Labels, Numbers, Rows, Text
+from onrecord_workers.methods.evaluation import evaluate
 
 # Takes draws as (baseline, challenger, clusters), and gives each peer's interval for each.
 Peers = Callable[[list[tuple[Any, Any, Any]]], Any]

@@ -23,11 +23,11 @@ import redis
 from benchmarks.faults_cluster import Cluster
 from benchmarks.faults_publishers import PLAN, HttpPublisher, InboxPublisher, persistently
 from onrecord.client import Client
-from onrecord.service.streams import DATA, INBOX, VERDICTS
-from onrecord_ledger.chain import parse_entry
+from onrecord.server.streams import DATA, INBOX, VERDICTS
+from onrecord_ledger.log.chain import parse_entry
 from onrecord_ledger.stores import pages
 from onrecord_ledger.stores.redis import CHAIN, PENDING, QUEUE
-from onrecord_schemas.commands import FailRun, RecordVerdict, SubmitRun
+from onrecord_schemas.record.commands import FailRun, RecordVerdict, SubmitRun
 
 PUBLISHERS, WORKERS = 8, 3
 KILLS_PER_SHORTAGE = 6

@@ -11,7 +11,7 @@ import redis
 
 from benchmarks.faults_cluster import Cluster
 from examples.publisher.parcel import parcel
-from onrecord.service.streams import DATA, INBOX, RECEIPTS
+from onrecord.server.streams import DATA, INBOX, RECEIPTS
 
 T = TypeVar("T")
 

@@ -8,18 +8,18 @@ import msgspec
 import onrecord
 from benchmarks.inputs import paired_tables, plan
 from onrecord.client import Client
+from onrecord.inputs.submission import Results, prepare
 from onrecord.plans import load_plan
-from onrecord.submission import Results, prepare
-from onrecord_ledger.chain import format_entry, parse_entry
-from onrecord_ledger.documents import PlanVersion
-from onrecord_ledger.hashing import digest
-from onrecord_ledger.projection import Projector, position_of
+from onrecord_ledger.log.chain import format_entry, parse_entry
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.projections.documents import PlanVersion
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import Projector, position_of
 from onrecord_ledger.rules import decide
-from onrecord_ledger.rules.act import experiment_of
-from onrecord_ledger.state import State
-from onrecord_schemas.commands import AttachNote, Command, Preregister, RecordVerdict, Request
-from onrecord_workers.evaluation import evaluate
-from onrecord_workers.profile import result_of
+from onrecord_ledger.rules.context import experiment_of
+from onrecord_schemas.record.commands import AttachNote, Command, Preregister, RecordVerdict, Request
+from onrecord_workers.evidence.profile import result_of
+from onrecord_workers.methods.evaluation import evaluate
 
 RUNS_PER_EXPERIMENT = 48
 

@@ -14,8 +14,8 @@ from benchmarks.inputs import paired_tables, plan, write_plan, write_tables
 from benchmarks.ledgers import home_of, ledger_of
 from benchmarks.measuring import Cost, medians, onrecord, timed, within
 from benchmarks.serving import listening
-from onrecord.pages.signin import Proof
-from onrecord_ledger.keys import Key
+from onrecord.server.pages.signin import Proof
+from onrecord_ledger.log.keys import Key
 
 # The oldest experiment, which both ledgers have.
 ID = "nightly-1"

@@ -18,8 +18,8 @@ from benchmarks.inputs import paired_tables, plan, write_tables
 from benchmarks.measuring import ONRECORD, Cost, faster, medians, process, timed
 from benchmarks.peers import peer
 from onrecord.client import Client
-from onrecord.remote import multipart
-from onrecord.wording import count
+from onrecord.client.remote import multipart
+from onrecord.render.wording import count
 
 CALLERS = 8
 WARM_UP = 4 * CALLERS

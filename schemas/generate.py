@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from onrecord.service import specifications
-from onrecord_schemas.commands import Publication, Request
-from onrecord_schemas.events import Entry
+from onrecord.server import specifications
 from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.records import Checkpoint
+from onrecord_schemas.record.checkpoints import Checkpoint
+from onrecord_schemas.record.commands import Publication, Request
+from onrecord_schemas.record.events import Entry
 
 FOLDER = Path(__file__).parent / "json"
 DIALECT = "https://json-schema.org/draft/2020-12/schema"

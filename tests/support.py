@@ -2,9 +2,13 @@
 
 import csv
 import json
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
+
+import redis
 
 ROOT = Path(__file__).resolve().parent.parent
 ONRECORD = str(Path(sys.executable).with_name("onrecord"))
@@ -74,3 +78,23 @@ def call(*arguments, status=0, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, (done.returncode, done.stdout, done.stderr)
     return done
+
+
+DURABLE = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for_redis(url):
+    deadline = time.monotonic() + 30
+    while True:
+        try:
+            with redis.Redis.from_url(url) as client:
+                return client.ping()
+        except redis.ConnectionError:
+            assert time.monotonic() < deadline, "Redis did not start"
+            time.sleep(0.02)

@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from onrecord_ledger.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
-from onrecord_ledger.documents import Done
-from onrecord_ledger.hashing import digest
-from onrecord_ledger.projection import Projector, position_of
+from onrecord_ledger.log.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.projections.documents import Done
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import Projector, position_of
 from onrecord_ledger.rules import decide, request_id
-from onrecord_ledger.rules.act import Unchanged
-from onrecord_ledger.state import State
-from onrecord_ledger.stores import POSITION, Reader, Store
-from onrecord_schemas.commands import Amend, Preregister, RecordVerdict, Request, Signed, SubmitRun
+from onrecord_ledger.rules.context import Unchanged
+from onrecord_ledger.stores import POSITION, LedgerReader, Store
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered, Unreachable
-from onrecord_schemas.events import Entry, RunRequested
+from onrecord_schemas.record.commands import Amend, Preregister, RecordVerdict, Request, Signed, SubmitRun
+from onrecord_schemas.record.events import Entry, RunRequested
 
 CONTENTION_SECONDS = 60
 MAX_CACHED_DOCUMENTS = 20_000
@@ -40,7 +40,7 @@ class Ledger(Protocol):
     """A ledger to read and to send requests to: a `Writer` here, or a service that has one."""
 
     @property
-    def reader(self) -> Reader: ...
+    def reader(self) -> LedgerReader: ...
 
     def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record: ...
 

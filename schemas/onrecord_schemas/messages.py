@@ -5,8 +5,8 @@ from typing import Annotated, Generic, Literal, TypeVar
 import msgspec
 
 from onrecord_schemas.base import Count, Disposition, Hash, Label, Message, Outcome, Seq
-from onrecord_schemas.commands import Moment, Signed
-from onrecord_schemas.events import Candidate
+from onrecord_schemas.record.commands import Moment, Signed
+from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.views import KeyView, Verdict
 
 T = TypeVar("T")

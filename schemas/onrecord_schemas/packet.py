@@ -36,6 +36,11 @@ class PrimaryReading(Reading, frozen=True, kw_only=True):
     mde: float | None = None
     quartiles: tuple[float, float] | None = None
 
+    @property
+    def cluster_size(self) -> float | None:
+        """The mean size that the design effect implies."""
+        return 1 + (self.deff - 1) / self.icc if self.icc and self.deff else None
+
 
 class GuardrailReading(Reading, frozen=True, kw_only=True):
     status: Status
@@ -103,7 +108,7 @@ class Negative(Part, frozen=True, kw_only=True):
     segment: str | None = None
 
 
-class Contest(Part, frozen=True, kw_only=True):
+class ChallengerResult(Part, frozen=True, kw_only=True):
     """One challenger judged against the baseline. `bundle` lists what differs, if that is more than one change."""
 
     outcome: Outcome
@@ -114,8 +119,12 @@ class Contest(Part, frozen=True, kw_only=True):
     tolerances: dict[str, ToleranceReading] = {}
     bundle: tuple[str, ...] = ()
 
+    @property
+    def aborted(self) -> bool:
+        return any(reading.status == "exceeded" for reading in self.tolerances.values())
 
-class Packet(Contest, frozen=True, kw_only=True):
+
+class Packet(ChallengerResult, frozen=True, kw_only=True):
     """The inherited fields describe the challenger named by `arm`; `rivals` holds any other challengers."""
 
     experiment: str
@@ -125,7 +134,7 @@ class Packet(Contest, frozen=True, kw_only=True):
     result_hash: Hash
     binding: bool = False
     arm: str = "challenger"
-    rivals: dict[str, Contest] = {}
+    rivals: dict[str, ChallengerResult] = {}
     look: int = 1
     # The error rate of each interval, after the plan's is shared among challengers and looks.
     alpha: float | None = None
@@ -145,6 +154,11 @@ class Packet(Contest, frozen=True, kw_only=True):
     ablations: dict[str, Reading] = {}
     interaction: Reading | None = None
     ranking: tuple[Rank, ...] = ()
+
+    @property
+    def erased(self) -> bool:
+        """Only a packet that was pieced together from the chain, after its erasure, has no checks."""
+        return not self.checks
 
 
 class CaseRow(Part, frozen=True, kw_only=True):

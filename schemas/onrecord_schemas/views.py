@@ -6,10 +6,10 @@ from typing import Literal
 import msgspec
 
 from onrecord_schemas.base import Disposition, Kind, Outcome
-from onrecord_schemas.commands import Credential, Finding, Ground, Role, Source
-from onrecord_schemas.events import Candidate, Change, NotBinding
 from onrecord_schemas.packet import Packet, Part
 from onrecord_schemas.plan import DesignStatement, Plan
+from onrecord_schemas.record.commands import Credential, Finding, Ground, Role, Source
+from onrecord_schemas.record.events import Candidate, Change, NotBinding
 
 OPEN, SHUT, UNDECIDED, INVALID = 0, 10, 11, 12
 OPENING: tuple[Disposition, ...] = ("adopt-challenger", "go")

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
     from onrecord.client import Client
     from onrecord.client.asynchronous import AsyncClient
+    from onrecord.client.settings import PathLike
+    from onrecord.inputs import Table
     from onrecord.plans import PlanSource
-    from onrecord.readers import Table
-    from onrecord.settings import PathLike
     from onrecord_schemas.packet import Packet
 
 __all__ = [
@@ -52,6 +52,7 @@ def preview(
     side: "Table | None" = None,
 ) -> "Packet":
     """The packet that these results would get. It never binds and touches no ledger: it is for simulations."""
-    from onrecord import submission
+    from onrecord.client.preview import preview
+    from onrecord.inputs.submission import Results, by_arm
 
-    return submission.preview(plan, submission.Results(results, submission.by_arm(baseline, challenger, arms), side))
+    return preview(plan, Results(results, by_arm(baseline, challenger, arms), side))

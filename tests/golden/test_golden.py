@@ -8,9 +8,9 @@ from typing import get_args
 import pytest
 
 import onrecord
-from onrecord_ledger.chain import parse_entry
-from onrecord_schemas.events import Event
-from onrecord_workers import stats
+from onrecord_ledger.log.chain import parse_entry
+from onrecord_schemas.record.events import Event
+from onrecord_workers.methods import stats
 
 EXPORTS = sorted(path.parent for path in Path(__file__).parent.glob("*/ledger.jsonl"))
 

@@ -5,9 +5,9 @@ import msgspec
 import pytest
 
 import onrecord
-from onrecord_ledger.chain import parse_entry, signed_request
+from onrecord_ledger.log.chain import parse_entry, signed_request
 from onrecord_ledger.stores import POSITION, Batch
-from onrecord_schemas.commands import AttachNote, Head, Request, Signed
+from onrecord_schemas.record.commands import AttachNote, Head, Request, Signed
 from onrecord_workers.judge import fail, judge
 from tests.support import plan, results, tie, win
 
@@ -25,9 +25,9 @@ def note(client, key="one", text="A note."):
 
 def queue(client, tables):
     """Records a run and leaves it for a worker, on either store."""
-    from onrecord.submission import Results, prepare
-    from onrecord_ledger.rules.act import experiment_of
-    from onrecord_ledger.state import State
+    from onrecord.inputs.submission import Results, prepare
+    from onrecord_ledger.projections.state import State
+    from onrecord_ledger.rules.context import experiment_of
 
     reader = client.reader()
     submission = prepare(reader, experiment_of(State(reader.documents), "trial")[1], Results(arms=tables))
@@ -115,7 +115,7 @@ def test_a_runner_who_is_no_worker_retries_and_leaves_the_judging_to_one(client,
 
 
 def test_a_run_with_false_fingerprints_gets_no_verdict(client, monkeypatch):
-    from onrecord import submission
+    from onrecord.inputs import submission
 
     honest = submission.profile_of
     monkeypatch.setattr(submission, "profile_of", lambda e: msgspec.structs.replace(honest(e), cases="0" * 64))

@@ -5,20 +5,20 @@ from functools import partial
 
 import msgspec
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Charter, PlanVersion, Run
-from onrecord_ledger.hashing import digest
-from onrecord_ledger.keys import Key
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.log.keys import Key
+from onrecord_ledger.projections.documents import LedgerInfo, PlanVersion, Run
+from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.binding import OverlapUnknown
 from onrecord_ledger.rules.verdicts import evidence_to_compare
-from onrecord_ledger.state import State
 from onrecord_ledger.stores import checked_blob
 from onrecord_ledger.writer import Ledger
-from onrecord_schemas.commands import Command, FailRun, RecordVerdict, Request
 from onrecord_schemas.errors import Refused
-from onrecord_workers.evaluation import evaluate
+from onrecord_schemas.record.commands import Command, FailRun, RecordVerdict, Request
 from onrecord_workers.evidence import Evidence, decode_canonical
-from onrecord_workers.profile import overlaps_of, profile_of, result_of
+from onrecord_workers.evidence.profile import overlaps_of, profile_of, result_of
+from onrecord_workers.methods.evaluation import evaluate
 
 
 def judge(ledger: Ledger, key: Key, seq: int, evidence: Evidence | None = None) -> None:
@@ -65,5 +65,5 @@ def fail(ledger: Ledger, key: Key, seq: int, cause: str) -> Record:
 
 
 def _send(ledger: Ledger, key: Key, state: State, command: Command, blobs: dict[str, bytes]) -> Record:
-    request = Request(state.need(Charter, "").ledger, secrets.token_hex(12), command)
+    request = Request(state.need(LedgerInfo, "").ledger, secrets.token_hex(12), command)
     return ledger.submit(key.sign("request", request), blobs, own=True)

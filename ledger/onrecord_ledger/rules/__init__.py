@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Charter, Done
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Done, LedgerInfo
+from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules import ladder, lifecycle, links, members, overrides, plans, runs, verdicts
-from onrecord_ledger.rules.act import Act, Unchanged, access_of, require_role
-from onrecord_ledger.state import Effect, State
-from onrecord_schemas import commands
-from onrecord_schemas.commands import RULES, Request, Role
+from onrecord_ledger.rules.context import CommandContext, Unchanged, access_of, require_role
 from onrecord_schemas.errors import NotAuthorized, Refused
-from onrecord_schemas.events import Event
+from onrecord_schemas.record import commands
+from onrecord_schemas.record.commands import RULES, Request, Role
+from onrecord_schemas.record.events import Event
 
 Evolve = Callable[[State, Record, Any, Any], Iterator[Effect]]
 
@@ -20,7 +20,7 @@ Evolve = Callable[[State, Record, Any, Any], Iterator[Effect]]
 class Rule(NamedTuple):
     """With no `roles`, `decide` checks authority itself. `own_key` rules out API tokens."""
 
-    decide: Callable[[State, Act, Any], Event | Unchanged]
+    decide: Callable[[State, CommandContext, Any], Event | Unchanged]
     evolve: Evolve
     roles: tuple[Role, ...] = ()
     own_key: bool = False
@@ -61,7 +61,7 @@ def decide(state: State, actor: str, time: datetime, request: Request) -> Event 
         return Unchanged(done.seq)
     if isinstance(request.command, commands.CreateLedger):
         return members.create(state, actor, request, request.command)
-    charter = state.get(Charter, "")
+    charter = state.get(LedgerInfo, "")
     if charter is None or charter.ledger != request.ledger:
         raise NotAuthorized("the request was signed for another ledger")
     if charter.rules > RULES:
@@ -71,7 +71,7 @@ def decide(state: State, actor: str, time: datetime, request: Request) -> Event 
         require_role(access, rule.roles)
     if rule.own_key and access.credential != "key":
         raise NotAuthorized("this needs a member's own signature; an API token will not do")
-    return rule.decide(state, Act(time, access), request.command)
+    return rule.decide(state, CommandContext(time, access), request.command)
 
 
 def evolve(state: State, record: Record) -> list[Effect]:

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from onrecord_ledger.documents import Confirmed, Look, Looks, Mark, PlanVersion, Run, Seen, Submission
-from onrecord_ledger.hashing import id_of
-from onrecord_ledger.rules.act import candidate_id
+from onrecord_ledger.log.hashing import id_of
+from onrecord_ledger.projections.documents import Confirmed, Look, Looks, Mark, PlanVersion, Run, Seen, Submission
+from onrecord_ledger.projections.state import Effect, State
+from onrecord_ledger.rules.context import candidate_id
 from onrecord_ledger.rules.results import has_confirmed, marks_of, own_columns, primary_columns, seen_before_the_rule
-from onrecord_ledger.state import Effect, State
-from onrecord_schemas.commands import Result
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.events import NotBinding, VerdictRecorded
 from onrecord_schemas.plan import BASELINE, Plan
+from onrecord_schemas.record.commands import Result
+from onrecord_schemas.record.events import NotBinding, VerdictRecorded
 
 Overlaps = Mapping[str, int | None]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from onrecord_ledger.hashing import stated
-from onrecord_schemas.events import Change
+from onrecord_ledger.log.hashing import stated
 from onrecord_schemas.plan import NOT_THE_RULE, Plan
+from onrecord_schemas.record.events import Change
 
 Path = tuple[str, ...]
 

@@ -4,13 +4,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from onrecord_ledger.documents import Breach, Experiment, Judged, Overruled, Run, Standing
-from onrecord_ledger.rules.act import candidate_id, experiment_of, standing_id
-from onrecord_ledger.state import State
+from onrecord_ledger.projections.documents import Breach, Experiment, Judged, Overruled, Run, Standing
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.rules.context import candidate_id, experiment_of, standing_id
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.events import Candidate
 from onrecord_schemas.plan import Identity, Plan
+from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.views import OPENING, SHUT, Basis, Ruling
 
 

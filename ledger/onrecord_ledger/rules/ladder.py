@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Experiment, Judged, Ladder
-from onrecord_ledger.rules.act import Act, require_text
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Experiment, Judged, Ladder
+from onrecord_ledger.projections.state import Effect, Index, State
+from onrecord_ledger.rules.context import CommandContext, require_text
 from onrecord_ledger.rules.gate import lapse
-from onrecord_ledger.state import Effect, Index, State
-from onrecord_schemas.commands import LogRung
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.events import RungLogged
+from onrecord_schemas.record.commands import LogRung
+from onrecord_schemas.record.events import RungLogged
 from onrecord_schemas.views import RUNGS
 
 LADDERS = Index("ladders")
@@ -32,21 +32,21 @@ def require_descent(state: State, gap: str, rung: int, *, entered: bool) -> None
         raise Refused(f"rung {rung} of {gap} has no entry evidence; log it with `onrecord rung {gap} {rung} entry`")
 
 
-def log(state: State, act: Act, command: LogRung) -> RungLogged:
+def log(state: State, context: CommandContext, command: LogRung) -> RungLogged:
     require_text(command.evidence, "the evidence for this finding")
     cited = [state.need(Judged, verdict) for verdict in command.verdicts]
     if command.finding == "inapplicable":
         if command.rung == 0:
             raise Refused("rung 0 always applies: the instrument must be checked first")
         require_descent(state, command.gap, 1, entered=False)
-        return RungLogged(act.by)
+        return RungLogged(context.by)
     require_descent(state, command.gap, command.rung, entered=command.finding == "exit")
     if command.finding == "exit":
         _require_decisive(state, command.rung, cited)
     elif command.rung == FINE_TUNING:
         require_text(command.data, "--data: evidence that the training data holds the skill")
         require_text(command.economics, "--economics: why the training pays for itself")
-    return RungLogged(act.by)
+    return RungLogged(context.by)
 
 
 def _require_decisive(state: State, rung: int, cited: list[Judged]) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Experiment, Run, Stored
-from onrecord_ledger.rules.act import (
-    Act,
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Experiment, Run, Stored
+from onrecord_ledger.projections.state import Delete, Effect, State
+from onrecord_ledger.rules.context import (
+    CommandContext,
     experiment_of,
     history,
     live_experiment,
@@ -16,22 +17,21 @@ from onrecord_ledger.rules.act import (
     run_of,
 )
 from onrecord_ledger.rules.runs import standings_of
-from onrecord_ledger.state import Delete, Effect, State
-from onrecord_schemas.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.events import EvidenceErased, EvidenceExpired, NoteAttached, PlanWithdrawn, RunAffected
+from onrecord_schemas.record.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
+from onrecord_schemas.record.events import EvidenceErased, EvidenceExpired, NoteAttached, PlanWithdrawn, RunAffected
 
 
-def expire(state: State, act: Act, command: Expire) -> EvidenceExpired:
+def expire(state: State, context: CommandContext, command: Expire) -> EvidenceExpired:
     """A declared trigger can be pulled by a runner, such as the job that notices a new model."""
     experiment, version = experiment_of(state, command.experiment)
     require_text(command.reason)
     if command.trigger is None:
-        require_steward(act, experiment, "expire")
+        require_steward(context, experiment, "expire")
     elif command.trigger not in version.plan.expires_on:
         declared = ", ".join(version.plan.expires_on) or "none"
         raise Refused(f"{command.trigger!r} is not among the plan's expires_on triggers ({declared})")
-    return EvidenceExpired(act.by)
+    return EvidenceExpired(context.by)
 
 
 def expired(state: State, record: Record, command: Expire, event: EvidenceExpired) -> Iterator[Effect]:
@@ -39,11 +39,11 @@ def expired(state: State, record: Record, command: Expire, event: EvidenceExpire
     yield history(command.experiment)
 
 
-def mark_affected(state: State, act: Act, command: MarkAffected) -> RunAffected:
-    require_steward(act, experiment_of(state, command.experiment)[0], "mark a run of")
+def mark_affected(state: State, context: CommandContext, command: MarkAffected) -> RunAffected:
+    require_steward(context, experiment_of(state, command.experiment)[0], "mark a run of")
     require_text(command.reason)
     run_of(state, command.experiment, command.run)
-    return RunAffected(act.by)
+    return RunAffected(context.by)
 
 
 def affected(state: State, record: Record, command: MarkAffected, event: RunAffected) -> Iterator[Effect]:
@@ -54,10 +54,10 @@ def affected(state: State, record: Record, command: MarkAffected, event: RunAffe
     yield history(command.experiment)
 
 
-def withdraw(state: State, act: Act, command: Withdraw) -> PlanWithdrawn:
-    require_steward(act, live_experiment(state, command.experiment)[0], "withdraw")
+def withdraw(state: State, context: CommandContext, command: Withdraw) -> PlanWithdrawn:
+    require_steward(context, live_experiment(state, command.experiment)[0], "withdraw")
     require_text(command.reason)
-    return PlanWithdrawn(act.by)
+    return PlanWithdrawn(context.by)
 
 
 def withdrawn(state: State, record: Record, command: Withdraw, event: PlanWithdrawn) -> Iterator[Effect]:
@@ -65,17 +65,17 @@ def withdrawn(state: State, record: Record, command: Withdraw, event: PlanWithdr
     yield history(command.experiment)
 
 
-def attach(state: State, act: Act, command: AttachNote) -> NoteAttached:
+def attach(state: State, context: CommandContext, command: AttachNote) -> NoteAttached:
     experiment_of(state, command.experiment)
     require_text(command.text, "some text")
-    return NoteAttached(act.by)
+    return NoteAttached(context.by)
 
 
 def attached(state: State, record: Record, command: AttachNote, event: NoteAttached) -> Iterator[Effect]:
     yield history(command.experiment)
 
 
-def erase(state: State, act: Act, command: Erase) -> EvidenceErased:
+def erase(state: State, context: CommandContext, command: Erase) -> EvidenceErased:
     require_text(command.reason)
     plan = experiment_of(state, command.experiment)[1].plan
     blob = run_of(state, command.experiment, command.run).evidence if command.run else plan.evidence.manifest_hash
@@ -84,7 +84,7 @@ def erase(state: State, act: Act, command: Erase) -> EvidenceErased:
     stored = state.need(Stored, blob)
     if stored.erased:
         raise Refused("that has already been erased")
-    return EvidenceErased(act.by, (blob, *stored.packets))
+    return EvidenceErased(context.by, (blob, *stored.packets))
 
 
 def erased(state: State, record: Record, command: Erase, event: EvidenceErased) -> Iterator[Effect]:

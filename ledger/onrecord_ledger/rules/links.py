@@ -4,19 +4,26 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Experiment, Linkage, Standing
-from onrecord_ledger.rules.act import Act, experiment_of, history, live_experiment, require_text, standing_id
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Experiment, Linkage, Standing
+from onrecord_ledger.projections.state import Effect, Index, State
+from onrecord_ledger.rules.context import (
+    CommandContext,
+    experiment_of,
+    history,
+    live_experiment,
+    require_text,
+    standing_id,
+)
 from onrecord_ledger.rules.overrides import allowed_dispositions, safeguarding_plans
-from onrecord_ledger.state import Effect, Index, State
-from onrecord_schemas.commands import ExplainDisagreement, Link
 from onrecord_schemas.errors import NotAuthorized, Refused
-from onrecord_schemas.events import DisagreementExplained, ExperimentsLinked
+from onrecord_schemas.record.commands import ExplainDisagreement, Link
+from onrecord_schemas.record.events import DisagreementExplained, ExperimentsLinked
 
 LINKS = Index("links")
 
 
-def link(state: State, act: Act, command: Link) -> ExperimentsLinked:
+def link(state: State, context: CommandContext, command: Link) -> ExperimentsLinked:
     """Pins each side's current candidate. A link can open the offline gate, so that owner must sign it."""
     sides = []
     for id, design in ((command.offline, "paired"), (command.online, "randomized")):
@@ -29,11 +36,11 @@ def link(state: State, act: Act, command: Link) -> ExperimentsLinked:
     for plan in safeguarding_plans(state, version, standing):
         if plan.second_signer or plan.segment_owners or "adopt-challenger" not in allowed_dispositions(plan):
             raise Refused(f"{plan.id} restricts overrides, and a link would get round that")
-    if act.by != offline.owner:
+    if context.by != offline.owner:
         raise NotAuthorized(f"only the owner of {offline.id} ({offline.owner}) may link it")
     if any(item.online == offline.id for item in offline.links) or any(i.offline == online.id for i in online.links):
         raise Refused("an experiment cannot be the offline side of one link and the online side of another")
-    return ExperimentsLinked(act.by, offline.candidates[offline.arm], online.candidates[online.arm])
+    return ExperimentsLinked(context.by, offline.candidates[offline.arm], online.candidates[online.arm])
 
 
 def linked(state: State, record: Record, command: Link, event: ExperimentsLinked) -> Iterator[Effect]:
@@ -45,13 +52,13 @@ def linked(state: State, record: Record, command: Link, event: ExperimentsLinked
     yield LINKS
 
 
-def explain(state: State, act: Act, command: ExplainDisagreement) -> DisagreementExplained:
+def explain(state: State, context: CommandContext, command: ExplainDisagreement) -> DisagreementExplained:
     links = experiment_of(state, command.offline)[0].links
     if not any((item.offline, item.online) == (command.offline, command.online) for item in links):
         raise Refused(f"{command.offline} and {command.online} are not linked; use `onrecord link` first")
     require_text(command.cause, "a written cause")
     require_text("".join(command.actions), "at least one action")
-    return DisagreementExplained(act.by)
+    return DisagreementExplained(context.by)
 
 
 def explained(

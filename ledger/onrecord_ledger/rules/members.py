@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Access, Charter, Member
-from onrecord_ledger.hashing import id_of
-from onrecord_ledger.rules.act import Act, require_text
-from onrecord_ledger.state import Effect, Index, State
-from onrecord_schemas.commands import FORMAT, ROLES, RULES, CreateLedger, Grant, Request, Revoke, Rotate
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.log.hashing import id_of
+from onrecord_ledger.projections.documents import Access, LedgerInfo, Member
+from onrecord_ledger.projections.state import Effect, Index, State
+from onrecord_ledger.rules.context import CommandContext, require_text
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
-from onrecord_schemas.events import KeyGranted, KeyRotated, KeysRevoked, LedgerCreated
+from onrecord_schemas.record.commands import FORMAT, ROLES, RULES, CreateLedger, Grant, Request, Revoke, Rotate
+from onrecord_schemas.record.events import KeyGranted, KeyRotated, KeysRevoked, LedgerCreated
 
 MEMBERS = Index("members")
 
@@ -22,7 +22,7 @@ def ledger_id(founder: str, request_key: str) -> str:
 
 
 def create(state: State, actor: str, request: Request, command: CreateLedger) -> LedgerCreated:
-    if state.get(Charter, ""):
+    if state.get(LedgerInfo, ""):
         raise Refused("the ledger already exists")
     if (command.format, command.rules) != (FORMAT, RULES):
         raise Refused(f"this release writes format {FORMAT} under rules {RULES}")
@@ -33,13 +33,13 @@ def create(state: State, actor: str, request: Request, command: CreateLedger) ->
 
 def created(state: State, record: Record, command: CreateLedger, event: LedgerCreated) -> Iterator[Effect]:
     key = record.entry.actor
-    yield Charter("", record.entry.request.ledger, command.rules, key, admins=(key,))
+    yield LedgerInfo("", record.entry.request.ledger, command.rules, key, admins=(key,))
     yield Access(key, command.name, ROLES)
     yield Member(command.name, (key,))
     yield MEMBERS
 
 
-def grant(state: State, act: Act, command: Grant) -> KeyGranted:
+def grant(state: State, context: CommandContext, command: Grant) -> KeyGranted:
     known = state.get(Access, command.key)
     if known and (known.revoked or (known.name, known.credential) != (command.name, command.credential)):
         raise Refused(f"that key is, or once was, a {known.credential} of {known.name}; use a new one")
@@ -47,10 +47,10 @@ def grant(state: State, act: Act, command: Grant) -> KeyGranted:
         raise Refused("grant at least one role")
     if command.credential != "key" and command.expires is None:
         raise Refused("a token or an invitation must expire")
-    if command.expires and command.expires <= act.time:
+    if command.expires and command.expires <= context.time:
         raise Refused("the expiry is in the past")
-    _keep_an_admin(state, [_granted(command, act.by)])
-    return KeyGranted(act.by)
+    _keep_an_admin(state, [_granted(command, context.by)])
+    return KeyGranted(context.by)
 
 
 def _granted(command: Grant, issuer: str) -> Access:
@@ -61,12 +61,12 @@ def granted(state: State, record: Record, command: Grant, event: KeyGranted) -> 
     return _changed(state, command.name, [_granted(command, event.by)])
 
 
-def rotate(state: State, act: Act, command: Rotate) -> KeyRotated:
-    if act.access.credential == "token":
+def rotate(state: State, context: CommandContext, command: Rotate) -> KeyRotated:
+    if context.access.credential == "token":
         raise NotAuthorized("a token cannot be rotated; an admin issues a new one")
     if known := state.get(Access, command.key):
         raise Refused(f"that key is, or once was, a {known.credential} of {known.name}; use a new one")
-    return KeyRotated(act.by)
+    return KeyRotated(context.by)
 
 
 def rotated(state: State, record: Record, command: Rotate, event: KeyRotated) -> Iterator[Effect]:
@@ -75,13 +75,13 @@ def rotated(state: State, record: Record, command: Rotate, event: KeyRotated) ->
     return _changed(state, old.name, [replace(old, revoked=True), new])
 
 
-def revoke(state: State, act: Act, command: Revoke) -> KeysRevoked:
+def revoke(state: State, context: CommandContext, command: Revoke) -> KeysRevoked:
     require_text(command.reason)
     keys = tuple(key for key in state.need(Member, command.name).keys if command.key in (None, key))
     if not keys:
         raise NotFound(f"{command.name} has no such key left to revoke")
     _keep_an_admin(state, _revoked(state, keys))
-    return KeysRevoked(act.by, keys)
+    return KeysRevoked(context.by, keys)
 
 
 def _revoked(state: State, keys: tuple[str, ...]) -> list[Access]:
@@ -96,7 +96,7 @@ def _admins_after(state: State, changed: list[Access]) -> tuple[str, ...]:
     """The keys that can administer the ledger for good. Tokens and invitations always expire."""
     ids = {access.id for access in changed}
     lasting = (a.id for a in changed if "admin" in a.roles and not a.revoked and a.expires is None)
-    return (*(key for key in state.need(Charter, "").admins if key not in ids), *lasting)
+    return (*(key for key in state.need(LedgerInfo, "").admins if key not in ids), *lasting)
 
 
 def _keep_an_admin(state: State, changed: list[Access]) -> None:
@@ -108,6 +108,6 @@ def _changed(state: State, name: str, changed: list[Access]) -> Iterator[Effect]
     member = state.get(Member, name) or Member(name, ())
     ids = {access.id for access in changed}
     yield Member(name, (*(key for key in member.keys if key not in ids), *(a.id for a in changed if not a.revoked)))
-    yield replace(state.need(Charter, ""), admins=_admins_after(state, changed))
+    yield replace(state.need(LedgerInfo, ""), admins=_admins_after(state, changed))
     yield from changed
     yield MEMBERS

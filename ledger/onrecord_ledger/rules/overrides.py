@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Experiment, Judged, Overruled, PlanVersion, Run, Seen, Standing
-from onrecord_ledger.rules.act import Act, history, live_experiment, require_text, standing_id
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Experiment, Judged, Overruled, PlanVersion, Run, Seen, Standing
+from onrecord_ledger.projections.state import Effect, State
+from onrecord_ledger.rules.context import CommandContext, history, live_experiment, require_text, standing_id
 from onrecord_ledger.rules.gate import lapse, past_expiry
 from onrecord_ledger.rules.results import telling_marks
-from onrecord_ledger.state import Effect, State
 from onrecord_schemas.base import Disposition
-from onrecord_schemas.commands import Cosign, Override
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
-from onrecord_schemas.events import OverrideCosigned, VerdictOverridden
 from onrecord_schemas.plan import Plan
+from onrecord_schemas.record.commands import Cosign, Override
+from onrecord_schemas.record.events import OverrideCosigned, VerdictOverridden
 from onrecord_schemas.views import OPENING
 
 _UNDECIDED: tuple[Disposition, ...] = ("acquire-evidence", "rerun")
@@ -30,10 +30,12 @@ def allowed_dispositions(plan: Plan) -> tuple[Disposition, ...]:
     return tuple(item for item in possible if not plan.dispositions or item in plan.dispositions)
 
 
-def override(state: State, act: Act, command: Override) -> VerdictOverridden:
+def override(state: State, context: CommandContext, command: Override) -> VerdictOverridden:
     experiment, version = live_experiment(state, command.experiment)
-    if act.by != experiment.owner:
-        raise NotAuthorized(f"only the owner of {experiment.id} ({experiment.owner}) may override; you are {act.by}")
+    if context.by != experiment.owner:
+        raise NotAuthorized(
+            f"only the owner of {experiment.id} ({experiment.owner}) may override; you are {context.by}"
+        )
     require_text(command.reason)
     cited = state.get(Judged, command.verdict)
     if cited is None or cited.experiment != experiment.id:
@@ -43,12 +45,12 @@ def override(state: State, act: Act, command: Override) -> VerdictOverridden:
     if arm not in state.need(PlanVersion, run.plan).plan.challengers:
         raise Refused(f"{arm!r} is not a challenger in that verdict")
     standing = state.need(Standing, standing_id(experiment.id, run.arms[arm]))
-    _require_current(state, act, experiment, version, standing, cited.seq)
+    _require_current(state, context, experiment, version, standing, cited.seq)
     if command.disposition not in (allowed := allowed_dispositions(version.plan)):
         raise Refused(f"this {version.plan.kind} plan allows only: {', '.join(allowed)}")
     # Holding a release back takes effect at once. Only letting it through faces the safeguards.
     if command.disposition not in OPENING:
-        return VerdictOverridden(act.by, run.arms[arm])
+        return VerdictOverridden(context.by, run.arms[arm])
     plans = safeguarding_plans(state, version, standing)
     if command.disposition == "adopt-challenger" and not cited.binding:
         origins = (state.need(Seen, mark).first for mark in telling_marks(version.plan, run, arm))
@@ -58,7 +60,7 @@ def override(state: State, act: Act, command: Override) -> VerdictOverridden:
             raise Refused(
                 f"this was run under {plan.id} as a {plan.kind} plan, which allows only: {', '.join(allowed)}"
             )
-    return VerdictOverridden(act.by, run.arms[arm], _cosigners(act, plans, cited))
+    return VerdictOverridden(context.by, run.arms[arm], _cosigners(context, plans, cited))
 
 
 def safeguarding_plans(state: State, version: PlanVersion, standing: Standing | None) -> list[Plan]:
@@ -66,25 +68,30 @@ def safeguarding_plans(state: State, version: PlanVersion, standing: Standing | 
     return [version.plan, *(state.need(PlanVersion, seq).plan for seq in (standing.plans if standing else ()))]
 
 
-def _cosigners(act: Act, plans: list[Plan], cited: Judged) -> tuple[str, ...]:
+def _cosigners(context: CommandContext, plans: list[Plan], cited: Judged) -> tuple[str, ...]:
     second = {plan.second_signer for plan in plans if plan.second_signer}
-    if act.by in second:
+    if context.by in second:
         raise Refused("the second signer must be somebody other than the owner")
     # An invalid run does not show which segments were harmed, so all of their owners are asked.
     owners = (item for plan in plans for item in plan.segment_owners.items())
     harmed = {owner for segment, owner in owners if segment in cited.harmed or cited.outcome == "INVALID"}
-    return tuple(sorted((second | harmed) - {act.by}))
+    return tuple(sorted((second | harmed) - {context.by}))
 
 
 def _require_current(
-    state: State, act: Act, experiment: Experiment, version: PlanVersion, standing: Standing, verdict: int
+    state: State,
+    context: CommandContext,
+    experiment: Experiment,
+    version: PlanVersion,
+    standing: Standing,
+    verdict: int,
 ) -> None:
     newest = standing.newest
     if newest is None or newest.seq != verdict or standing.pending:
         raise Refused(f"the verdict at entry {verdict} is stale: this candidate has been run since")
     if newest.rule != version.rule:
         raise Refused(f"the verdict at entry {verdict} is stale: the rule has been amended since")
-    if basis := "expired" if past_expiry(version.plan, act.time) else lapse(state, experiment, newest):
+    if basis := "expired" if past_expiry(version.plan, context.time) else lapse(state, experiment, newest):
         raise Refused(f"the verdict at entry {verdict} is stale: its evidence is {basis}")
 
 
@@ -95,18 +102,18 @@ def overridden(state: State, record: Record, command: Override, event: VerdictOv
     return _signed(state, command.experiment, written)
 
 
-def cosign(state: State, act: Act, command: Cosign) -> OverrideCosigned:
+def cosign(state: State, context: CommandContext, command: Cosign) -> OverrideCosigned:
     experiment, version = live_experiment(state, command.experiment)
     written = state.get(Overruled, command.override)
     if written is None or written.standing.partition(":")[0] != experiment.id:
         raise NotFound(f"{experiment.id} has no override {command.override}")
-    if act.by not in written.awaiting:
-        raise NotAuthorized(f"that override does not wait for {act.by}")
+    if context.by not in written.awaiting:
+        raise NotAuthorized(f"that override does not wait for {context.by}")
     standing = state.need(Standing, written.standing)
-    _require_current(state, act, experiment, version, standing, written.verdict)
+    _require_current(state, context, experiment, version, standing, written.verdict)
     if standing.proposed != written:
         raise Refused("a later override has superseded that one")
-    return OverrideCosigned(act.by, tuple(name for name in written.awaiting if name != act.by))
+    return OverrideCosigned(context.by, tuple(name for name in written.awaiting if name != context.by))
 
 
 def cosigned(state: State, record: Record, command: Cosign, event: OverrideCosigned) -> Iterator[Effect]:

@@ -4,19 +4,26 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Access, Experiment, Member, PlanVersion, Stored
-from onrecord_ledger.hashing import plan_hash, rule_hash
-from onrecord_ledger.rules.act import Act, Unchanged, history, live_experiment, require_steward, require_text
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.log.hashing import plan_hash, rule_hash
+from onrecord_ledger.projections.documents import Access, Experiment, Member, PlanVersion, Stored
+from onrecord_ledger.projections.state import Effect, Index, State
+from onrecord_ledger.rules.context import (
+    CommandContext,
+    Unchanged,
+    history,
+    live_experiment,
+    require_steward,
+    require_text,
+)
 from onrecord_ledger.rules.diff import changes_between, makes_easier
 from onrecord_ledger.rules.gate import past_expiry
 from onrecord_ledger.rules.ladder import require_descent
-from onrecord_ledger.state import Effect, Index, State
-from onrecord_schemas.commands import Amend, Preregister
+from onrecord_ledger.rules.plan_checks import check_plan
 from onrecord_schemas.errors import NotAuthorized, Refused
-from onrecord_schemas.events import Candidate, PlanAmended, PlanRegistered
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.validation import check_plan
+from onrecord_schemas.record.commands import Amend, Preregister
+from onrecord_schemas.record.events import Candidate, PlanAmended, PlanRegistered
 
 EXPERIMENTS = Index("experiments")
 
@@ -29,21 +36,23 @@ def _admit(state: State, plan: Plan) -> None:
         require_descent(state, plan.ladder.gap, plan.ladder.rung, entered=True)
 
 
-def preregister(state: State, act: Act, command: Preregister) -> PlanRegistered | Unchanged:
+def preregister(state: State, context: CommandContext, command: Preregister) -> PlanRegistered | Unchanged:
     plan = command.plan
     _admit(state, plan)
     if state.get(Experiment, plan.id) is None:
-        return PlanRegistered(act.by, plan_hash(plan), rule_hash(plan), plan.owner or _default_owner(state, act))
+        return PlanRegistered(
+            context.by, plan_hash(plan), rule_hash(plan), plan.owner or _default_owner(state, context)
+        )
     experiment, version = live_experiment(state, plan.id)
     if version.plan_hash == plan_hash(plan):
         return Unchanged(experiment.plan)
     raise Refused(f"{plan.id} is already on record with another plan; to change it, use `onrecord amend` with a reason")
 
 
-def _default_owner(state: State, act: Act) -> str:
+def _default_owner(state: State, context: CommandContext) -> str:
     """A token cannot override, so the plan of a member who has only tokens falls to whoever issued this one."""
-    keys = (state.need(Access, key) for key in state.need(Member, act.by).keys)
-    return act.by if any(access.credential == "key" for access in keys) else act.access.issuer
+    keys = (state.need(Access, key) for key in state.need(Member, context.by).keys)
+    return context.by if any(access.credential == "key" for access in keys) else context.access.issuer
 
 
 def _declared(plan: Plan) -> dict[str, Candidate]:
@@ -64,20 +73,20 @@ def registered(state: State, record: Record, command: Preregister, event: PlanRe
     yield EXPERIMENTS
 
 
-def amend(state: State, act: Act, command: Amend) -> PlanAmended | Unchanged:
+def amend(state: State, context: CommandContext, command: Amend) -> PlanAmended | Unchanged:
     plan = command.plan
     experiment, version = live_experiment(state, plan.id)
-    require_steward(act, experiment, "amend")
+    require_steward(context, experiment, "amend")
     require_text(command.reason)
     _admit(state, plan)
     if version.plan_hash == plan_hash(plan):
         return Unchanged(experiment.plan)
     owner = plan.owner or experiment.owner
-    if experiment.owner not in (owner, act.by) and "admin" not in act.access.roles:
+    if experiment.owner not in (owner, context.by) and "admin" not in context.access.roles:
         raise NotAuthorized(f"only its owner ({experiment.owner}) or an admin may give {plan.id} another owner")
     changes = changes_between(version.plan, plan)
     return PlanAmended(
-        act.by,
+        context.by,
         plan_hash(plan),
         rule_hash(plan),
         owner,
@@ -85,7 +94,7 @@ def amend(state: State, act: Act, command: Amend) -> PlanAmended | Unchanged:
         makes_easier(changes),
         experiment.runs,
         experiment.last_outcome,
-        lapsed=past_expiry(version.plan, act.time),
+        lapsed=past_expiry(version.plan, context.time),
     )
 
 

@@ -1,9 +1,9 @@
 """Recognising a challenger's results by their content, and whether they were known before the rule."""
 
-from onrecord_ledger.documents import Confirmed, PlanVersion, Run, Seen
-from onrecord_ledger.state import State
-from onrecord_schemas.expression import columns
+from onrecord_ledger.projections.documents import Confirmed, PlanVersion, Run, Seen
+from onrecord_ledger.projections.state import State
 from onrecord_schemas.plan import BASELINE, Plan
+from onrecord_schemas.plan.expression import columns
 
 
 def primary_columns(plan: Plan) -> set[str]:

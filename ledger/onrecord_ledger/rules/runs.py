@@ -6,11 +6,22 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Charter, Done, Experiment, PlanVersion, Run, Seen, Standing, Stored, Submission
-from onrecord_ledger.hashing import id_of
-from onrecord_ledger.rules.act import (
-    Act,
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.log.hashing import id_of
+from onrecord_ledger.projections.documents import (
+    Done,
+    Experiment,
+    LedgerInfo,
+    PlanVersion,
+    Run,
+    Seen,
+    Standing,
+    Stored,
+    Submission,
+)
+from onrecord_ledger.projections.state import Effect, Queue, State
+from onrecord_ledger.rules.context import (
+    CommandContext,
     Unchanged,
     access_of,
     history,
@@ -21,18 +32,17 @@ from onrecord_ledger.rules.act import (
 )
 from onrecord_ledger.rules.gate import clearance
 from onrecord_ledger.rules.results import marks_of
-from onrecord_ledger.state import Effect, Queue, State
-from onrecord_schemas.commands import FailRun, Publication, RetryRun, Signed, SubmitRun
 from onrecord_schemas.errors import NotAuthorized, Refused
-from onrecord_schemas.events import Candidate, RunFailed, RunRepeated, RunRequested, RunRetried
 from onrecord_schemas.plan import Identity, Plan
+from onrecord_schemas.record.commands import FailRun, Publication, RetryRun, Signed, SubmitRun
+from onrecord_schemas.record.events import Candidate, RunFailed, RunRepeated, RunRequested, RunRetried
 
 
-def submit(state: State, act: Act, command: SubmitRun) -> RunRequested | RunRepeated | Unchanged:
-    require_role(act.access, ("worker",) if command.publication else ("runner",))
-    by = act.by
+def submit(state: State, context: CommandContext, command: SubmitRun) -> RunRequested | RunRepeated | Unchanged:
+    require_role(context.access, ("worker",) if command.publication else ("runner",))
+    by = context.by
     if command.publication:
-        by = _publisher(state, act, command, command.publication)
+        by = _publisher(state, context, command, command.publication)
         if done := state.get(Done, publication_id(command.publication)):
             return Unchanged(done.seq)
     experiment, version = live_experiment(state, command.experiment)
@@ -45,7 +55,7 @@ def submit(state: State, act: Act, command: SubmitRun) -> RunRequested | RunRepe
     if set(command.profile.fingerprints) != set(arms):
         raise Refused(f"the evidence must hold the plan's arms: {', '.join(arms)}")
     _require_newer_logs(version, command)
-    require_clearance(state, version.plan, act.time)
+    require_clearance(state, version.plan, context.time)
     return RunRequested(by, arms)
 
 
@@ -96,11 +106,11 @@ def publication_id(signed: Signed) -> str:
     return f"published:{signed.actor}:{read_publication(signed).key}"
 
 
-def _publisher(state: State, act: Act, command: SubmitRun, signed: Signed) -> str:
-    access = access_of(state, signed.actor, act.time)
+def _publisher(state: State, context: CommandContext, command: SubmitRun, signed: Signed) -> str:
+    access = access_of(state, signed.actor, context.time)
     require_role(access, ("runner",))
     publication = read_publication(signed)
-    if (publication.ledger, publication.experiment) != (state.need(Charter, "").ledger, command.experiment):
+    if (publication.ledger, publication.experiment) != (state.need(LedgerInfo, "").ledger, command.experiment):
         raise NotAuthorized("the publication was signed for another ledger or experiment")
     files = {(file.digest, file.arm) for file in publication.files}
     same_files = {file.digest for file in publication.files} == {source.digest for source in command.sources}
@@ -158,18 +168,18 @@ def standings_of(state: State, run: Run, *, waiting: bool) -> dict[str, Standing
     return standings
 
 
-def fail(state: State, act: Act, command: FailRun) -> RunFailed | Unchanged:
+def fail(state: State, context: CommandContext, command: FailRun) -> RunFailed | Unchanged:
     run = run_of(state, command.experiment, command.run)
     if run.verdict or run.failure is not None:
         return Unchanged(run.verdict or command.run)
-    return RunFailed(act.by)
+    return RunFailed(context.by)
 
 
-def retry(state: State, act: Act, command: RetryRun) -> RunRetried | Unchanged:
+def retry(state: State, context: CommandContext, command: RetryRun) -> RunRetried | Unchanged:
     run = run_of(state, command.experiment, command.run)
     if run.verdict:
         raise Refused(f"run {command.run} already has its verdict")
-    return Unchanged(command.run) if run.failure is None else RunRetried(act.by)
+    return Unchanged(command.run) if run.failure is None else RunRetried(context.by)
 
 
 def failed_or_retried(

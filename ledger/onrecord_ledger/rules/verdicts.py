@@ -4,17 +4,28 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Breach, CaseSet, Experiment, Family, Judged, Mark, PlanVersion, Run, Stored, Suite
-from onrecord_ledger.hashing import id_of
-from onrecord_ledger.rules.act import Act, Unchanged, candidate_id, history, run_of
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.log.hashing import id_of
+from onrecord_ledger.projections.documents import (
+    Breach,
+    CaseSet,
+    Experiment,
+    Family,
+    Judged,
+    Mark,
+    PlanVersion,
+    Run,
+    Stored,
+    Suite,
+)
+from onrecord_ledger.projections.state import Effect, Index, Queue, State
 from onrecord_ledger.rules.binding import Overlaps, bind, earlier_looks, remember
+from onrecord_ledger.rules.context import CommandContext, Unchanged, candidate_id, history, run_of
 from onrecord_ledger.rules.runs import standings_of
-from onrecord_ledger.state import Effect, Index, Queue, State
-from onrecord_schemas.commands import RecordVerdict
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.events import VerdictRecorded
 from onrecord_schemas.plan import Plan
+from onrecord_schemas.record.commands import RecordVerdict
+from onrecord_schemas.record.events import VerdictRecorded
 
 NEGATIVE_RESULTS = Index("negative-results")
 PREDICTIONS = Index("predictions")
@@ -51,7 +62,7 @@ def _tried(plan: Plan, run: Run, family: str) -> set[str]:
     return {f"tried:{family}:{candidate_id(run.arms[arm])}" for arm in plan.challengers}
 
 
-def record(state: State, act: Act, command: RecordVerdict) -> VerdictRecorded | Unchanged:
+def record(state: State, context: CommandContext, command: RecordVerdict) -> VerdictRecorded | Unchanged:
     run = run_of(state, command.experiment, command.run)
     if run.verdict:
         return Unchanged(run.verdict)
@@ -66,7 +77,9 @@ def record(state: State, act: Act, command: RecordVerdict) -> VerdictRecorded | 
     family = _family(state, plan, run, command.overlaps)
     use = state.get(Family, family) or Family(family)
     newcomers = sum(state.get(Mark, id) is None for id in _tried(plan, run, family))
-    return VerdictRecorded(act.by, obstacle is None, since, family, use.candidates + newcomers, use.runs + 1, obstacle)
+    return VerdictRecorded(
+        context.by, obstacle is None, since, family, use.candidates + newcomers, use.runs + 1, obstacle
+    )
 
 
 def recorded(state: State, record: Record, command: RecordVerdict, event: VerdictRecorded) -> Iterator[Effect]:

@@ -1,11 +1,11 @@
-"""What a store must do. SQLite and Redis pass one contract suite; the HTTP client implements `Reader`."""
+"""What a store must do. SQLite and Redis pass one contract suite; the HTTP client implements `LedgerReader`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from onrecord_ledger.hashing import digest
+from onrecord_ledger.log.hashing import digest
 from onrecord_schemas.errors import Tampered
 
 POSITION = "position"
@@ -25,7 +25,7 @@ class Batch:
     deleted: set[str] = field(default_factory=set)
 
 
-class Reader(Protocol):
+class LedgerReader(Protocol):
     def last(self) -> tuple[int, bytes] | None:
         """The newest line, and its place in the chain."""
 
@@ -46,7 +46,7 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
-class Store(Reader, Protocol):
+class Store(LedgerReader, Protocol):
     def append(self, batch: Batch) -> bool:
         """False when somebody else wrote first."""
 
@@ -64,14 +64,14 @@ class Store(Reader, Protocol):
         """Drops documents, topics and the list of pending runs. The chain and the blobs stay."""
 
 
-def pages(reader: Reader, after: int = 0, until: int | None = None) -> Iterator[list[bytes]]:
+def pages(reader: LedgerReader, after: int = 0, until: int | None = None) -> Iterator[list[bytes]]:
     """The chain's lines in order, a bounded number at a time."""
     while (limit := PAGE if until is None else min(PAGE, until - after)) > 0 and (page := reader.lines(after, limit)):
         yield page
         after += len(page)
 
 
-def checked_blob(reader: Reader, hash: str) -> bytes | None:
+def checked_blob(reader: LedgerReader, hash: str) -> bytes | None:
     """None when it was erased, or never stored."""
     data = reader.blob(hash)
     if data is not None and digest(data) != hash:

@@ -77,7 +77,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from onrecord.terminal import plain
+    from onrecord.render.terminal import plain
 
     click.echo(f"onrecord: {plain(message)}", err=True)
     sys.exit(status)

@@ -43,7 +43,7 @@ def verify(export: str | None, as_json: bool, **options: Any) -> None:
 
     Verifies the folder EXPORT, which needs no server and no key; or else the ledger. Exits 3 on any fault.
     """
-    from onrecord.screens.audits import audit_screen
+    from onrecord.render.screens.audits import audit_screen
 
     audit = open_client().verify(export, **options)
     emit(audit, as_json, lambda: audit_screen(audit))

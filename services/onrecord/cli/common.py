@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from onrecord.terminal import plain
+from onrecord.render.terminal import plain
 
 if TYPE_CHECKING:
     from onrecord.client import Client
@@ -20,9 +20,9 @@ reason_option = click.option("--reason", required=True, help="Why, in writing. I
 def open_client() -> "Client":
     """The ledger that ONRECORD_LEDGER names, closed when the command ends."""
     from onrecord.client import Client
-    from onrecord.terminal import progress
+    from onrecord.render.progress_bar import progress_bar
 
-    return click.get_current_context().with_resource(Client(progress=progress))
+    return click.get_current_context().with_resource(Client(progress=progress_bar))
 
 
 def emit(value: object, as_json: bool, text: str | Callable[[], str]) -> None:

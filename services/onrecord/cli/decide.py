@@ -10,7 +10,7 @@ from onrecord.cli.common import assignments, emit, identity_option, json_option,
 from onrecord.cli.inputs import hint_options
 from onrecord.cli.reports import ci_options
 from onrecord_schemas.base import Disposition
-from onrecord_schemas.commands import Ground
+from onrecord_schemas.record.commands import Ground
 
 if TYPE_CHECKING:
     from onrecord.client import Client
@@ -28,7 +28,7 @@ side_option = click.option("--side", metavar="PATH", help="A table that adds seg
 @json_option
 def preregister(plan: str, as_json: bool) -> None:
     """Put a plan on record, before its results exist."""
-    from onrecord.screens.plans import plan_screen
+    from onrecord.render.screens.plans import plan_screen
 
     view = open_client().preregister(plan)
     emit(view, as_json, lambda: plan_screen(view))
@@ -40,14 +40,14 @@ def preregister(plan: str, as_json: bool) -> None:
 @json_option
 def amend(plan: str, reason: str, as_json: bool) -> None:
     """Supersede a plan. Results that were already seen will not bind under a changed rule."""
-    from onrecord.screens.plans import plan_screen
+    from onrecord.render.screens.plans import plan_screen
 
     view = open_client().amend(plan, reason)
     emit(view, as_json, lambda: plan_screen(view))
 
 
 def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, footer: str = "") -> None:
-    from onrecord.screens.verdicts import verdict_screen
+    from onrecord.render.screens.verdicts import verdict_screen
 
     emit(verdict, as_json, lambda: verdict_screen(client.plan(verdict.experiment, verdict.run), verdict) + footer)
 
@@ -56,7 +56,7 @@ def _report_to_ci(
     client: "Client", answer: "Verdict | Ruling", junit: BinaryIO | None, summary: BinaryIO | None
 ) -> None:
     if junit or summary:
-        from onrecord.reports.ci import write_for_ci
+        from onrecord.render.ci import write_for_ci
 
         write_for_ci(client.reader(), answer, junit, summary)
 
@@ -130,8 +130,8 @@ def compare(
 
     FIRST is the baseline and SECOND the challenger; or FIRST alone holds both. It never binds, so it exits 11.
     """
-    from onrecord.exploring import plan_for_fresh_cases
-    from onrecord.starter import Hints
+    from onrecord.plans.exploring import plan_for_fresh_cases
+    from onrecord.plans.guessing import Hints
 
     if write_plan and write_plan.exists():
         raise click.BadParameter(f"{write_plan} exists", param_hint="--write-plan")
@@ -189,7 +189,7 @@ def gate(
     as_json: bool,
 ) -> None:
     """May this be deployed? Exits 0 for yes, 10 for no, and 11 while undecided."""
-    from onrecord.screens.experiments import gate_line
+    from onrecord.render.screens.experiments import gate_line
 
     client = open_client()
     ruling = client.gate(experiment, identity, arm=arm)

@@ -16,10 +16,10 @@ def demo(keep: Path | None, as_json: bool) -> None:
     """Watch a synthetic experiment be rejected, and a forged verdict be caught."""
     from tempfile import TemporaryDirectory
 
-    from onrecord.demo import play
-    from onrecord.screens.audits import audit_screen
-    from onrecord.screens.plans import plan_screen
-    from onrecord.screens.verdicts import verdict_screen
+    from onrecord.cli.demo_story import play
+    from onrecord.render.screens.audits import audit_screen
+    from onrecord.render.screens.plans import plan_screen
+    from onrecord.render.screens.verdicts import verdict_screen
 
     if keep:
         keep.mkdir(parents=True)

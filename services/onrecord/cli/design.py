@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from onrecord import preview
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.terminal import table
+from onrecord.render.terminal import table
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER
+from onrecord_schemas.power import MAX_CASES
 from onrecord_workers import design as designs
-from onrecord_workers.design.sizes import MAX_CASES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -111,7 +111,7 @@ def band(expected: float, threshold: float, alpha: float, power: float, as_json:
 @json_option
 def cap(file: str, column: str, quantile: float, headroom: float, as_json: bool) -> None:
     """A cap on generation length, from a sample of lengths."""
-    from onrecord.readers import read_numbers
+    from onrecord.inputs import read_numbers
 
     lengths = read_numbers(file, column)
     # A blank is often the generation that ran away, so leaving it out would set the cap too low.
@@ -133,7 +133,7 @@ def cap(file: str, column: str, quantile: float, headroom: float, as_json: bool)
 @json_option
 def order(file: str, seed: int, id_column: str | None, arms: tuple[str, ...], as_json: bool) -> None:
     """A shuffled, counterbalanced run order for the cases in a result file, or a .txt list of them."""
-    from onrecord.readers import read_cases, read_manifest
+    from onrecord.inputs import read_cases, read_manifest
 
     if len(set(arms)) < max(2, len(arms)):
         raise Refused("give --arm once for each of two or more arms")

@@ -10,11 +10,12 @@ import click
 import msgspec
 
 from onrecord.cli.common import assignments, emit, json_option
-from onrecord.terminal import plain, progress
+from onrecord.render.progress_bar import progress_bar
+from onrecord.render.terminal import plain
 from onrecord_schemas.errors import Refused
 
 if TYPE_CHECKING:
-    from onrecord.readers import Table
+    from onrecord.inputs import Table
     from onrecord_schemas.plan import Plan
     from onrecord_workers.evidence import Labels
 
@@ -80,14 +81,15 @@ def check(
     Give one file with every arm, or the baseline's and then the challenger's. No score is shown and nothing is
     recorded. Exits 12 if a run would be invalid.
     """
-    from onrecord.fit import describe, fit_of
+    from onrecord.inputs.fit import fit_of
     from onrecord.plans import load_plan
+    from onrecord.render.screens.fit import describe
 
     results, given = _tables(files)
     named = {key: path for key, path in (("baseline", baseline), ("challenger", challenger)) if path}
     if len(given | named | arms) < len(given) + len(named) + len(arms):
         raise Refused("an arm's results are given twice")
-    fit = fit_of(load_plan(plan_path), results, given | named | arms, side, progress)
+    fit = fit_of(load_plan(plan_path), results, given | named | arms, side, progress_bar)
     emit(fit, as_json, lambda: describe(fit))
     sys.exit(0 if fit.fits else WOULD_BE_INVALID)
 
@@ -99,10 +101,10 @@ def check(
 @json_option
 def manifest(file: str, id_column: str | None, output: Path | None, as_json: bool) -> None:
     """Freeze the list of cases in a result file, for a plan's evidence.manifest."""
-    from onrecord.readers import read_cases, write_manifest
-    from onrecord_ledger.hashing import digest
+    from onrecord.inputs import read_cases, write_manifest
+    from onrecord_ledger.log.hashing import digest
 
-    cases = read_cases(file, id_column, progress)
+    cases = read_cases(file, id_column, progress_bar)
     summary = {"count": len(cases), "hash": digest(cases.data)}
     if output:
         _create({output: write_manifest(cases)})
@@ -124,16 +126,16 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
     Given results (the baseline's, both arms' in one file, or a file for each), it fills in their columns and freezes
     their case list beside the plan. It never overwrites a file.
     """
-    from onrecord.starter import Hints, infer_plan, render_plan
+    from onrecord.plans.guessing import Hints, infer_plan, render_plan
 
     results, arms = _tables(files)
     doubts: list[str] = []
-    plan = infer_plan(results, arms, Hints(**hints), progress, doubts)
+    plan = infer_plan(results, arms, Hints(**hints), progress_bar, doubts)
     if output.stem != "plan" and (slug := re.sub(r"[^A-Za-z0-9._@]+", "-", output.stem).strip("._@-")):
         plan = msgspec.structs.replace(plan, id=slug[:128])
     written: dict[Path, bytes] = {}
     if files and plan.design == "paired":
-        from onrecord.readers import write_manifest
+        from onrecord.inputs import write_manifest
 
         listing = output.parent / f"{output.stem}.cases.txt"
         written[listing] = write_manifest(_cases(plan, results, arms))
@@ -146,7 +148,7 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
 
 
 def _tables(files: tuple[str, ...]) -> tuple["Table | None", dict[str, "Table"]]:
-    from onrecord.readers import rereadable
+    from onrecord.inputs import rereadable
 
     if len(files) > 2:
         raise Refused("give one file with every arm, or two: the baseline's and the challenger's")
@@ -156,12 +158,12 @@ def _tables(files: tuple[str, ...]) -> tuple["Table | None", dict[str, "Table"]]
 
 def _cases(plan: "Plan", results: "Table | None", arms: Mapping[str, "Table"]) -> "Labels":
     """The cases that the plan reads from these tables, which also shows that it can read them."""
-    from onrecord.readers import gather
+    from onrecord.inputs import gather
 
     if results is not None and not plan.arms["challenger"].preexisting:
         arms, results = {"baseline": results}, None
         plan = msgspec.structs.replace(plan, arms={"baseline": plan.arms["baseline"]})
-    return gather(plan, results, arms, progress=progress).evidence.ids
+    return gather(plan, results, arms, progress=progress_bar).evidence.ids
 
 
 def _create(contents: Mapping[Path, bytes]) -> None:

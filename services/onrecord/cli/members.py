@@ -3,8 +3,8 @@
 import click
 
 from onrecord.cli.common import emit, json_option, open_client, reason_option, recorded
-from onrecord.terminal import table
-from onrecord_schemas.commands import ROLES, Role
+from onrecord.render.terminal import table
+from onrecord_schemas.record.commands import ROLES, Role
 
 role_option = click.option(
     "--role", "roles", multiple=True, required=True, type=click.Choice(ROLES), help="Repeat for each role."

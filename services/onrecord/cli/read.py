@@ -14,7 +14,7 @@ from onrecord_schemas.views import Stage
 @json_option
 def show(experiment: str, at: int | None, as_json: bool) -> None:
     """Show an experiment: what stands, and every plan, attempt and override."""
-    from onrecord.screens.experiments import dossier_screen
+    from onrecord.render.screens.experiments import dossier_screen
 
     dossier = open_client().show(experiment, at=at)
     emit(dossier, as_json, lambda: dossier_screen(dossier))
@@ -28,7 +28,7 @@ def show(experiment: str, at: int | None, as_json: bool) -> None:
 @json_option
 def list_experiments(search: str, as_json: bool, **options: Any) -> None:
     """List experiments, newest first. SEARCH looks in ids, decisions, owners and candidates."""
-    from onrecord.screens.experiments import list_screen
+    from onrecord.render.screens.experiments import list_screen
 
     found = open_client().list(search, **options)
     emit(found, as_json, lambda: list_screen(found, options["limit"]))
@@ -40,7 +40,7 @@ def list_experiments(search: str, as_json: bool, **options: Any) -> None:
 @json_option
 def log(experiment: str | None, as_json: bool, **options: Any) -> None:
     """Print the newest entries of the ledger, or of one experiment."""
-    from onrecord.screens.experiments import log_screen
+    from onrecord.render.screens.experiments import log_screen
 
     entries = open_client().log(experiment, **options)
     emit(entries, as_json, lambda: log_screen(entries))

@@ -36,7 +36,7 @@ def explain(offline: str, online: str, as_json: bool, **options: Any) -> None:
 @json_option
 def links(as_json: bool) -> None:
     """List linked experiments, and their disagreements."""
-    from onrecord.screens.registers import links_screen
+    from onrecord.render.screens.registers import links_screen
 
     found = open_client().links()
     emit(found, as_json, lambda: links_screen(found))
@@ -65,7 +65,7 @@ def rung(as_json: bool, **options: Any) -> None:
 @json_option
 def ladder(gap: str | None, as_json: bool) -> None:
     """Show the findings on each gap's ladder."""
-    from onrecord.screens.registers import ladder_screen
+    from onrecord.render.screens.registers import ladder_screen
 
     found = open_client().ladder(gap)
     emit(found, as_json, lambda: ladder_screen(found))
@@ -76,7 +76,7 @@ def ladder(gap: str | None, as_json: bool) -> None:
 @json_option
 def predictions(as_json: bool, **options: Any) -> None:
     """Score each plan's predicted interval against its result."""
-    from onrecord.screens.registers import predictions_screen
+    from onrecord.render.screens.registers import predictions_screen
 
     found = open_client().predictions(**options)
     emit(found, as_json, lambda: predictions_screen(found))
@@ -89,7 +89,7 @@ def predictions(as_json: bool, **options: Any) -> None:
 @json_option
 def negatives(as_json: bool, **options: Any) -> None:
     """Search the results that did not confirm, or that harmed a segment."""
-    from onrecord.screens.registers import negatives_screen
+    from onrecord.render.screens.registers import negatives_screen
 
     found = open_client().negatives(**options)
     emit(found, as_json, lambda: negatives_screen(found))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.terminal import plain, table
+from onrecord.render.terminal import plain, table
 
 if TYPE_CHECKING:
     from onrecord.client.reports import Format
@@ -76,7 +76,7 @@ def cases(experiment: str, offset: int, limit: int, as_csv: bool, as_json: bool,
 
 
 def _cases_screen(page: "CasePage", offset: int) -> str:
-    from onrecord.reports.case_table import case_cells, extent
+    from onrecord.render.case_table import case_cells, extent
 
     shown = offset + len(page.rows)
     more = f" For the next, add --offset {shown}; for all, --csv." * (shown < page.total)
@@ -93,6 +93,6 @@ def ui(port: int, read_only: bool, as_json: bool) -> None:
 
     Prints a link that works once. For an admin who is an owner, it lets the browser sign overrides in their name.
     """
-    from onrecord.pages.launch import launch
+    from onrecord.server.pages.launch import launch
 
     launch(open_client(), port, read_only, lambda link, advice: emit({"url": link}, as_json, advice))

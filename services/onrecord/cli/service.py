@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.terminal import table
+from onrecord.render.terminal import table
 from onrecord_schemas.errors import Refused, Tampered
 
 POSITIVE = click.FloatRange(0, 10**6, min_open=True)
@@ -52,10 +52,10 @@ def serve(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: 
     With a Redis URL in ONRECORD_LEDGER it serves that. With a folder, or none, it runs a Redis of its own there,
     into which it moves any ledger that the folder holds.
     """
-    from onrecord.pages import advice
-    from onrecord.service import serve as service
-    from onrecord.service.logs import log_as_json
-    from onrecord.settings import Location, home_folder, own_key
+    from onrecord.client.settings import Location, home_folder, own_key
+    from onrecord.server import serve as service
+    from onrecord.server.logs import log_as_json
+    from onrecord.server.pages import advice
     from onrecord_workers.consumer.groups import Timing
     from onrecord_workers.consumer.sandbox import JobLimits
 
@@ -75,9 +75,9 @@ def serve(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: 
 @json_option
 def worker(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json: bool) -> None:
     """Judge the runs of a Redis ledger, until stopped. Start as many as you like; logs are always JSON."""
-    from onrecord.service.logs import log_as_json
-    from onrecord.service.process import run_until_signalled
-    from onrecord.settings import Location, home_folder, own_key
+    from onrecord.client.settings import Location, home_folder, own_key
+    from onrecord.server.logs import log_as_json
+    from onrecord.server.process import run_until_signalled
     from onrecord_workers.consumer.groups import Timing
     from onrecord_workers.consumer.sandbox import JobLimits
     from onrecord_workers.consumer.worker import work
@@ -98,7 +98,7 @@ def worker(job_seconds: float, job_memory: int, reclaim_seconds: float, as_json:
 @json_option
 def doctor(as_json: bool) -> None:
     """Check a deployment: the ledger, your key, the queue and, given its URL, Redis. Exits 3 if a check fails."""
-    from onrecord.service.doctor import diagnose
+    from onrecord.server.doctor import diagnose
 
     checks = list(diagnose(open_client()))
     ok = all(check.status != "failed" for check in checks)

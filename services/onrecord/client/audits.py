@@ -6,33 +6,33 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from onrecord.client.session import Session
-from onrecord.settings import PathLike
-from onrecord_ledger.projection import rebuild
-from onrecord_ledger.rules.act import access_of, require_role
-from onrecord_ledger.state import State
-from onrecord_schemas.commands import ROLES
+from onrecord.client.settings import PathLike
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import rebuild
+from onrecord_ledger.rules.context import access_of, require_role
 from onrecord_schemas.errors import NotAuthorized, NotFound
-from onrecord_schemas.records import Checkpoint
+from onrecord_schemas.record.checkpoints import Checkpoint
+from onrecord_schemas.record.commands import ROLES
 from onrecord_schemas.views import Audit
 
 
 class Audits(Session):
     def checkpoint(self, *, authority: str | None = None) -> Checkpoint:
         """A signed head to keep elsewhere. `authority` is the URL of an RFC 3161 timestamping service."""
-        from onrecord_ledger.checkpoints import sign_checkpoint
+        from onrecord_ledger.log.checkpoints import sign_checkpoint
 
         (ledger, head), now = self._existing(), datetime.now(UTC)
         require_role(access_of(State(self.ledger.reader.documents), self.key.public, now), ROLES)
         checkpoint = sign_checkpoint(self.key, ledger, head, now)
         if authority is None:
             return checkpoint
-        from onrecord.audit.timestamps import timestamped
+        from onrecord_workers.audit.timestamps import timestamped
 
         return timestamped(checkpoint, authority)
 
     def export(self, folder: PathLike, *, authority: str | None = None) -> int:
         """Writes the chain, its evidence and a signed checkpoint. Returns the number of entries."""
-        from onrecord.audit.exports import read_checkpoint, write_export
+        from onrecord_workers.audit.exports import read_checkpoint, write_export
 
         try:
             checkpoint = self.checkpoint(authority=authority)
@@ -56,20 +56,20 @@ class Audits(Session):
         jobs: int = 1,
     ) -> Audit:
         """Audits an export, or else this ledger. `jobs` above 1 starts that many processes for a long one."""
-        from onrecord.audit import Anchors, audit
-        from onrecord.audit.exports import Export, read_checkpoint
-        from onrecord.audit.live import Live
+        from onrecord_workers.audit import Anchors, audit
+        from onrecord_workers.audit.exports import Export, read_checkpoint
+        from onrecord_workers.audit.live import Live
 
         held = [item if isinstance(item, Checkpoint) else read_checkpoint(Path(item)) for item in checkpoints]
         subject = Live(self.ledger) if export is None else Export(Path(export))
         certificate = None if authority_certificate is None else Path(authority_certificate)
-        memories = self._witness.memories(subject.ledger_id(), here=export is None)
+        memories = self._heads.memories(subject.ledger_id(), here=export is None)
         return audit(subject, Anchors(held, key, certificate, memories), jobs, self.progress)
 
     def restore(self, export: PathLike, *, jobs: int = 1) -> int:
         """Imports a verified export into this store, which must be empty, or hold the start of the same chain."""
-        from onrecord.audit.exports import CHECKPOINT
-        from onrecord.audit.imports import import_export
+        from onrecord_workers.audit.exports import CHECKPOINT
+        from onrecord_workers.audit.imports import import_export
 
         self.location.require_creatable()
         with closing(self.location.store()) as store:

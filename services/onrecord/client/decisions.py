@@ -6,26 +6,26 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
 
 from onrecord.client.session import Session
-from onrecord.queries import entries, experiments, verdicts
-from onrecord_ledger.documents import Access, Run, Standing
-from onrecord_ledger.rules.act import access_of, experiment_of, require_role, standing_id
+from onrecord_ledger.projections.documents import Access, Run, Standing
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries import entries, experiments, verdicts
+from onrecord_ledger.rules.context import access_of, experiment_of, require_role, standing_id
 from onrecord_ledger.rules.gate import candidate_for, gate
 from onrecord_ledger.rules.runs import require_clearance
-from onrecord_ledger.state import State
 from onrecord_ledger.writer import Writer
 from onrecord_schemas.base import Disposition
-from onrecord_schemas.commands import Amend, Cosign, Ground, Head, Override, Preregister, RetryRun
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Unreachable
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import CHALLENGER, Identity
+from onrecord_schemas.record.commands import Amend, Cosign, Ground, Head, Override, Preregister, RetryRun
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
 if TYPE_CHECKING:
+    from onrecord.client.remote import RemoteLedger
+    from onrecord.inputs import Table
+    from onrecord.inputs.submission import Results
     from onrecord.plans import PlanSource
-    from onrecord.readers import Table
-    from onrecord.remote import RemoteLedger
-    from onrecord.starter import Hints
-    from onrecord.submission import Results
+    from onrecord.plans.guessing import Hints
 
 WAIT_SECONDS = 60.0
 ABANDONED_RUNS_PER_CALL = 20
@@ -62,7 +62,7 @@ class Decisions(Session):
         timeout: float = WAIT_SECONDS,
     ) -> Verdict:
         """Submits results and waits for their verdict. `identity` is the challenger's."""
-        from onrecord.submission import Results, by_arm
+        from onrecord.inputs.submission import Results, by_arm
 
         identities = {**(arm_identity or {})}
         identities[CHALLENGER] = {**identities.get(CHALLENGER, {}), **(identity or {})}
@@ -71,7 +71,7 @@ class Decisions(Session):
 
     def submit(self, experiment: str, results: "Results") -> int:
         """Records a run and returns its entry number, without waiting for a worker."""
-        from onrecord.submission import prepare
+        from onrecord.inputs.submission import prepare
 
         state, now = self._state(), datetime.now(UTC)
         version = experiment_of(state, experiment)[1]
@@ -115,8 +115,8 @@ class Decisions(Session):
         if state.verdict is None:
             advice = "start `onrecord worker`, then send the same results again to get the verdict"
             raise Unreachable(f"run {run} is on record, but no worker judged it in {timeout:g} s; {advice}")
-        if newest := self._witness.newest:
-            self._witness.saw(newest.ledger, Head(state.verdict.seq, state.verdict.hash))
+        if newest := self._heads.newest:
+            self._heads.saw(newest.ledger, Head(state.verdict.seq, state.verdict.hash))
         return state.verdict
 
     def _poll(self, experiment: str, run: int, timeout: float) -> RunState:
@@ -145,7 +145,7 @@ class Decisions(Session):
         side: "Table | None" = None,
     ) -> Verdict:
         """A first answer with no plan, from a baseline and a challenger or from one table. It never binds."""
-        from onrecord.exploring import exploration
+        from onrecord.plans.exploring import exploration
 
         plan, results = exploration(first, second, hints, side, self.progress)
         self.preregister(plan)

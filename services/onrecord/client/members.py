@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from onrecord.client.session import Session
-from onrecord.queries import entries, registers
-from onrecord.settings import key_from_environment
-from onrecord_ledger.documents import Charter
-from onrecord_ledger.state import State
-from onrecord_schemas.commands import Credential, Grant, Request, Revoke, Role, Rotate
+from onrecord.client.settings import key_from_environment
+from onrecord_ledger.projections.documents import LedgerInfo
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries import entries, registers
 from onrecord_schemas.errors import Refused
+from onrecord_schemas.record.commands import Credential, Grant, Request, Revoke, Role, Rotate
 from onrecord_schemas.views import KeyView, Logged
 
 TOKEN_DAYS = 90
@@ -26,7 +26,7 @@ class Members(Session):
         return entries.logged(self.send(Grant(name, key, tuple(roles))))
 
     def _issue(self, name: str, roles: Sequence[Role], credential: Credential, days: float) -> str:
-        from onrecord_ledger.keys import Key
+        from onrecord_ledger.log.keys import Key
 
         key = Key()
         self.create()
@@ -42,11 +42,11 @@ class Members(Session):
         return self._issue(name, roles, "invitation", days)
 
     def join(self, invitation: str) -> Logged:
-        from onrecord_ledger.keys import Key
+        from onrecord_ledger.log.keys import Key
 
         with Session(self.location.address, home=self.home, key=Key.parse(invitation, "an invitation")) as guest:
             # An invitation may learn the ledger's id, and nothing of its history.
-            ledger = State(guest.ledger.reader.documents).need(Charter, "").ledger
+            ledger = State(guest.ledger.reader.documents).need(LedgerInfo, "").ledger
             request = Request(ledger, f"join-{self.key.public}", Rotate(self.key.public))
             return entries.logged(guest.ledger.submit(guest.key.sign("request", request)))
 
@@ -55,7 +55,7 @@ class Members(Session):
 
     def rotate(self) -> Logged:
         """Replaces the key in the home folder. The old one is kept beside it, since other ledgers may know it."""
-        from onrecord_ledger.keys import Key
+        from onrecord_ledger.log.keys import Key
 
         current, successor = self.home / "key", self.home / "key.next"
         if key_from_environment() or Key.at(current).public != self.key.public:

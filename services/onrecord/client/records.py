@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Literal, Unpack
 
 from onrecord.client.session import Session
-from onrecord.queries import entries, experiments, registers, verdicts
-from onrecord_schemas import commands, views
+from onrecord_ledger.queries import entries, experiments, registers, verdicts
+from onrecord_schemas import views
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import Plan
+from onrecord_schemas.record import commands
 
 
 class Records(Session):

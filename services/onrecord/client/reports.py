@@ -3,7 +3,7 @@
 from typing import BinaryIO, Literal, Unpack
 
 from onrecord.client.session import Session
-from onrecord.queries import verdicts
+from onrecord_ledger.queries import verdicts
 from onrecord_schemas.errors import Refused
 
 Format = Literal["markdown", "html"]
@@ -14,23 +14,23 @@ class Reports(Session):
         self, experiment: str, seq: int | None = None, *, format: Format = "markdown", blind: bool = False
     ) -> str:
         """The memo on the verdict that stands, or on the one at entry `seq`. `blind` leaves out the conclusion."""
-        from onrecord.reports.matter import matter
-        from onrecord.reports.memo import memo
+        from onrecord.render.context import report_context
+        from onrecord.render.memo import memo
 
         if format == "html":
-            from onrecord.reports.html import html as written
+            from onrecord.render.html import html as written
         elif format == "markdown":
-            from onrecord.reports.markdown import markdown as written
+            from onrecord.render.markdown import markdown as written
         else:
             raise Refused(f"a memo is written as markdown or html, and not as {format!r}")
         self._existing()
-        return written(memo(matter(self.ledger.reader, experiment, seq, blind=blind)))
+        return written(memo(report_context(self.ledger.reader, experiment, seq, blind=blind)))
 
     def write_cases(
         self, /, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Unpack[verdicts.CaseFilters]
     ) -> int:
         """Writes every case that matches the filters of `cases`, as CSV safe for a spreadsheet. Returns how many."""
-        from onrecord.reports.spreadsheet import ALL, csv_chunks
+        from onrecord.render.spreadsheet import ALL, csv_chunks
 
         page = verdicts.cases(self.reader(), experiment, seq, limit=ALL, **filters)
         file.writelines(csv_chunks(page.rows))

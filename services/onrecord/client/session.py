@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from onrecord.progress import Progress, silent
-from onrecord.settings import Location, PathLike, founder_name, home_folder, own_key
-from onrecord.witness import Witness
-from onrecord_ledger.chain import Record
-from onrecord_ledger.documents import Charter
-from onrecord_ledger.projection import Outdated, position_of, rebuild
+from onrecord.client.heads import HeadCache
+from onrecord.client.settings import Location, PathLike, founder_name, home_folder, own_key
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import LedgerInfo
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import Outdated, position_of, rebuild
 from onrecord_ledger.rules.members import ledger_id
-from onrecord_ledger.state import State
-from onrecord_ledger.stores import Reader
+from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.writer import Ledger, Writer
-from onrecord_schemas.commands import FORMAT, RULES, Command, CreateLedger, Head, Request
 from onrecord_schemas.errors import NotFound, Refused
+from onrecord_schemas.record.commands import FORMAT, RULES, Command, CreateLedger, Head, Request
+from onrecord_workers.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from onrecord_ledger.keys import Key
+    from onrecord_ledger.log.keys import Key
 
 
 class Session:
@@ -37,7 +37,7 @@ class Session:
         self.home = home_folder(home)
         self.progress = progress
         self._key = key
-        self._witness = Witness(self.home, repr(self.location))
+        self._heads = HeadCache(self.home, repr(self.location))
 
     @property
     def key(self) -> "Key":
@@ -47,12 +47,12 @@ class Session:
     @cached_property
     def ledger(self) -> Ledger:
         if self.location.transport == "http":
-            from onrecord.remote import RemoteLedger
+            from onrecord.client.remote import RemoteLedger
 
             return RemoteLedger(self.location.address, self.key)
         return Writer(self.location.store())
 
-    def reader(self) -> Reader:
+    def reader(self) -> LedgerReader:
         """The ledger's read side, once it is known to continue the history that this user has seen."""
         self._look()
         return self.ledger.reader
@@ -67,10 +67,10 @@ class Session:
             rebuild(self.ledger.reader)
             position = position_of(reader)
         if position is None:
-            self._witness.check(reader, None, None)
+            self._heads.check(reader, None, None)
             return None
-        seen = State(reader.documents).need(Charter, "").ledger, Head(position.seq, position.hash)
-        self._witness.check(reader, *seen)
+        seen = State(reader.documents).need(LedgerInfo, "").ledger, Head(position.seq, position.hash)
+        self._heads.check(reader, *seen)
         return seen
 
     def _existing(self) -> tuple[str, Head]:
@@ -99,20 +99,20 @@ class Session:
 
     def send(self, command: Command, blobs: Mapping[str, bytes] = {}, *, idempotency_key: str | None = None) -> Record:
         """Signs a command, together with the newest entry seen, and returns the entry that holds it."""
-        newest = self._witness.newest
+        newest = self._heads.newest
         ledger, head = (newest.ledger, newest.head) if newest else self._existing()
         request = Request(ledger, idempotency_key or secrets.token_hex(12), command, head)
         record = self.ledger.submit(self.key.sign("request", request), blobs, own=True)
-        self._witness.saw(ledger, record.head)
+        self._heads.saw(ledger, record.head)
         return record
 
     def forget(self) -> None:
         """Accepts the ledger as it is now, after it was restored or replaced on purpose."""
-        charter = State(self.ledger.reader.documents).get(Charter, "")
-        self._witness.forget(charter.ledger if charter else None)
+        charter = State(self.ledger.reader.documents).get(LedgerInfo, "")
+        self._heads.forget(charter.ledger if charter else None)
 
     def close(self) -> None:
-        self._witness.save()
+        self._heads.save()
         if "ledger" in self.__dict__:
             self.ledger.reader.close()
 

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from onrecord_ledger.documents import Run
-from onrecord_ledger.keys import Key
-from onrecord_ledger.state import State
+from onrecord_ledger.log.keys import Key
+from onrecord_ledger.projections.documents import Run
+from onrecord_ledger.projections.state import State
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_ledger.writer import Writer
 

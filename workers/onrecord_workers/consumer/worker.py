@@ -7,12 +7,12 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
-from onrecord_ledger.documents import Charter
-from onrecord_ledger.keys import Key
-from onrecord_ledger.projection import position_of
-from onrecord_ledger.rules.act import access_of, require_role
-from onrecord_ledger.state import State
-from onrecord_ledger.stores import Reader
+from onrecord_ledger.log.keys import Key
+from onrecord_ledger.projections.documents import LedgerInfo
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import position_of
+from onrecord_ledger.rules.context import access_of, require_role
+from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
 from onrecord_schemas.errors import NotAuthorized, NotFound, OnrecordError, Refused, Tampered, Unreachable
 from onrecord_workers.consumer.groups import Consumer, Fields, Timing, patiently
@@ -60,10 +60,10 @@ def _run_in(fields: Fields) -> int:
     return int(number)
 
 
-def require_worker(store: Reader, key: Key) -> None:
+def require_worker(store: LedgerReader, key: Key) -> None:
     position_of(store)
     state = State(store.documents)
-    if state.get(Charter, "") is None:
+    if state.get(LedgerInfo, "") is None:
         raise Unreachable("there is no ledger here yet")
     require_role(access_of(state, key.public, datetime.now(UTC)), ("worker",))
 
@@ -88,7 +88,7 @@ async def work(url: str, key: KeySource, limits: JobLimits, timing: Timing) -> N
                     await asyncio.to_thread(upkeep.leave)
 
 
-async def _tend(upkeep: Upkeep, store: Reader, key: KeySource) -> None:
+async def _tend(upkeep: Upkeep, store: LedgerReader, key: KeySource) -> None:
     while True:
         with suppress(OnrecordError):
             # A worker that may record nothing must not be counted as one.

@@ -1,7 +1,7 @@
 """What a design can resolve, worked out before it is run. Uses the standard library alone, to import quickly."""
 
 from onrecord_workers.design.bands import Band, band
-from onrecord_workers.design.plans import Shortfall, cases_to_settle, design_statement, pilot_design
+from onrecord_workers.design.plans import design_statement, pilot_design
 from onrecord_workers.design.runs import Cap, generation_cap, run_order
 from onrecord_workers.design.sizes import Design, Size, split_variance
 
@@ -9,10 +9,8 @@ __all__ = [
     "Band",
     "Cap",
     "Design",
-    "Shortfall",
     "Size",
     "band",
-    "cases_to_settle",
     "design_statement",
     "generation_cap",
     "pilot_design",

@@ -5,7 +5,7 @@ import math
 from msgspec import Struct
 
 from onrecord_schemas.errors import Refused
-from onrecord_workers.design.sizes import normal_points
+from onrecord_schemas.power import normal_points
 
 MAX_BAND_CASES = 10**6
 

@@ -1,25 +1,17 @@
-"""Design figures for a plan: before it runs, from a pilot, and after an inconclusive result."""
+"""Design figures for a plan: before it runs, and from a pilot."""
 
 import math
 from collections.abc import Iterator
 
-from msgspec import Struct
-
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.packet import Packet, PrimaryReading, Reading
-from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, Bound, DesignStatement, Plan, Primary
-from onrecord_workers.design.sizes import MAX_CASES, Design, normal_points, split_variance
+from onrecord_schemas.packet import Packet
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, DesignStatement, Plan
+from onrecord_schemas.power import normal_points
+from onrecord_workers.design.sizes import Design, split_variance
 
 # With fewer clusters, t is over 8% larger than the normal value on which the MDE rests.
 FEW_CLUSTERS = 15
 NO_CHANGE = {"difference": 0.0, "ratio": 1.0}
-
-
-class Shortfall(Struct, frozen=True):
-    """How many more are needed. `clusters` is None where cases are independent, or their number is not known."""
-
-    cases: int
-    clusters: int | None
 
 
 def design_statement(plan: Plan, cases: int | None) -> DesignStatement | None:
@@ -46,44 +38,7 @@ def pilot_design(packet: Packet, alpha: float, power: float) -> Design:
     if primary is None or primary.low is None or primary.high is None or not primary.n_eff or not packet.alpha:
         raise Refused(f"the pilot gives no interval for its primary metric: {packet.reason}")
     error = (primary.high - primary.low) / 2 / normal_points(packet.alpha, power)[0]
-    return Design(error * error * primary.n_eff, _cluster_size(primary) or 1.0, primary.icc or 0.0, alpha, power)
-
-
-def cases_to_settle(plan: Plan, packet: Packet) -> Shortfall | None:
-    """How many more cases would settle an inconclusive packet at the plan's power, if its estimates are the truth.
-
-    None where more of the same cannot be shown to help: a reading has no bound, or lies on its bar.
-    """
-    primary = packet.primary
-    if packet.outcome != "INCONCLUSIVE" or primary is None or not primary.n:
-        return None
-    z, z_power = normal_points(packet.alpha or plan.alpha, (plan.assumptions or Assumptions()).power)
-    open_guardrails = [(plan.guardrails[name], one) for name, one in packet.guardrails.items() if one.status != "held"]
-    narrowing = max(_narrowing(bound, reading) for bound, reading in [(plan.primary, primary), *open_guardrails])
-    root = narrowing * max(1.0, 1 + z_power / z)
-    needed = max(primary.n * root * root, plan.n_min)
-    if not primary.n < needed <= MAX_CASES:
-        return None
-    more, size = math.ceil(needed) - primary.n, _cluster_size(primary)
-    return Shortfall(more, math.ceil(more / size) if size else None)
-
-
-def _narrowing(bound: Bound, reading: Reading) -> float:
-    """How many times narrower the interval must be to leave every bar that it holds; 0 if it holds none."""
-    if reading.estimate is None:
-        return math.inf
-    narrowing = 0.0
-    for bar in _bars(bound):
-        end = reading.low if bar < reading.estimate else reading.high
-        if end is None or bar == reading.estimate:
-            return math.inf
-        if (times := (end - reading.estimate) / (bar - reading.estimate)) >= 1:
-            narrowing = max(narrowing, times)
-    return narrowing
-
-
-def _cluster_size(primary: PrimaryReading) -> float | None:
-    return 1 + (primary.deff - 1) / primary.icc if primary.icc and primary.deff else None
+    return Design(error * error * primary.n_eff, primary.cluster_size or 1.0, primary.icc or 0.0, alpha, power)
 
 
 def _alpha(plan: Plan) -> float:
@@ -97,11 +52,6 @@ def _critical(plan: Plan) -> float:
 def _narrowest(plan: Plan, n_eff: float) -> float:
     """How far the score interval of a constant pass/fail sample reaches."""
     return 1 / (1 + n_eff / _critical(plan) ** 2)
-
-
-def _bars(bound: Bound) -> list[float]:
-    drop_at = bound.drop_at if isinstance(bound, Primary) else None
-    return [bar for bar in (bound.at_least, bound.at_most, drop_at) if bar is not None]
 
 
 def _variance(plan: Plan) -> float:
@@ -138,7 +88,7 @@ def _expected(plan: Plan) -> float | None:
 
 
 def _margin_warnings(plan: Plan, n_eff: float, mde: float | None) -> Iterator[str]:
-    expected, bars = _expected(plan), _bars(plan.primary)
+    expected, bars = _expected(plan), plan.primary.bars
     if expected is None or not bars:
         return
     gap = min(abs(bar - expected) for bar in bars)

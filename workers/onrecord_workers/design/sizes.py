@@ -1,20 +1,11 @@
 """The minimum detectable effect of a number of cases, and the number that an effect needs."""
 
 import math
-from statistics import NormalDist
 
 from msgspec import Struct
 
 from onrecord_schemas.errors import Refused
-
-MAX_CASES = 10**12
-
-
-def normal_points(alpha: float, power: float) -> tuple[float, float]:
-    """How many standard errors the interval spans on one side, and how many more give the power."""
-    z, normal = -NormalDist().inv_cdf(alpha / 2), NormalDist()
-    # With no effect at all the power is already alpha / 2.
-    return z, max(-z, normal.inv_cdf(power))
+from onrecord_schemas.power import MAX_CASES, normal_points
 
 
 def split_variance(variance: float, baseline_share: float, challenger_share: float) -> float:

@@ -1,0 +1,1 @@
+"""The log itself: entries as bytes, hashes, keys and checkpoints."""

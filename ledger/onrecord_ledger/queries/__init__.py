@@ -1,0 +1,1 @@
+"""Questions to a ledger. Each takes a `LedgerReader`, so that a folder, Redis and the HTTP API answer alike."""

@@ -1,0 +1,214 @@
+"""Where each experiment stands, and one experiment's whole record, now or at a past entry."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+
+import msgspec
+
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import (
+    Breach,
+    Experiment,
+    Family,
+    Overruled,
+    PlanVersion,
+    Run,
+    Standing,
+    Stored,
+)
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.entries import experiment_in, logged, newest_first, oldest_first, records_at, stamp
+from onrecord_ledger.replay import Projector
+from onrecord_ledger.rules.context import candidate_id, experiment_of, history, standing_id
+from onrecord_ledger.rules.gate import clearance, gate
+from onrecord_ledger.rules.plans import EXPERIMENTS
+from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.errors import NotFound
+from onrecord_schemas.record import commands, events
+from onrecord_schemas.views import UNDECIDED, Dossier, OverrideView, PlanView, RunView, Stage, Summary, VerdictView
+
+_STAGES: dict[str, Stage] = {
+    "withdrawn": "withdrawn",
+    "expired": "expired",
+    "affected": "affected",
+    "override": "overridden",
+    "pending": "pending",
+}
+
+
+def summary(state: State, id: str, time: datetime) -> Summary:
+    experiment, version = experiment_of(state, id)
+    plan, ruling = version.plan, clearance(state, id, time)
+    standing = state.get(Standing, standing_id(id, ruling.candidate)) or Standing("")
+    decisive = standing.decisive if standing.decisive and standing.decisive.rule == version.rule else None
+    verdict = standing.newest if ruling.basis == "override" else decisive or standing.newest
+    stage: Stage = "undecided" if ruling.exit_status == UNDECIDED else "decided"
+    if ruling.basis == "untested":
+        overdue = not experiment.runs and plan.due and time.astimezone(UTC).date() > plan.due
+        stage = "unreported" if overdue else "planned"
+    stage = _STAGES.get(ruling.basis, stage)
+    needs_owner = stage == "unreported" or (stage == "undecided" and plan.kind in ("confirmatory", "diagnostic"))
+    return Summary(
+        id=id,
+        seq=experiment.registered,
+        decision=plan.decision,
+        kind=plan.kind,
+        owner=experiment.owner,
+        stage=stage,
+        candidate=ruling.candidate,
+        outcome=verdict.outcome if verdict else None,
+        computed=verdict.disposition if verdict else None,
+        effective=ruling.disposition,
+        verdict=verdict.seq if verdict else None,
+        attempts=experiment.runs,
+        waiting_on=standing.proposed.awaiting if standing.proposed else (experiment.owner,) if needs_owner else (),
+    )
+
+
+def experiments(
+    reader: LedgerReader,
+    *,
+    search: str = "",
+    stage: Stage | None = None,
+    waiting_on: str | None = None,
+    limit: int = 50,
+    before: int | None = None,
+) -> list[Summary]:
+    """The newest registrations that match. For the next page, pass the last one's `seq` as `before`."""
+    now, words = datetime.now(UTC), search.casefold().split()
+
+    def matches(item: Summary) -> bool:
+        text = f"{item.id} {item.decision} {item.owner} {item.candidate}".casefold()
+        wanted = stage in (None, item.stage) and (waiting_on is None or waiting_on in item.waiting_on)
+        return wanted and all(word in text for word in words)
+
+    def summaries() -> Iterator[Summary]:
+        ids = (str(experiment_in(record)) for record in newest_first(reader, EXPERIMENTS.topic, before))
+        while page := list(islice(ids, min(max(limit, 20), 200))):
+            state = State(reader.documents)
+            _prefetch(state, page)
+            yield from (summary(state, id, now) for id in page)
+
+    return list(islice(filter(matches, summaries()), limit))
+
+
+def _prefetch(state: State, ids: list[str]) -> None:
+    state.load(Experiment, ids)
+    found = [state.need(Experiment, id) for id in ids]
+    state.load(PlanVersion, [item.plan for item in found])
+    state.load(Run, [item.last_run for item in found])
+    state.load(Standing, [standing_id(item.id, item.candidates[item.arm]) for item in found])
+    state.load(Breach, [candidate_id(item.candidates[item.arm]) for item in found])
+
+
+def dossier(reader: LedgerReader, id: str, at: int | None = None) -> Dossier:
+    state, time = State(reader.documents), datetime.now(UTC)
+    experiment_of(state, id)
+    records = oldest_first(reader, history(id).topic, None if at is None else at + 1)
+    if at is not None:
+        if not records or reader.lines_at([at]) == [None]:
+            raise NotFound(f"the ledger has no entry {at} at which {id} was on record")
+        state, time = _state_at(reader, state, id, records, at), records_at(reader, [at])[0].entry.time
+    requests = [record for record in records if isinstance(record.entry.event, events.RunRequested)]
+    state.load(Run, [record.seq for record in requests])
+    state.load(Stored, [state.need(Run, record.seq).evidence for record in requests])
+    families = [item.entry.event.family for item in records if isinstance(item.entry.event, events.VerdictRecorded)]
+    use = state.need(Family, families[-1]) if families else Family("")
+    return Dossier(
+        **msgspec.structs.asdict(summary(state, id, time)),
+        gate=gate(state, id, time),
+        plans=tuple(filter(None, map(plan_view, records))),
+        runs=tuple(_run_view(state, record) for record in requests),
+        verdicts=tuple(filter(None, (verdict_view(state, record) for record in records))),
+        overrides=tuple(filter(None, (_override_view(state, record, time) for record in records))),
+        timeline=tuple(map(logged, records)),
+        candidates_tried=use.candidates,
+        runs_on_cases=use.runs,
+    )
+
+
+def _state_at(reader: LedgerReader, now: State, id: str, own: list[Record], at: int) -> State:
+    """Replays the experiment with those that its gate can depend on: linked ones, and where its candidates breached."""
+    related, unvisited = {id}, [id]
+    while unvisited:
+        links = now.need(Experiment, unvisited.pop()).links
+        unvisited += {name for link in links for name in (link.offline, link.online)} - related
+        related.update(unvisited)
+    runs = (item.entry.event for item in own if isinstance(item.entry.event, events.RunRequested))
+    experiment = now.need(Experiment, id)
+    tried = [*(c for event in runs for c in event.arms.values()), *experiment.candidates.values()]
+    for candidate in (*tried, *(link.offline_candidate for link in experiment.links)):
+        related.update((now.get(Breach, candidate_id(candidate)) or Breach("", 0, (), ())).experiments)
+    records = {item.seq: item for name in related for item in oldest_first(reader, history(name).topic, at + 1)}
+    projector = Projector(State())
+    for _, record in sorted(records.items()):
+        command = record.entry.request.command
+        if not isinstance(command, commands.Link) or {command.offline, command.online} <= related:
+            projector.apply(record)
+    return projector.state
+
+
+def plan_view(record: Record) -> PlanView | None:
+    command, event = record.entry.request.command, record.entry.event
+    if not isinstance(command, commands.Preregister | commands.Amend):
+        return None
+    fields = msgspec.structs.asdict(command) | msgspec.structs.asdict(event) | stamp(record)
+    return PlanView(**{name: value for name, value in fields.items() if name in PlanView.__struct_fields__})
+
+
+def _run_view(state: State, record: Record) -> RunView:
+    run, command = state.need(Run, record.seq), record.entry.request.command
+    return RunView(
+        **stamp(record),
+        status="judged" if run.verdict else "pending" if run.failure is None else "failed",
+        plan=run.plan,
+        candidate=run.arms[run.selected],
+        evidence_hash=run.evidence,
+        cases=run.profile.count,
+        sources=command.sources if isinstance(command, commands.SubmitRun) else (),
+        verdict=run.verdict or None,
+        failure=run.failure,
+        affected=run.affected,
+        erased=state.need(Stored, run.evidence).erased,
+    )
+
+
+def verdict_view(state: State, record: Record) -> VerdictView | None:
+    command, event = record.entry.request.command, record.entry.event
+    if not (isinstance(command, commands.RecordVerdict) and isinstance(event, events.VerdictRecorded)):
+        return None
+    result = command.result
+    return VerdictView(
+        **stamp(record),
+        run=command.run,
+        candidate=state.need(Run, command.run).arms[result.arm],
+        outcome=result.finding.outcome,
+        disposition=result.finding.disposition,
+        binding=event.binding,
+        not_binding=event.not_binding,
+        result_hash=result.result_hash,
+        look=result.look,
+        arm=result.arm,
+        findings=result.findings,
+        failed_checks=result.failed_checks,
+        harmed=result.harmed,
+        candidates_tried=event.candidates_tried,
+        runs_on_cases=event.runs_on_cases,
+    )
+
+
+def _override_view(state: State, record: Record, time: datetime) -> OverrideView | None:
+    command, event = record.entry.request.command, record.entry.event
+    if not (isinstance(command, commands.Override) and isinstance(event, events.VerdictOverridden)):
+        return None
+    return OverrideView(
+        **stamp(record),
+        verdict=command.verdict,
+        candidate=event.candidate,
+        disposition=command.disposition,
+        ground=command.ground,
+        reason=command.reason,
+        awaiting=state.need(Overruled, record.hash).awaiting,
+        in_force=clearance(state, command.experiment, time, event.candidate).seq == record.seq,
+    )

@@ -1,0 +1,147 @@
+"""One verdict in full: its packet, whether it binds, and what to do next."""
+
+from datetime import UTC, datetime
+from typing import Any, TypedDict, Unpack
+
+import msgspec
+
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Judged, PlanVersion, Run, Standing
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries import next_step
+from onrecord_ledger.queries.entries import records_at
+from onrecord_ledger.queries.experiments import summary
+from onrecord_ledger.rules.context import experiment_of, run_of, standing_id
+from onrecord_ledger.rules.gate import clearance, gate
+from onrecord_ledger.stores import LedgerReader, checked_blob
+from onrecord_schemas.errors import NotFound, Refused
+from onrecord_schemas.packet import CasePage, Packet, PrimaryReading
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.record.commands import RecordVerdict, SubmitRun
+from onrecord_schemas.record.events import NotBinding, VerdictRecorded
+from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
+
+BINDING_REASONS: dict[NotBinding | None, str] = {
+    None: "Binding: the rule was on record before these results, and a look was left.",
+    "invalid": "Not binding: an invalid run decides nothing, and spends no look.",
+    "screening": "Not binding: a screening run only ranks.",
+    "exploratory": "Not binding: this run is exploratory.",
+    "retrospective": "Not binding: retrospective, since the challenger's results are older than the plan.",
+    "seen": "Not binding: these results were on the ledger before this rule was.",
+    "look-spent": "Not binding: these two arms have had their look at these cases.",
+    "cases-shed": "Not binding: it leaves out cases that an invalid run of these arms held.",
+}
+
+
+def _locate(reader: LedgerReader, state: State, id: str, seq: int | None) -> tuple[Run, int]:
+    """The run, given its entry or its verdict's; with neither, that of the verdict which stands."""
+    experiment_of(state, id)
+    if (seq := seq or summary(state, id, datetime.now(UTC)).verdict) is None:
+        raise NotFound(f"{id} has no verdict on its current candidate")
+    run = state.get(Run, seq)
+    if run is None and reader.lines_at([seq]) != [None]:
+        command = records_at(reader, [seq])[0].entry.request.command
+        run = state.get(Run, command.run) if isinstance(command, RecordVerdict) else None
+    if run is None or run.experiment != id or not run.verdict:
+        raise NotFound(f"entry {seq} is neither a verdict of {id} nor a run that has one")
+    return run, run.verdict
+
+
+def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
+    state, now = State(reader.documents), datetime.now(UTC)
+    run, seq = _locate(reader, state, id, seq)
+    requested, record = records_at(reader, [int(run.id), seq])
+    submitted, command, event = requested.entry.request.command, record.entry.request.command, record.entry.event
+    assert (
+        isinstance(submitted, SubmitRun) and isinstance(command, RecordVerdict) and isinstance(event, VerdictRecorded)
+    )
+    version = state.need(PlanVersion, run.plan)
+    packet, candidate = _packet(reader, version, run, command), run.arms[run.selected]
+    stands = clearance(state, id, now, candidate)
+    return Verdict(
+        **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=event.binding)),
+        seq=seq,
+        hash=record.hash,
+        run=command.run,
+        candidate=candidate,
+        not_binding=event.not_binding,
+        binding_reason=BINDING_REASONS[event.not_binding],
+        candidates_tried=event.candidates_tried,
+        runs_on_cases=event.runs_on_cases,
+        sources=submitted.sources,
+        gate=gate(state, id, now, candidate),
+        next_step=_next_step(state, record, version.plan, packet, event, stands),
+        exit_status=_exit_status(packet, event, stands),
+    )
+
+
+def plan(reader: LedgerReader, id: str, run: int | None = None) -> Plan:
+    """The current plan, or the one under which a run was judged."""
+    state = State(reader.documents)
+    return state.need(PlanVersion, run_of(state, id, run).plan).plan if run else experiment_of(state, id)[1].plan
+
+
+def _packet(reader: LedgerReader, version: PlanVersion, run: Run, command: RecordVerdict) -> Packet:
+    if data := checked_blob(reader, command.packet):
+        return msgspec.json.decode(data, type=Packet)
+    result, found = command.result, command.result.finding
+    primary = PrimaryReading(estimate=found.estimate, low=found.low, high=found.high, n=found.n)
+    return Packet(
+        outcome=found.outcome,
+        disposition=found.disposition,
+        reason="Its evidence and packet were erased; only what the chain holds is left.",
+        primary=None if found.outcome == "INVALID" else primary,
+        experiment=run.experiment,
+        method=result.method,
+        plan_hash=version.plan_hash,
+        evidence_hash=run.evidence,
+        result_hash=result.result_hash,
+        arm=result.arm,
+        look=result.look,
+    )
+
+
+def _exit_status(packet: Packet, event: VerdictRecorded, stands: Ruling) -> int:
+    if packet.outcome == "INVALID":
+        return INVALID
+    if event.binding and packet.outcome in ("CONFIRMED", "GO"):
+        return stands.exit_status
+    return SHUT if event.binding and packet.outcome in ("REFUTED", "DROP") else UNDECIDED
+
+
+def _next_step(state: State, record: Record, plan: Plan, packet: Packet, event: VerdictRecorded, stands: Ruling) -> str:
+    proposed = state.need(Standing, standing_id(plan.id, stands.candidate)).proposed
+    if proposed and proposed.verdict == record.seq and stands.basis != "withdrawn":
+        return next_step.awaiting_cosigners(proposed.by, proposed.disposition, proposed.awaiting)
+    return next_step.after_verdict(plan, packet, event.not_binding, stands)
+
+
+class CaseFilters(TypedDict, total=False):
+    """Each narrows the others. `transition` is the baseline's state and the challenger's."""
+
+    arm: str | None
+    segment: str | None
+    transition: tuple[str, str] | None
+    guardrail: str | None
+
+
+def cases(
+    reader: LedgerReader,
+    id: str,
+    seq: int | None = None,
+    *,
+    offset: int = 0,
+    limit: int = 100,
+    **filters: Unpack[CaseFilters],
+) -> CasePage:
+    from onrecord_workers.evidence import decode
+    from onrecord_workers.methods.evaluation import case_table
+
+    state = State(reader.documents)
+    run, seq = _locate(reader, state, id, seq)
+    if state.need(Judged, records_at(reader, [seq])[0].hash).outcome == "INVALID":
+        raise Refused(f"run {run.id} is invalid, so its scores are withheld; its verdict names the faulty cases")
+    if (data := checked_blob(reader, run.evidence)) is None:
+        raise NotFound(f"the evidence of run {run.id} was erased")
+    chosen: dict[str, Any] = {**filters, "arm": filters.get("arm") or run.selected}
+    return case_table(state.need(PlanVersion, run.plan).plan, decode(data), offset=offset, limit=limit, **chosen)

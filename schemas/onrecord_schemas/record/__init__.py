@@ -1,0 +1,1 @@
+"""What goes on record: signed commands, the events that they lead to, and checkpoints."""

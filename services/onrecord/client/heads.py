@@ -1,0 +1,101 @@
+"""Remembers the newest head seen of each ledger, outside it, so that a rewound or forked one is noticed."""
+
+import os
+import threading
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.errors import Refused, Tampered
+from onrecord_schemas.record.checkpoints import RememberedHead
+from onrecord_schemas.record.commands import Head
+
+SAVE_EVERY_SECONDS = 0.1
+ADVICE = "If you restored or replaced it on purpose, `onrecord forget` accepts it as it is now."
+
+
+class HeadCache:
+    """Keeps one file for the address, which catches a swapped ledger, and one for the id, which follows a moved one."""
+
+    def __init__(self, home: Path, address: str) -> None:
+        self._folder = home / "heads"
+        self._address = address
+        self._place = self._folder / f"at-{digest(address.encode(errors='surrogateescape'))}.json"
+        self._unsaved: dict[Path, RememberedHead] = {}
+        self._saved_at = float("-inf")
+        self._lock = threading.Lock()
+        self.newest: RememberedHead | None = None
+        weakref.finalize(self, _save, self._unsaved)
+
+    def _paths(self, ledger: str | None) -> list[Path]:
+        return [self._place, *([self._folder / f"{ledger}.json"] if ledger else [])]
+
+    def memories(self, ledger: str | None, *, here: bool = True) -> list[RememberedHead]:
+        """What was seen of this ledger and, with `here`, of whichever one stood at this address."""
+        paths = self._paths(ledger)[0 if here else 1 :]
+        return list(dict.fromkeys(filter(None, [self.newest if here else None, *map(_load, paths)])))
+
+    def check(self, reader: LedgerReader, ledger: str | None, head: Head | None) -> None:
+        memories = self.memories(ledger)
+        earlier = [memory.head.seq for memory in memories if memory.head != head]
+        lines = dict(zip(earlier, reader.lines_at(earlier), strict=True)) if earlier else {}
+        for memory in memories:
+            seq = memory.head.seq
+            if ledger is None or head is None or memory.ledger != ledger:
+                raise Tampered(f"the ledger that was at {self._address}, with {seq} entries, is gone. {ADVICE}")
+            if memory.head != head:
+                line = lines[seq]
+                if line is None or digest(line) != memory.head.hash:
+                    what = "rewound: entry {} is gone" if line is None else "forked: entry {} is not what it was"
+                    raise Tampered(f"the ledger at {self._address} was {what.format(seq)}. {ADVICE}")
+        if ledger and head:
+            self.saw(ledger, head)
+
+    def saw(self, ledger: str, head: Head) -> None:
+        with self._lock:
+            if self.newest and self.newest.head.seq >= head.seq:
+                return
+            self.newest = RememberedHead(ledger, head)
+            self._unsaved.update(dict.fromkeys(self._paths(ledger), self.newest))
+            due = time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS
+        if due:
+            self.save()
+
+    def save(self) -> None:
+        with self._lock:
+            self._saved_at = time.monotonic()
+            _save(self._unsaved)
+
+    def forget(self, ledger: str | None) -> None:
+        with self._lock:
+            self.newest = None
+            self._unsaved.clear()
+            for path in self._paths(ledger):
+                path.unlink(missing_ok=True)
+
+
+def _load(path: Path) -> RememberedHead | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=RememberedHead)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        raise Refused(f"{path} cannot be read ({error}); `onrecord forget` starts afresh") from error
+
+
+def _save(unsaved: dict[Path, RememberedHead]) -> None:
+    while unsaved:
+        path, memory = unsaved.popitem()
+        # Somebody who can only read, in a sandbox with no writable home, can still read.
+        with suppress(OSError, Refused):
+            if (known := _load(path)) is None or known.head.seq < memory.head.seq:
+                path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path.parent.mkdir(exist_ok=True)
+                draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+                draft.write_bytes(msgspec.json.encode(memory))
+                draft.replace(path)

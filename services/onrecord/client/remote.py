@@ -1,0 +1,115 @@
+"""A ledger behind the HTTP API, with the interface of a local one."""
+
+import math
+import secrets
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote
+
+import msgspec
+
+from onrecord.client.transport import Transport
+from onrecord_ledger.log.chain import Record, parse_entry
+from onrecord_ledger.log.keys import Key
+from onrecord_schemas import messages
+from onrecord_schemas.errors import NotFound
+from onrecord_schemas.messages import READ_LIMIT, Found, RunState
+from onrecord_schemas.record.commands import Signed
+
+# Proxies close a connection that is silent for long.
+LONGEST_WAIT_SECONDS = 25
+
+
+class RemoteReader(threading.local):
+    """Each thread has its own connection, and its own documents that the service sent ahead.
+
+    Such a document answers one read, and is dropped when the thread next looks at the head, as every verb first does.
+    """
+
+    def __init__(self, url: str, key: Key) -> None:
+        self.transport = Transport(url, key)
+        self.ahead: dict[str, bytes | None] = {}
+
+    def _read(self, question: messages.Read) -> Found:
+        answer = self.transport.request("POST", "/api/store", msgspec.json.encode(question), "application/json")
+        found = self.transport.decode(answer, Found)
+        self.ahead |= found.ahead
+        return found
+
+    def last(self) -> tuple[int, bytes] | None:
+        self.ahead = {}
+        found = self._read(messages.ReadLast())
+        return (found.seqs[0], found.data[0] or b"") if found.seqs else None
+
+    def lines(self, after: int, limit: int) -> list[bytes]:
+        lines: list[bytes] = []
+        while (count := min(READ_LIMIT, limit - len(lines))) > 0:
+            page = self._read(messages.ReadLines(after + len(lines), count)).data
+            lines += [line or b"" for line in page]
+            if len(page) < count:
+                break
+        return lines
+
+    def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
+        starts = range(0, len(seqs), READ_LIMIT)
+        return [line for at in starts for line in self._read(messages.ReadLinesAt([*seqs[at : at + READ_LIMIT]])).data]
+
+    def topic(self, name: str, limit: int, before: int | None = None) -> list[int]:
+        seqs: list[int] = []
+        while (count := min(READ_LIMIT, limit - len(seqs))) > 0:
+            page = self._read(messages.ReadTopic(name, count, seqs[-1] if seqs else before)).seqs
+            seqs += page
+            if len(page) < count:
+                break
+        return seqs
+
+    def documents(self, keys: Sequence[str]) -> list[bytes | None]:
+        known = {key: self.ahead.pop(key) for key in keys if key in self.ahead}
+        wanted = [key for key in keys if key not in known]
+        for at in range(0, len(wanted), READ_LIMIT):
+            some = wanted[at : at + READ_LIMIT]
+            known.update(zip(some, self._read(messages.ReadDocuments(some)).data, strict=True))
+        return [known[key] for key in keys]
+
+    def blob(self, hash: str) -> bytes | None:
+        try:
+            return self.transport.request("GET", f"/api/store/{hash}")
+        except NotFound:
+            return None
+
+    def pending(self, limit: int) -> list[int]:
+        return self._read(messages.ReadPending(min(limit, READ_LIMIT))).seqs
+
+    def close(self) -> None:
+        self.transport.close()
+
+
+class RemoteLedger:
+    def __init__(self, url: str, key: Key) -> None:
+        self.reader = RemoteReader(url, key)
+
+    def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record:
+        """The service checks everything, whatever `own` says."""
+        self.reader.ahead = {}
+        files = [("request", msgspec.json.encode(signed)), *(("blob", data) for data in blobs.values())]
+        return parse_entry(self.reader.transport.request("POST", "/api/requests", *multipart(files)))
+
+    def wait(self, experiment: str, run: int, seconds: float) -> RunState:
+        """The run once it has ended, or after about this long. The service waits, so nobody polls."""
+        transport, deadline = self.reader.transport, time.monotonic() + seconds
+        while True:
+            wait = math.ceil(min(max(0, deadline - time.monotonic()), LONGEST_WAIT_SECONDS))
+            target = f"/api/experiments/{quote(experiment, safe='')}/runs/{run}?wait={wait}"
+            state = transport.decode(transport.request("GET", target), RunState)
+            if state.status != "pending" or time.monotonic() >= deadline:
+                return state
+
+
+def multipart(files: Sequence[tuple[str, bytes]]) -> tuple[bytes, str]:
+    """A form's body and content type. Each file is named after its field."""
+    boundary, parts = secrets.token_hex(16), []
+    for name, data in files:
+        head = f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"; filename="{name}"\r\n\r\n'
+        parts += [head.encode(), data, b"\r\n"]
+    return b"".join([*parts, f"--{boundary}--\r\n".encode()]), f"multipart/form-data; boundary={boundary}"

@@ -1,0 +1,104 @@
+"""Where the ledger and the user's key are. Every environment variable that onrecord reads is read here."""
+
+import getpass
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from onrecord_schemas.errors import Refused
+
+if TYPE_CHECKING:
+    from onrecord_ledger.log.keys import Key
+    from onrecord_ledger.stores import Store
+
+DEFAULT_LEDGER = ".onrecord"
+SERVED_MARK = "redis/served"
+
+PathLike = str | os.PathLike[str]
+Transport = Literal["folder", "redis", "http"]
+_SCHEMES: dict[str, Transport] = {"redis": "redis", "rediss": "redis", "unix": "redis", "http": "http", "https": "http"}
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """A folder or a URL. `named` is false for the default folder, which nobody chose."""
+
+    address: str
+    transport: Transport
+    named: bool
+
+    @classmethod
+    def of(cls, given: PathLike | None = None) -> "Location":
+        address = os.fspath(given or os.environ.get("ONRECORD_LEDGER") or "")
+        scheme, is_url, _ = address.partition("://")
+        if not is_url:
+            return cls(str(Path(address or DEFAULT_LEDGER).expanduser().resolve()), "folder", bool(address))
+        if scheme not in _SCHEMES:
+            raise Refused(f"a ledger is a folder or a URL of {', '.join(_SCHEMES)}, and not of {scheme[:20]!r}")
+        return cls(address, _SCHEMES[scheme], True)
+
+    def __repr__(self) -> str:
+        """Without the password, which a URL can hold before its host or in its query."""
+        return self.address if self.transport == "folder" else re.sub(r"(?<=://).*@|\?.*", "", self.address).rstrip("/")
+
+    @property
+    def redis_url(self) -> str | None:
+        """A folder that `onrecord serve` has taken over keeps its ledger in a Redis of its own."""
+        if self.transport == "folder" and Path(self.address, SERVED_MARK).exists():
+            from onrecord_ledger.stores.served_folder import url_of
+
+            return url_of(Path(self.address))
+        return self.address if self.transport == "redis" else None
+
+    def store(self) -> "Store":
+        if self.transport == "http":
+            raise Refused("this works on a folder or a Redis URL, and not through the HTTP API")
+        if self.transport == "redis":
+            from onrecord_ledger.stores.redis import RedisStore
+
+            return RedisStore(self.address)
+        if self.redis_url:
+            from onrecord_ledger.stores.served_folder import ServedFolderStore
+
+            return ServedFolderStore(Path(self.address))
+        from onrecord_ledger.stores.sqlite import SqliteStore
+
+        return SqliteStore(Path(self.address))
+
+    def require_creatable(self) -> None:
+        if os.environ.get("CI") and not self.named:
+            raise Refused(
+                "in CI, set ONRECORD_LEDGER to a lasting ledger: a new one for each job lets every retry bind"
+            )
+
+
+def home_folder(given: PathLike | None = None) -> Path:
+    return Path(given or os.environ.get("ONRECORD_HOME") or "~/.config/onrecord").expanduser().absolute()
+
+
+def key_from_environment() -> "Key | None":
+    from onrecord_ledger.log.keys import Key
+
+    secret = os.environ.get("ONRECORD_KEY")
+    return Key.parse(secret, "ONRECORD_KEY") if secret else None
+
+
+def own_key(home: Path) -> "Key":
+    """The key or token in ONRECORD_KEY, or else the key in the home folder, which is made on first use."""
+    from onrecord_ledger.log.keys import Key
+
+    try:
+        return key_from_environment() or Key.at(home / "key")
+    except OSError as error:
+        raise Refused(f"{home / 'key'}: {error.strerror}; set ONRECORD_HOME to a folder of your own") from error
+
+
+def founder_name() -> str:
+    """The name under which a ledger's first key goes on record."""
+    try:
+        name = os.environ.get("ONRECORD_NAME") or getpass.getuser()
+    except (KeyError, OSError):
+        name = ""
+    return re.sub(r"[^A-Za-z0-9._@-]+", "-", name).strip("._@-")[:128] or "admin"

@@ -1,0 +1,46 @@
+"""Zip archives, whose members may be compressed with Zstandard."""
+
+import copy
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from onrecord.inputs.files import File
+from onrecord.inputs.limits import MAX_FILE_BYTES, MAX_RECORD_BYTES, within
+from onrecord_schemas.errors import Refused
+
+ZSTANDARD = 93
+
+
+@contextmanager
+def opened(file: File) -> Iterator[zipfile.ZipFile]:
+    try:
+        with io.BufferedReader(file.open()) as stream, zipfile.ZipFile(stream) as archive:
+            within(MAX_FILE_BYTES, sum(info.file_size for info in archive.infolist()), "decompressed, it")
+            yield archive
+    except (zipfile.BadZipFile, NotImplementedError) as error:
+        raise Refused(f"the archive is damaged or unfinished: {error}") from error
+
+
+def member(archive: zipfile.ZipFile, name: str, limit: int = MAX_RECORD_BYTES) -> bytes:
+    """The last member of this name, as whoever appended it intended."""
+    info = archive.getinfo(name)
+    within(limit, max(info.file_size, info.compress_size), name)
+    if info.flag_bits & 1:
+        raise Refused("the archive is encrypted")
+    if info.compress_type != ZSTANDARD:
+        with archive.open(info) as stream:
+            return stream.read(info.file_size)
+    # zipfile has no Zstandard before Python 3.14, so it is asked for the bytes as they are stored.
+    stored = copy.copy(info)
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, info.compress_size
+    del stored.CRC
+    with archive.open(stored) as stream:
+        data: bytes = pa.decompress(stream.read(), info.file_size, "zstd", asbytes=True)
+    if zlib.crc32(data) != info.CRC:
+        raise zipfile.BadZipFile(f"{name} fails its checksum")
+    return data

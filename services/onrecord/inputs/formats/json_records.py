@@ -1,0 +1,29 @@
+"""JSON Lines, and a JSON array of records."""
+
+import re
+from functools import partial
+
+from onrecord.inputs import jsontext
+from onrecord.inputs.files import File
+from onrecord.inputs.formats import Claim
+from onrecord.inputs.records import from_records
+from onrecord.inputs.sheet import Sheet, Wanted
+from onrecord_schemas.errors import Refused
+
+
+def claim(file: File) -> Claim:
+    named = file.suffix in (".json", ".jsonl", ".ndjson") and not file.opening.startswith("{")
+    return Claim.SYNTAX if named or re.match(r"\[\s*[\[\]{]", file.opening) or jsontext.is_lines(file) else Claim.NONE
+
+
+def read(file: File, wanted: Wanted) -> Sheet:
+    if jsontext.is_lines(file):
+        sheet = from_records("jsonl", jsontext.line_batches(file), wanted)
+        sheet.place = partial(jsontext.line_of, file)
+        return sheet
+    if not file.opening.startswith("["):
+        raise Refused(f"it begins with {file.opening[:20]!r}, which is not JSON; remove whatever stands before it")
+    with jsontext.document(file) as cursor:
+        sheet = from_records("json", cursor.batches(), wanted)
+        cursor.finish()
+    return sheet

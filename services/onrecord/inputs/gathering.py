@@ -1,0 +1,110 @@
+"""Puts every arm's results together as the evidence for one plan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+
+import numpy as np
+import pyarrow.compute as pc
+
+from onrecord.inputs.arms import Part, divide
+from onrecord.inputs.arrays import repeated
+from onrecord.inputs.failures import check_failures_show
+from onrecord.inputs.labels import as_array, coded
+from onrecord.inputs.layout import Layout, Side, id_column, pad_tasks, stored_fields, wanted_by
+from onrecord.inputs.provenance import check_one_scoring, check_same_questions, drift_of, sources_of
+from onrecord.inputs.selection import select
+from onrecord.inputs.sheet import Sheet, listing
+from onrecord.inputs.tables import Table, read_sheets
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.plan.columns import expressions
+from onrecord_schemas.record.commands import Source
+from onrecord_workers.evidence import REPEAT, Column, Evidence, Labels, Rows, Text
+from onrecord_workers.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Gathered:
+    evidence: Evidence
+    sources: tuple[Source, ...]
+
+
+def gather(
+    plan: Plan,
+    results: Table | None = None,
+    arms: Mapping[str, Table] = MappingProxyType({}),
+    *,
+    side: Table | None = None,
+    manifest: Labels | None = None,
+    progress: Progress = silent,
+) -> Gathered:
+    """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id."""
+    parts = _read_parts(plan, results, arms, progress)
+    pad_tasks(plan, [part.sheet for part in parts])
+    beside = None if side is None else Side(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
+    layout = Layout(plan, beside)
+    selected = select(layout, parts, plan.evidence.where) if plan.evidence.where else parts
+    parts = [part for part in selected if len(part)]
+    check_one_scoring(parts)
+    cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
+    check_same_questions(parts, cases)
+    columns = _stored_columns(layout, parts)
+    for part, some in zip(parts, columns, strict=True):
+        check_failures_show(plan, part, some)
+    rows = [Rows(case.codes, some) for case, some in zip(cases, columns, strict=False)]
+    by_arm = {
+        key: _stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in plan.arms
+    }
+    listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
+    evidence = Evidence(cases[0].labels, by_arm, listed, drift_of(plan, parts))
+    return Gathered(evidence, sources_of(selected, beside.sheet if beside else None))
+
+
+def _only(sheets: Sequence[Sheet]) -> Sheet:
+    if len(sheets) > 1:
+        raise Refused("a side table is one file")
+    return sheets[0]
+
+
+def _read_parts(plan: Plan, results: Table | None, arms: Mapping[str, Table], progress: Progress) -> list[Part]:
+    rest = [key for key in plan.arms if key not in arms]
+    if unknown := [key for key in arms if key not in plan.arms]:
+        raise Refused(f"the plan has no arm {unknown[0]!r}; its arms are {listing(plan.arms)}")
+    if results is None and rest:
+        raise Refused(f"no results were given for {listing(rest)}; give one file with every arm, or one for each")
+    if results is not None and not rest:
+        raise Refused("give either one file with every arm or one file for each arm, not both")
+    wanted = wanted_by(plan)
+    tables = [([key], table, True) for key, table in arms.items()] + (
+        [] if results is None else [(rest, results, False)]
+    )
+    return [
+        part
+        for keys, table, own in tables
+        for part in divide(plan, read_sheets(table, wanted, progress), keys, id_column(plan), own=own)
+    ]
+
+
+def _stored_columns(layout: Layout, parts: Sequence[Part]) -> list[dict[str, Column]]:
+    plan = layout.plan
+    columns = layout.columns(parts, stored_fields(plan), (source for _, source in expressions(plan)))
+    if not plan.evidence.repeat and not plan.evidence.summaries:
+        logged = [part.cells(REPEAT).text if REPEAT in part.sheet.columns else None for part in parts]
+        if any(repeats is not None and len(pc.unique(repeats)) > 1 for repeats in logged):
+            once = [repeated("1", len(part)) if own is None else own for part, own in zip(parts, logged, strict=True)]
+            columns = [some | {REPEAT: repeats} for some, repeats in zip(columns, coded(once), strict=True)]
+    return columns
+
+
+def _stacked(pieces: Sequence[Rows]) -> Rows:
+    if len(pieces) == 1:
+        return pieces[0]
+    columns = {name: _joined([piece.columns[name] for piece in pieces]) for name in pieces[0].columns}
+    return Rows(np.concatenate([piece.case for piece in pieces]), columns)
+
+
+def _joined(pieces: Sequence[Column]) -> Column:
+    if text := [piece for piece in pieces if isinstance(piece, Text)]:
+        return Text(text[0].labels, np.concatenate([piece.codes for piece in text]))
+    return np.concatenate([piece for piece in pieces if not isinstance(piece, Text)])

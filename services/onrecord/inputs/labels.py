@@ -1,0 +1,61 @@
+"""Codes Arrow text as the sorted labels that evidence stores. With many cases, this is most of the work of reading."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from onrecord.inputs.arrays import Array, from_numpy, from_strings, string_buffers, to_numpy, whole
+from onrecord_workers.evidence import Codes, Labels, Text
+
+KEY_BYTES = 8
+_LEADING_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(KEY_BYTES + 1)], np.uint64)
+
+
+def coded(columns: Sequence[Array]) -> list[Text]:
+    """Each column as positions in one list of labels that all of them share."""
+    first = whole(columns[0])
+    if len(columns) > 1 and all(first.equals(whole(column)) for column in columns[1:]):
+        return coded([first]) * len(columns)
+    distinct, codes = _rank(pa.concat_arrays([whole(column) for column in columns]))
+    terminated = pc.binary_join_element_wise(distinct, *from_strings(["", "\0"]))
+    labels = Labels(string_buffers(terminated)[1].tobytes())
+    ends = np.cumsum([len(column) for column in columns])
+    return [Text(labels, part) for part in np.split(codes, ends[:-1])]
+
+
+def as_array(labels: Labels) -> Array:
+    return from_strings(labels.tolist())
+
+
+def _rank(text: Array) -> tuple[Array, Codes]:
+    """The distinct values in order, and each row's position among them."""
+    sample = text[:2000]
+    if not text.null_count and 2 * len(pc.unique(sample)) > len(sample) and (ranked := _rank_by_key(text)):
+        return ranked
+    encoded = text.dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary)
+    ranks = np.full(len(order) + 1, -1, np.intp)
+    ranks[to_numpy(order, np.intp)] = np.arange(len(order))
+    return encoded.dictionary.take(order), ranks[to_numpy(encoded.indices, np.int32, -1)]
+
+
+def _rank_by_key(text: Array) -> tuple[Array, Codes] | None:
+    """Sorts by the eight bytes after the common prefix, as integers. None if those do not tell the values apart."""
+    bounds, data = string_buffers(text)
+    extremes = [value.as_py().encode() for value in pc.min_max(text).values()]
+    starts = bounds[:-1] + len(os.path.commonprefix(extremes))  # noqa: RUF071
+    lengths = bounds[1:] - starts
+    padded = np.append(data, np.zeros(KEY_BYTES, np.uint8))
+    windows = np.ndarray(len(data) + 1, ">u8", padded, strides=1)
+    keys = windows[starts] & _LEADING_BYTES[np.minimum(lengths, KEY_BYTES)]
+    order = np.argsort(keys)
+    keys = keys[order]
+    new = np.append(True, keys[1:] != keys[:-1])
+    codes = np.empty(len(keys), np.intp)
+    codes[order] = np.cumsum(new) - 1
+    distinct = text.take(from_numpy(order[new]))
+    exact = lengths.max() <= KEY_BYTES or new.all() or distinct.take(from_numpy(codes)).equals(text)
+    return (distinct, codes) if exact else None

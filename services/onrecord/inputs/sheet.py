@@ -1,0 +1,133 @@
+"""What a format is asked for, and what it gives back."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property, lru_cache
+
+from onrecord.inputs.arrays import Array
+from onrecord.inputs.limits import MAX_COLUMNS
+from onrecord_schemas.errors import Refused
+
+# The columns in which a format gives what it knows by itself. They stand in where the plan's column is absent.
+ID, ARM, REPEAT = "@id", "@arm", "@repeat"
+# In a log, true where a case errored or is absent.
+FAILED = "@failed"
+OWN_COLUMNS = (ID, ARM, REPEAT, FAILED)
+
+
+@lru_cache(maxsize=2 * MAX_COLUMNS)
+def fold(name: str) -> str:
+    """Names that differ only in case, or in how their words are joined, are the same name."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def listing(names: Iterable[object], most: int = 20) -> str:
+    shown = [repr(str(name)[:120]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read, those of them that the plan uses as text, and the names of its arms.
+
+    A `survey` has no plan yet: it wants every possible score or label, and of a long log only the start.
+    """
+
+    columns: Collection[str] = ()
+    text: Collection[str] = ()
+    arms: Collection[str] = ()
+    survey: bool = False
+
+    @cached_property
+    def _folded(self) -> set[str]:
+        return {fold(name) for name in self.columns}
+
+    @cached_property
+    def _parents(self) -> set[str]:
+        return {name[: dot.start()] for name in self._folded for dot in re.finditer(r"\.", name)}
+
+    def names(self, name: str) -> bool:
+        """Whether this column, or one nested in it, is asked for by name."""
+        return fold(name) in self._folded or fold(name) in self._parents
+
+    def also_under(self, *parents: str) -> "Wanted":
+        """Asks too for each column as a field of these, for `Sheet.lift`."""
+        nested = [f"{parent}.{name}" for parent in parents for name in self.columns]
+        return replace(self, columns=[*self.columns, *nested])
+
+    def __contains__(self, name: str) -> bool:
+        return self.survey or name in OWN_COLUMNS or self.names(name)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a log records of one of its arms. A plan may call the arm by any of its `aliases`.
+
+    Where the arm's label quotes a prompt, a guessed plan uses the `discreet` alias, since plans are recorded for good.
+    """
+
+    model: str | None = None
+    aliases: Collection[str] = ()
+    model_aliases: Collection[str] = ()
+    discreet: str | None = None
+
+
+@dataclass
+class Sheet:
+    """One file's wanted columns, as the file typed them. `header` names every column, wanted or not."""
+
+    format: str
+    header: Sequence[str]
+    columns: dict[str, Array]
+    rows: int
+    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    # False where the file is written in a style in which 1.234 may mean 1234.
+    decimal_points: bool = True
+    # People add a row of totals under such a table.
+    hand_edited: bool = False
+
+    # The rest is for harness logs.
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    created: datetime | None = None
+    scores: Sequence[str] = ()
+    # An arm may be made of several files only if each holds another task.
+    task: str = ""
+    # A column that tells apart several scorings of the same cases, of which the plan must choose one.
+    scoring: str | None = None
+    # Columns in which all arms must hold the same value for a case, or they did not answer the same question.
+    question: Sequence[str] = ()
+    # These are recorded for good, so they quote nothing from the file.
+    notes: Sequence[str] = ()
+
+    # Set for every format by `read_sheets`.
+    name: str = "the table"
+    digest: str | None = None
+
+    def add(self, columns: Mapping[str, Array]) -> None:
+        self.columns |= columns
+        self.header = list(dict.fromkeys([*self.header, *columns]))
+
+    def lift(self, parent: str) -> None:
+        """Lets `parent.x` be called `x`, unless that name is taken: a label must never stand in for a lost score."""
+        taken = {fold(name) for name in self.header}
+        nested = {name.removeprefix(f"{parent}."): name for name in self.columns if name.startswith(f"{parent}.")}
+        self.add({short: self.columns[name] for short, name in nested.items() if fold(short) not in taken})
+
+    def find(self, *names: str | None) -> str | None:
+        """The file's own spelling of the first of these columns that it has."""
+        for name in filter(None, names):
+            close = [own for own in self.header if fold(own) == fold(name)]
+            matches = [own for own in close if own == name] or close
+            if len(matches) > 1:
+                raise Refused(f"{self.name}: {name!r} could be any of the columns {listing(matches)}; rename one")
+            if matches and matches[0] in self.columns:
+                return matches[0]
+        return None
+
+    def require(self, name: str, stand_in: str | None = None) -> str:
+        if found := self.find(name, stand_in):
+            return found
+        has = listing((own for own in self.header if own.strip() and own not in OWN_COLUMNS), 40) or "none"
+        raise Refused("; ".join([f"{self.name}: there is no column {name!r}", f"it has {has}", *self.notes]))

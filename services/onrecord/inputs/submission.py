@@ -1,0 +1,83 @@
+"""From a user's tables to a run request: the one path that the client, the API and the gateway all take."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from onrecord.inputs import Table, gather
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.projections.documents import PlanVersion
+from onrecord_ledger.rules.runs import candidates
+from onrecord_ledger.stores import LedgerReader, checked_blob
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
+from onrecord_schemas.record.commands import Source, SubmitRun
+from onrecord_workers.evidence import Evidence, Labels, decode, encode
+from onrecord_workers.evidence.profile import profile_of
+from onrecord_workers.methods.evaluation import admit
+from onrecord_workers.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Results:
+    """One table for all arms, or one for each; and what the runner says it ran, by arm."""
+
+    table: Table | None = None
+    arms: Mapping[str, Table] = field(default_factory=dict)
+    side: Table | None = None
+    identity: Mapping[str, Identity] = field(default_factory=dict)
+    evaluator: str | None = None
+
+
+@dataclass(frozen=True)
+class Submission:
+    command: SubmitRun
+    blobs: dict[str, bytes]
+    evidence: Evidence
+
+
+def by_arm(baseline: Table | None, challenger: Table | None, others: Mapping[str, Table] | None) -> dict[str, Table]:
+    named = {BASELINE: baseline, CHALLENGER: challenger}
+    return {**(others or {}), **{key: table for key, table in named.items() if table is not None}}
+
+
+def prepare(reader: LedgerReader, version: PlanVersion, results: Results, progress: Progress = silent) -> Submission:
+    plan, manifest = version.plan, None
+    if hash := plan.evidence.manifest_hash:
+        if (cases := checked_blob(reader, hash)) is None:
+            raise Refused(f"the case list of {plan.id} was erased; amend the plan with a new one")
+        manifest = Labels(cases)
+    per_run, drift = _split_identity(plan, results)
+    # A log's model is checked against the whole identity, including what this run adds.
+    whole = candidates(plan, per_run)
+    arms = {key: msgspec.structs.replace(arm, identity=whole[key].identity) for key, arm in plan.arms.items()}
+    data, sources = read_evidence(msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress)
+    evidence, hash = decode(data), digest(data)
+    admit(plan, evidence)
+    command = SubmitRun(plan.id, version.plan_hash, hash, profile_of(evidence), sources, per_run)
+    return Submission(command, {hash: data}, evidence)
+
+
+def read_evidence(
+    plan: Plan, results: Results, manifest: Labels | None, drift: dict[str, Identity], progress: Progress
+) -> tuple[bytes, tuple[Source, ...]]:
+    gathered = gather(plan, results.table, results.arms, side=results.side, manifest=manifest, progress=progress)
+    observed = {key: {**gathered.evidence.drift.get(key, {}), **drift.get(key, {})} for key in plan.arms}
+    return encode(replace(gathered.evidence, drift=observed)), gathered.sources
+
+
+def _split_identity(plan: Plan, results: Results) -> tuple[dict[str, Identity], dict[str, Identity]]:
+    """The values that the plan leaves to each run, and those that contradict the ones it fixes."""
+    per_run: dict[str, Identity] = {}
+    drift: dict[str, Identity] = {}
+    for key, given in results.identity.items():
+        fixed = plan.arms[key].identity if key in plan.arms else {}
+        for name, value in given.items():
+            if fixed.get(name) != value:
+                (drift if name in fixed else per_run).setdefault(key, {})[name] = value
+    if results.evaluator is not None and results.evaluator != plan.evaluator:
+        if plan.evaluator is None:
+            raise Refused("the plan names no evaluator to compare this run's with")
+        drift.setdefault(CHALLENGER, {})["evaluator"] = results.evaluator
+    return per_run, drift

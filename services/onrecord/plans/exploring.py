@@ -1,0 +1,31 @@
+"""A first answer with no plan: the plan is guessed from the files, and marked so that it can never bind."""
+
+from msgspec.structs import replace
+
+from onrecord.inputs import Table, rereadable
+from onrecord.inputs.submission import Results, by_arm
+from onrecord.plans.guessing import Hints, infer_plan, render_plan
+from onrecord_ledger.log.hashing import plan_hash
+from onrecord_schemas.plan import Plan
+from onrecord_workers.progress import Progress
+
+
+def exploration(
+    first: Table, second: Table | None, hints: Hints | None, side: Table | None, progress: Progress
+) -> tuple[Plan, Results]:
+    if second is None:
+        results = Results(rereadable(first), side=side)
+    else:
+        results = Results(arms=by_arm(rereadable(first), rereadable(second), None), side=side)
+    guess = infer_plan(results.table, results.arms, hints or Hints(), progress=progress)
+    arms = {key: replace(arm, preexisting=True) for key, arm in guess.arms.items()}
+    plan = replace(guess, kind="exploratory", arms=arms)
+    return replace(plan, id=f"compare-{plan_hash(plan)[:10]}"), results
+
+
+def plan_for_fresh_cases(explored: Plan) -> str:
+    """The same question as a plan to preregister."""
+    arms = {key: replace(arm, preexisting=False) for key, arm in explored.arms.items()}
+    evidence = replace(explored.evidence, count=None, manifest=None)
+    id = explored.id.replace("compare", "confirm", 1)
+    return render_plan(replace(explored, id=id, kind="confirmatory", arms=arms, evidence=evidence))

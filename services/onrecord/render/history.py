@@ -1,0 +1,100 @@
+"""What surrounds a verdict on the record: amendments, looks, overrides, expiry, and the hashes that pin it."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from onrecord.render.blocks import Block, Code, Commands, Facts, Items, Link, Paragraph, Table, Tag, Text
+from onrecord.render.context import ReportContext
+from onrecord.render.phrases import moment, remainder, tag
+from onrecord.render.screens.plans import EASIER
+from onrecord.render.wording import count
+from onrecord_schemas.views import OverrideView, PlanView, RunView, VerdictView
+
+RUNS_LISTED = 20
+
+# Entries that have a table of their own.
+_TABULATED = ("plan-registered", "plan-amended", "run-requested", "verdict-recorded", "verdict-overridden")
+
+
+def amendment(view: PlanView, *, blind: bool = False) -> Iterator[Block]:
+    def value(item: object) -> Text:
+        return "not set" if item is None else Code(msgspec.json.encode(item).decode())
+
+    seen = f"after {count(view.runs_seen, 'run')}" if view.runs_seen else "before any run"
+    if view.outcome_seen and not blind:
+        seen += f", the last of them {view.outcome_seen}"
+    rows = [(Code(one.path), value(one.before), value(one.after), tag(EASIER[one.easier])) for one in view.changes]
+    caption = f"Amended at entry {view.seq} by {view.by}, {moment(view.time)}, {seen}"
+    yield Table(caption, ("Field", "From", "To", "To pass"), rows)
+    if not blind:
+        yield Paragraph(f"Reason: {view.reason}")
+
+
+def history(context: ReportContext) -> Iterator[Block]:
+    """What people wrote or did after a result gives it away, so a blind memo keeps only the earlier amendments."""
+    dossier, verdict = context.dossier, context.verdict
+    amendments = [v for v in dossier.plans if v.changes and not (context.blind and v.seq > context.registered.seq)]
+    whole = dossier.timeline[0].seq == dossier.seq
+    if not whole:
+        start = dossier.timeline[0].seq
+        yield Paragraph(f"This covers entry {start:,} onwards. The timeline and the memo file go back further.")
+    for view in amendments:
+        yield from amendment(view, blind=context.blind)
+    if verdict:
+        use = f"{count(verdict.candidates_tried, 'candidate')} in {count(verdict.runs_on_cases, 'run')}"
+        yield Paragraph(f"Up to this verdict, these cases had been used for {use}, across the ledger.")
+    if context.blind:
+        yield Paragraph("Overrides, notes, other verdicts and later amendments, if any, are withheld.", aside=True)
+        return
+    judged = {item.run: item for item in dossier.verdicts}
+    runs = [_run(context, run, judged.get(run.seq)) for run in dossier.runs[-RUNS_LISTED:]]
+    yield Table("Every attempt", ("Run", "Submitted", "Candidate", "Cases", "Outcome", "Binding"), runs, ["Cases"])
+    yield from remainder(dossier.attempts, len(runs), "the timeline")
+    header = ("Entry", "By", "Disposition", "Ground", "Reason", "State")
+    yield Table("Overrides", header, [_override(context, item) for item in dossier.overrides])
+    others = [item for item in dossier.timeline if item.type not in _TABULATED]
+    yield Items([f"Entry {item.seq}: {item.by} {item.summary}" for item in others])
+    if whole and (absent := ["amendment"] * (not amendments) + ["override"] * (not dossier.overrides)):
+        yield Paragraph(f"There has been no {' and no '.join(absent)}.")
+
+
+def _run(context: ReportContext, run: RunView, verdict: VerdictView | None) -> tuple[Text, ...]:
+    submitted = moment(run.time), str(run.candidate), f"{run.cases:,}"
+    if verdict is None:
+        return str(run.seq), *submitted, Tag(run.status), ""
+    name = f"{run.seq}{' (this one)' * bool(context.verdict and context.verdict.run == run.seq)}"
+    binding = ["yes" if verdict.binding else f"no: {verdict.not_binding}"]
+    binding += [f"look {verdict.look}"] * (len(context.plan.looks) > 1)
+    binding += ["affected"] * run.affected + ["erased"] * run.erased
+    link = Link(name, f"{context.address}?verdict={verdict.seq}") if context.address else name
+    return link, *submitted, tag(verdict.outcome) if verdict.binding else Tag(verdict.outcome), ", ".join(binding)
+
+
+def _override(context: ReportContext, item: OverrideView) -> tuple[Text, ...]:
+    waiting = item.awaiting and item.awaiting == context.dossier.waiting_on and item == context.dossier.overrides[-1]
+    state = "in force" if item.in_force else f"waits for {', '.join(item.awaiting)}" if waiting else "not in force"
+    disposition = tag(item.disposition) if item.in_force else Tag(item.disposition)
+    return str(item.seq), f"{item.by}, {moment(item.time)}", disposition, item.ground, item.reason, state
+
+
+def expiry(context: ReportContext) -> Iterator[Block]:
+    plan = context.current
+    terms = [f"The evidence counts through {plan.expires} (UTC)."] if plan.expires else []
+    terms += [f"It expires on any of: {', '.join(plan.expires_on)}."] if plan.expires_on else []
+    lapsed = [context.stands.reason] if context.stands.basis in ("expired", "affected") and not context.blind else []
+    yield Paragraph(" ".join(lapsed + (terms or ["The plan sets no date and no trigger."])))
+
+
+def hashes(context: ReportContext) -> Iterator[Block]:
+    view, verdict = context.registered, context.verdict
+    facts: dict[str, Text | None] = {"Ledger": Code(context.ledger), "Plan": Code(view.plan_hash)}
+    facts["Rule"] = Code(view.rule_hash)
+    if verdict:
+        facts["Evidence"] = Code(verdict.evidence_hash)
+        facts[f"Result (method {verdict.method})"] = Code(verdict.result_hash)
+        facts[f"Entry {verdict.seq}"] = Code(verdict.hash)
+        facts |= {f"File {source.name}": source.digest and Code(source.digest) for source in verdict.sources}
+    yield Facts(facts)
+    yield Paragraph("These commands check every signature and recompute every verdict. The second needs no server.")
+    yield Commands(["onrecord export audit-copy", "onrecord verify audit-copy"])

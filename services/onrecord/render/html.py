@@ -1,0 +1,44 @@
+"""A memo as one HTML file that loads nothing, and the template environment that the pages share."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from onrecord.render import blocks
+from onrecord.render.terminal import plain
+
+
+def _legible(value: object) -> object:
+    """Autoescaping stops markup; this stops characters that are invisible or that reorder the text around them."""
+    return plain(value, keep="\n") if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def environment(*packages: str) -> jinja2.Environment:
+    """The memo's templates, and those of any further packages."""
+    loader = jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in ("onrecord.render", *packages)])
+    templates = jinja2.Environment(
+        loader=loader,
+        autoescape=True,
+        finalize=_legible,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.globals |= {"signs": blocks.SIGNS, "spans": blocks.spans, "kind": lambda block: type(block).__name__}
+    return templates
+
+
+def stylesheet() -> str:
+    return files("onrecord.render").joinpath("templates/memo.css").read_text(encoding="utf-8")
+
+
+def html(memo: blocks.Memo) -> str:
+    style = stylesheet()
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    return environment().get_template("file.html").render(memo=memo, style=Markup(style), digest=digest)

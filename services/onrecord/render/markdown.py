@@ -1,0 +1,100 @@
+"""A memo as GitHub-flavoured Markdown. Its plots are drawn in characters, since GitHub shows no inline SVG."""
+
+import re
+from collections.abc import Iterable
+
+from onrecord.render import blocks
+from onrecord.render.terminal import plain
+
+PLOT_WIDTH = 61
+
+# Whatever could open markup or a link. An underscore inside a word, "<= " and "[0.1, 0.2]" cannot, and stay legible.
+_MARKUP = re.compile(r"[\\`*~|&#$]|<(?!= )|\[(?!-?\d)|(?<=\])[(:]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", re.I)
+_OPENS_BLOCK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=>]))")
+
+
+def markdown(memo: blocks.Memo) -> str:
+    about = _line((blocks.Code(memo.experiment), f" · {memo.subtitle}"))
+    parts = [f"# {_line(memo.title)}", about, f"## {_sign(memo.headline)}", *map(_block, memo.opening)]
+    for section in memo.sections:
+        parts += [f"## {_line(section.title)}", *map(_block, section.blocks)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _escaped(text: str) -> str:
+    # Not every renderer honours a backslash before a tag.
+    return _MARKUP.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", plain(re.sub(r"\r?\n", " ", text)))
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _sign(tag: blocks.Tag) -> str:
+    return f"{blocks.SIGNS[tag.tone]} {_escaped(tag.text)}".strip()
+
+
+def _span(span: blocks.Span) -> str:
+    if isinstance(span, blocks.Tag):
+        return f"**{_sign(span)}**"
+    text = span if isinstance(span, str) else span.text
+    # Renderers disagree on a pipe or a tag in a code span in a table, and one that splits there frees it as markup.
+    if not isinstance(span, blocks.Code) or "|" in text or "<" in text:
+        return _escaped(text)
+    fence, padding = _fence(text, 1), " " * ("`" in text)
+    return f"{fence}{padding}{plain(text)}{padding}{fence}"
+
+
+def _inline(text: blocks.Text) -> str:
+    return "".join(map(_span, blocks.spans(text))).strip()
+
+
+def _line(text: blocks.Text) -> str:
+    return _OPENS_BLOCK.sub(r"\g<0>\\", _inline(text))
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _fenced(lines: Iterable[str], language: str) -> str:
+    text = "\n".join(plain(line).rstrip() for line in lines)
+    return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
+
+
+def _block(block: blocks.Block) -> str:
+    match block:
+        case blocks.Paragraph(text):
+            return _line(text)
+        case blocks.Items(items):
+            return "\n".join(f"- {_line(item)}" for item in items)
+        case blocks.Facts():
+            return "\n".join(f"- **{_inline(name)}:** {_inline(text)}" for name, text in block.stated.items())
+        case blocks.Table(caption, header, rows, figures):
+            ruler = _row("--:" if name in figures else "---" for name in header)
+            lines = [_row(map(_inline, header)), ruler, *(_row(map(_inline, row)) for row in rows)]
+            return "\n".join([f"**{_inline(caption)}**\n", *lines])
+        case blocks.Commands(commands):
+            return _fenced(commands, "sh")
+    status = f" {_span(block.status)}" if block.status else ""
+    return f"**{_inline(block.name)}** ({_inline(block.subject)}): {_inline(block.reading)}{status}\n\n{_drawn(block)}"
+
+
+def _drawn(plot: blocks.Plot) -> str:
+    def column(position: float) -> int:
+        return round(position / 100 * (PLOT_WIDTH - 1))
+
+    def written(labels: Iterable[tuple[float, str]]) -> str:
+        line = ""
+        for position, label in labels:
+            line = (line and f"{line} ").ljust(column(position) - len(label) // 2) + label
+        return line
+
+    low, high = column(plot.low or 0), column(100 if plot.high is None else plot.high)
+    interval = [" "] * low + ["="] * (high - low + 1)
+    interval[low], interval[high] = "<" if plot.low is None else "[", ">" if plot.high is None else "]"
+    interval[min(max(column(plot.estimate), low), high)] = "o"
+    ticks = {column(position) for position, _ in plot.bars}
+    axis = "".join("|" if at in ticks else "-" for at in range(PLOT_WIDTH))
+    zones = written(((zone.start + zone.end) / 2, zone.name) for zone in plot.zones)
+    return _fenced([zones, "".join(interval), axis, written(plot.bars)], "text")

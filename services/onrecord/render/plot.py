@@ -1,0 +1,51 @@
+"""Where an interval, its bars and the zones between them fall on an axis from 0 to 100."""
+
+from itertools import pairwise
+
+from onrecord.render import wording
+from onrecord.render.blocks import Plot, Tag, Zone
+from onrecord.render.phrases import bar, bars_of, by_interval, figures
+from onrecord_schemas.packet import Reading
+from onrecord_schemas.plan import Bound, Plan
+
+# Left free at each end, so that the outer zones always have room for their names.
+MARGIN = 18
+
+
+def plot(plan: Plan, name: str, bound: Bound, reading: Reading, status: Tag | None) -> Plot | None:
+    if (estimate := reading.estimate) is None:
+        return None
+    _, _, shown, interval, _ = figures(reading, bound)
+    # Drawing an interval that the rule does not read would suggest a doubt that the rule does not have.
+    low, high = (reading.low, reading.high) if by_interval(plan, bound) else (estimate, estimate)
+    bars = bars_of(bound)
+    values = [value for value in (estimate, low, high, *bars) if value is not None]
+    least, span = min(values), max(values) / 2 - min(values) / 2
+
+    def place(value: float) -> float:
+        return round(MARGIN + (100 - 2 * MARGIN) * ((value / 2 - least / 2) / span if span else 0.5), 2)
+
+    edges = pairwise([0, *map(place, bars), 100])
+    return Plot(
+        name=name,
+        subject=f"{wording.subject(bound)}; bar: {bar(bound)}",
+        reading=f"{shown} {interval}" if by_interval(plan, bound) else shown,
+        status=status,
+        zones=[
+            Zone(zone, start, end, wanted=zone in ("GO", "meets the bar"))
+            for zone, (start, end) in zip(_zones(plan, bound, len(bars)), edges, strict=True)
+        ],
+        bars=[(place(value), f"{value:g}") for value in bars],
+        estimate=place(estimate),
+        low=None if low is None else place(low),
+        high=None if high is None else place(high),
+    )
+
+
+def _zones(plan: Plan, bound: Bound, bars: int) -> list[str]:
+    """From left to right."""
+    if not bound.direction:
+        return ["too low", *["meets the bar"] * (bars - 1), "too high"]
+    if plan.kind == "diagnostic" and bound is plan.primary:
+        return ["DROP", *["RE-SCOPE"] * (bars - 1), "GO"][:: bound.direction]
+    return ["too low", "meets the bar"] if bound.direction > 0 else ["meets the bar", "too high"]

@@ -1,0 +1,41 @@
+"""Cases as CSV that a spreadsheet opens as data, and never as formulas."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from onrecord.render.terminal import plain
+from onrecord_schemas.packet import CaseRow
+
+ALL = 2**53
+ROWS_PER_CHUNK = 10_000
+
+# Where a cell could start with a formula's sign. Many locales split a line at semicolons, even inside our quotes.
+_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+
+
+def _text(cell: str | None) -> str | None:
+    return cell and _FORMULA.sub("'", plain(cell))
+
+
+def csv_chunks(rows: Sequence[CaseRow]) -> Iterator[bytes]:
+    """UTF-8 with the mark by which Excel knows it."""
+    label = lru_cache(ROWS_PER_CHUNK)(_text)
+    yield f"{','.join(CaseRow.__struct_fields__)}\r\n".encode("utf-8-sig")
+    for start in range(0, len(rows), ROWS_PER_CHUNK):
+        chunk = io.StringIO()
+        csv.writer(chunk).writerows(
+            (
+                _text(row.id),
+                label(row.segment),
+                label(row.cluster),
+                row.baseline,
+                row.challenger,
+                label(row.baseline_state),
+                label(row.challenger_state),
+            )
+            for row in rows[start : start + ROWS_PER_CHUNK]
+        )
+        yield chunk.getvalue().encode()

@@ -1,0 +1,149 @@
+"""Commands for the holder of an API token, on whose behalf the service reads the files and signs."""
+
+import asyncio
+from typing import Annotated, Any
+
+from litestar import Response, get, post
+from litestar.handlers import HTTPRouteHandler
+from litestar.openapi import ResponseSpec
+from litestar.params import JSONBody, PathParameter
+
+from onrecord.server.api.callers import ApiRequest
+from onrecord.server.api.forms import MAX_UPLOAD_BYTES, Form, form_of, taking_form
+from onrecord.server.api.parameters import Id, Once, Wait
+from onrecord.server.context import Service
+from onrecord.server.jobs import Files, read_plan, read_run
+from onrecord.server.read_roles import VERDICT_ROLES
+from onrecord.server.runs import awaited, queued_run
+from onrecord_ledger.log.keys import Key
+from onrecord_ledger.projections.documents import Done, PlanVersion, Run
+from onrecord_ledger.queries import entries, experiments
+from onrecord_ledger.queries.entries import run_in
+from onrecord_ledger.rules import RULEBOOK
+from onrecord_ledger.rules.context import live_experiment
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.messages import RunState
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity
+from onrecord_schemas.record import commands
+from onrecord_schemas.record.commands import Amend, Preregister, SubmitRun
+from onrecord_schemas.views import Logged, PlanView
+
+_PLAN_FILES = {"plan": "TOML or JSON.", "manifest": "The case list, if evidence.manifest names a file."}
+_RUN_FORM = taking_form(
+    {
+        BASELINE: "The baseline's results.",
+        CHALLENGER: "The challenger's results. Any other arm's go in a field `arm.NAME`.",
+        "results": "One long or wide table for all arms.",
+        "side": "More columns, by case id.",
+    },
+    {"evaluator": "The evaluator that was used. Give identities in fields `identity.KEY` and `arm_identity.ARM.KEY`."},
+)
+_UPLOAD: dict[str, Any] = {"status_code": 200, "request_max_body_size": MAX_UPLOAD_BYTES}
+_PENDING = {202: ResponseSpec(RunState, description="On record, with no verdict yet.", generate_examples=False)}
+
+
+@post("/api/experiments", operation_class=taking_form(_PLAN_FILES, {}, "plan"), **_UPLOAD)
+async def preregister(request: ApiRequest, once: Once = None) -> PlanView:
+    """Puts a plan on record. Sending the same plan again changes nothing."""
+    return await _send_plan(request, None, once)
+
+
+@post(
+    "/api/experiments/{id:str}/amendments",
+    operation_class=taking_form(_PLAN_FILES, {"reason": "Why."}, "plan", "reason"),
+    **_UPLOAD,
+)
+async def amend(request: ApiRequest, id: Id, once: Once = None) -> PlanView:
+    """Supersedes a plan. What changed, what had been seen and whether passing got easier go on record."""
+    return await _send_plan(request, id, once)
+
+
+async def _send_plan(request: ApiRequest, amended: str | None, once: str | None) -> PlanView:
+    service, key = request.user.service, request.user.signer(RULEBOOK[Amend if amended else Preregister].roles)
+    async with form_of(request) as form:
+        text, manifest, reason = form.content("plan"), form.file("manifest"), form.text("reason") if amended else None
+        form.finish()
+        plan, design, blobs = await service.sandbox.call(read_plan, text, manifest)
+    if amended not in (None, plan.id):
+        raise Refused(f"the plan's id is {plan.id}, and not the one in the path")
+    command = Amend(plan, reason or "", design) if amended else Preregister(plan, design)
+    view = experiments.plan_view(await asyncio.to_thread(service.send, key, command, blobs, once))
+    assert view
+    return view
+
+
+@post("/api/experiments/{id:str}/runs", operation_class=_RUN_FORM, responses=_PENDING, **_UPLOAD)
+async def submit_run(request: ApiRequest, id: Id, wait: Wait = 60, once: Once = None) -> Response[RunState]:
+    """Uploads results and waits for their verdict. The same results get the first verdict again."""
+    service, key = request.user.service, request.user.signer(("runner",))
+    version = await asyncio.to_thread(_plan_for, service, id, key, once)
+    async with form_of(request) as form:
+        command, blobs = await service.sandbox.call(read_run, service.url, version, _files(form))
+        run = await asyncio.to_thread(_record_run, service, key, command, blobs, once)
+    return _answer(await awaited(service, id, run, wait))
+
+
+def _plan_for(service: Service, id: str, key: Key, once: str | None) -> PlanVersion:
+    """A repeated request is read by the plan that it first met, and so makes the same command after an amendment."""
+    state = service.state()
+    if once and (done := state.get(Done, f"{key.public}:{once}")):
+        run = state.get(Run, run_in(entries.records_at(service.store, [done.seq])[0]))
+        if run and run.experiment == id:
+            return state.need(PlanVersion, run.plan)
+    return live_experiment(state, id)[1]
+
+
+def _record_run(service: Service, key: Key, command: SubmitRun, blobs: dict[str, bytes], once: str | None) -> int:
+    return queued_run(service, key, service.send(key, command, blobs, once))
+
+
+def _files(form: Form) -> Files:
+    fields = form.names_under("arm.") | {BASELINE: BASELINE, CHALLENGER: CHALLENGER}
+    arms = {arm: file for arm, name in fields.items() if (file := form.file(name))}
+    named = {f"{CHALLENGER}.{key}": name for key, name in form.names_under("identity.").items()}
+    identity: dict[str, Identity] = {}
+    for path, name in (form.names_under("arm_identity.") | named).items():
+        arm, _, key = path.partition(".")
+        identity.setdefault(arm, {})[key] = form.text(name) or ""
+    files = Files(form.file("results"), arms, form.file("side"), identity, form.text("evaluator"))
+    form.finish()
+    return files
+
+
+@get("/api/experiments/{id:str}/runs/{run:int}", responses=_PENDING)
+async def show_run(
+    request: ApiRequest, id: Id, run: Annotated[int, PathParameter(ge=1, le=2**53)], wait: Wait = 0
+) -> Response[RunState]:
+    """A run's verdict, or why it has none."""
+    request.user.store(VERDICT_ROLES)
+    return _answer(await awaited(request.user.service, id, run, wait))
+
+
+def _answer(state: RunState) -> Response[RunState]:
+    return Response(state, status_code=202 if state.status == "pending" else 200)
+
+
+def _endpoint(kind: type[commands.Command], description: str) -> HTTPRouteHandler:
+    name = str(kind.__struct_config__.tag).partition("/")[0]
+
+    def send(request: ApiRequest, data: Any, once: Once = None) -> Logged:
+        return entries.logged(request.user.service.send(request.user.signer(RULEBOOK[kind].roles), data, {}, once))
+
+    send.__annotations__["data"] = JSONBody[kind]  # type: ignore[valid-type, misc]
+    send.__name__ = name.replace("-", "_")
+    return post(f"/api/commands/{name}", status_code=200, description=description, sync_to_thread=True)(send)
+
+
+HANDLERS = [
+    preregister,
+    amend,
+    submit_run,
+    show_run,
+    _endpoint(commands.RetryRun, "Queues a run that a worker gave up on."),
+    _endpoint(commands.Expire, "No evidence submitted so far opens the gate any longer."),
+    _endpoint(commands.MarkAffected, "Marks one run as resting on a mistake."),
+    _endpoint(commands.Withdraw, "Withdraws a plan."),
+    _endpoint(commands.AttachNote, "Attaches a memo or a method decision."),
+    _endpoint(commands.ExplainDisagreement, "Records why two linked experiments disagree."),
+    _endpoint(commands.LogRung, "Logs a finding on a gap's ladder."),
+]

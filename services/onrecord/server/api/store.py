@@ -1,0 +1,110 @@
+"""The ledger as it is stored: signed requests in, raw reads out. The CLI and the Python client use only these."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from litestar import Response, get, post
+from litestar.params import JSONBody, PathParameter
+
+from onrecord.server.api.callers import REQUESTS_PATH, ApiRequest, Caller
+from onrecord.server.api.forms import MAX_UPLOAD_BYTES, form_of, taking_form
+from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.projections.documents import Access, Experiment, LedgerInfo
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.rules.gate import gate
+from onrecord_ledger.stores import POSITION, LedgerReader
+from onrecord_schemas import messages
+from onrecord_schemas.errors import NotAuthorized, NotFound, OnrecordError, Refused
+from onrecord_schemas.messages import Found
+from onrecord_schemas.problems import TooLarge
+from onrecord_schemas.record.commands import Signed
+from onrecord_schemas.record.events import Entry
+
+MAX_JOINING_BYTES = 4_096
+_FORM = taking_form(
+    {"request": "JSON: actor, signature and body.", "blob": "The evidence, packet or case list that it names."},
+    {},
+    "request",
+)
+
+
+@post(REQUESTS_PATH, status_code=200, operation_class=_FORM, request_max_body_size=MAX_UPLOAD_BYTES)
+async def send_signed_request(request: ApiRequest) -> Response[Entry]:
+    """Records any command, signed by the member who gives it. The answer is its entry, byte for byte."""
+    caller, joining = request.user, request.user.access.credential == "invitation"
+    if joining and not 0 < (request.content_length or 0) <= MAX_JOINING_BYTES:
+        raise TooLarge("this credential is an invitation, or no longer valid; it can only be used to join")
+    async with form_of(request) as form:
+        text, blob = form.content("request"), form.file("blob")
+        form.finish()
+        try:
+            signed = msgspec.json.decode(text, type=Signed)
+        except (ValueError, RecursionError) as error:
+            raise Refused(f"the field `request` is not a signed request: {error}") from error
+        if joining and signed.actor != caller.access.id:
+            raise NotAuthorized("an invitation can only be used to join")
+        line = await asyncio.to_thread(_submit, caller, signed, [blob[1]] if blob else [])
+    return Response(line, media_type="application/json")  # type: ignore[arg-type]
+
+
+def _submit(caller: Caller, signed: Signed, blobs: list[bytes]) -> bytes | None:
+    record = caller.service.writer.submit(signed, {digest(data): data for data in blobs})
+    return caller.service.store.lines_at([record.seq])[0]
+
+
+@post("/api/store", status_code=200, sync_to_thread=True)
+def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
+    """Reads entries or projections, in base64. An invitation may read the ledger's id and its own rights alone."""
+    caller = request.user
+    own = [f"{LedgerInfo.shelf}:", f"{Access.shelf}:{caller.access.id}"]
+    joining = isinstance(data, messages.ReadDocuments) and set(data.keys) <= set(own)
+    store = caller.service.store if joining else caller.store()
+    match data:
+        case messages.ReadLast():
+            last, documents = store.last_with(keys := [POSITION, *own])
+            return Found([last[0]], [last[1]], dict(zip(keys, documents, strict=True))) if last else Found()
+        case messages.ReadLines(after, limit):
+            return Found(data=[*store.lines(after, limit)])
+        case messages.ReadLinesAt(seqs):
+            return Found(data=store.lines_at(seqs))
+        case messages.ReadTopic(name, limit, before):
+            return Found(store.topic(name, limit, before))
+        case messages.ReadDocuments(keys):
+            return Found(data=store.documents(keys), ahead=_for_the_gate(store, keys))
+        case messages.ReadPending(limit):
+            return Found(store.pending(limit))
+
+
+def _for_the_gate(reader: LedgerReader, asked: list[str]) -> dict[str, bytes | None]:
+    """Whoever asks for one experiment will ask next for what its gate reads."""
+    read: dict[str, bytes | None] = {}
+
+    def fetch(keys: Sequence[str]) -> list[bytes | None]:
+        read.update(zip(keys, documents := reader.documents(keys), strict=True))
+        return documents
+
+    shelf, _, id = asked[0].partition(":") if len(asked) == 1 else ("", "", "")
+    if shelf == Experiment.shelf:
+        with suppress(OnrecordError):
+            gate(State(fetch), id, datetime.now(UTC))
+    return {key: document for key, document in read.items() if key not in asked}
+
+
+@get("/api/store/{hash:str}", media_type="application/octet-stream", sync_to_thread=True)
+def read_blob(request: ApiRequest, hash: Annotated[str, PathParameter(pattern="^[0-9a-f]{64}$")]) -> bytes:
+    """Evidence, a packet or a case list, by its BLAKE3 hash."""
+    from onrecord_workers.evidence import MAGIC
+
+    if (data := request.user.store(VERDICT_ROLES).blob(hash)) is None:
+        raise NotFound(f"the ledger does not hold {hash}")
+    if data.startswith(MAGIC):
+        request.user.store(CASE_ROLES)
+    return data
+
+
+HANDLERS = [send_signed_request, read_store, read_blob]

@@ -1,0 +1,45 @@
+"""`onrecord ui`: the pages alone, on loopback."""
+
+import os
+import sys
+import threading
+import webbrowser
+from collections.abc import Callable
+
+from onrecord.client.session import Session
+from onrecord.render.terminal import plain
+from onrecord.server.pages.local import LocalEntry
+from onrecord.server.pages.routes import router
+from onrecord.server.web import bind, listen, web_app
+from onrecord_schemas.errors import NotFound, Refused, Tampered
+
+
+def launch(session: Session, port: int, read_only: bool, announce: Callable[[str, str], None]) -> None:
+    """Serves until it is interrupted. `announce` is given the link, and the advice that holds it."""
+    if session.location.transport == "http":
+        raise Refused(f"that service has its own pages; open {session.location!r}/")
+    if session.ledger.reader.last() is None:
+        raise NotFound(f"there is no ledger at {session.location!r}; `onrecord preregister PLAN` starts one")
+    try:
+        session.reader()
+    except Tampered as damage:
+        # An auditor most needs the pages when the ledger is damaged.
+        print(f"onrecord: {plain(damage)}", file=sys.stderr)
+        read_only = True
+    listener = bind("127.0.0.1", port)
+    local = LocalEntry(session, listener.getsockname()[1], read_only=read_only)
+    app, sponsor = web_app(router(session.ledger, local)), local.sponsor()
+    right = f"read, and sign overrides as {sponsor.name}" if sponsor else "read"
+    asked = sys.stdin is not None and sys.stdin.isatty()
+    keys = f"{'Enter opens it; ' * asked}Ctrl-C stops."
+    announce(local.link, f"This link works once, and lets a browser {right}:\n\n  {local.link}\n\n{keys}")
+    sys.stdout.flush()
+    if asked:
+        threading.Thread(target=_open_on_enter, args=[local.link], daemon=True).start()
+    listen(app, listener)
+
+
+def _open_on_enter(link: str) -> None:
+    # Unbuffered, since a thread that holds the lock of `sys.stdin` aborts the interpreter at exit.
+    if os.read(sys.stdin.fileno(), 1024):
+        webbrowser.open(link)

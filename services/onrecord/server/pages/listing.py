@@ -1,0 +1,68 @@
+"""The list of experiments, with search and filters."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from litestar import Response, get
+from litestar.params import FromQuery, QueryParameter
+
+from onrecord.render.blocks import Link, Tag
+from onrecord.render.phrases import tag
+from onrecord.server.pages.site import Entry, Visiting
+from onrecord_ledger.projections.documents import Experiment
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.experiments import experiments, summary
+from onrecord_ledger.queries.window import Window
+from onrecord_schemas.views import Summary
+
+PAGE = 25
+
+Filter = Literal["", "mine", "overridden", "unreported", "expired"]
+FILTERS: dict[Filter, str] = {
+    "": "All",
+    "mine": "Waiting on me",
+    "overridden": "Overridden",
+    "unreported": "Unreported",
+    "expired": "Expired",
+}
+
+
+def experiment_link(id: str | None, verdict: int | None = None) -> Link | str:
+    return Link(id, f"/experiments/{id}{f'?verdict={verdict}' if verdict else ''}") if id else ""
+
+
+@get("/", sync_to_thread=True)
+def listing(
+    visit: Visiting,
+    search: Annotated[str, QueryParameter(max_length=200)] = "",
+    show: FromQuery[Filter] = "",
+    before: Entry = None,
+) -> Response[str]:
+    reader, me = visit.reader, visit.access.name if visit.access else ""
+    window = Window(reader, before)
+    stage, waiting_on = None if show in ("", "mine") else show, me if show == "mine" else None
+    found = experiments(window, search=search, stage=stage, waiting_on=waiting_on, limit=PAGE + 1)
+    # An id is found at once, however long ago it was registered.
+    state, id = State(reader.documents), search.strip()
+    exact = [summary(state, id, datetime.now(UTC))] if not show and state.get(Experiment, id) else []
+    shown = [*(exact if before is None else ()), *(item for item in found[:PAGE] if item not in exact)]
+    older = found[PAGE - 1].seq if len(found) > PAGE else window.older
+    return visit.page(
+        "listing.html",
+        "Experiments",
+        live=True,
+        search=search,
+        show=show,
+        filters={name: label for name, label in FILTERS.items() if me or name != "mine"},
+        rows=[(item, _stands(item)) for item in shown],
+        older=older,
+        unfinished=older and len(found) <= PAGE,
+        page_size=PAGE,
+    )
+
+
+def _stands(item: Summary) -> Tag:
+    return tag(item.effective) if item.effective else Tag(item.stage)
+
+
+ROUTES = (listing,)

@@ -1,0 +1,94 @@
+"""Enrolling a browser's key, and signing in with it. The server sees signatures, and never a private key."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import msgspec
+from litestar import Response, get, post
+from litestar.di import NamedDependency
+from litestar.params import JSONBody
+
+from onrecord.server.pages.sessions import GUEST, SESSION_SECONDS
+from onrecord.server.pages.site import Asking, Site, answer, render
+from onrecord.server.read_roles import VERDICT_ROLES
+from onrecord_ledger.log.chain import parse_request
+from onrecord_ledger.log.keys import is_signed
+from onrecord_ledger.projections.documents import Access
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.rules.context import access_of, require_role
+from onrecord_schemas.base import Label, Message
+from onrecord_schemas.errors import NotAuthorized, Refused
+from onrecord_schemas.record.commands import Rotate, Signed
+
+
+class Proof(Message, frozen=True):
+    """What a browser signs to show that it holds a key. `link` is the secret of the local link."""
+
+    challenge: Label
+    link: Label | None = None
+
+
+def sign_in_page(site: Site, status: int = 200) -> Response[str]:
+    return render("sign_in.html", "Sign in", status, ledger=site.ledger_id, local=site.local is not None)
+
+
+@get("/sign-in", sync_to_thread=True)
+def sign_in(site: NamedDependency[Site]) -> Response[str]:
+    return sign_in_page(site)
+
+
+@post("/sign-in/challenge", sync_to_thread=False)
+def challenge(site: NamedDependency[Site]) -> Response[Proof]:
+    return answer(Proof(site.sessions.challenge()))
+
+
+@post("/sign-in/enrol", sync_to_thread=True)
+def enrol(site: NamedDependency[Site], data: JSONBody[Signed]) -> Response[dict[str, int]]:
+    """An invitation names the browser's key as its successor."""
+    state = State(site.ledger.reader.documents)
+    known = state.get(Access, data.actor) if is_signed("request", data) else None
+    if not (known and known.credential == "invitation" and isinstance(parse_request(data).command, Rotate)):
+        raise NotAuthorized("that is not an invitation to this ledger")
+    # An invitation is not used up on a key that could then open no page.
+    invited = access_of(state, data.actor, datetime.now(UTC))
+    require_role(msgspec.structs.replace(invited, credential="key"), VERDICT_ROLES)
+    return site.submit(data)
+
+
+@post("/sign-in", sync_to_thread=True)
+def open_session(site: NamedDependency[Site], request: Asking, data: JSONBody[Signed]) -> Response[dict[str, bool]]:
+    if not is_signed("access", data):
+        raise NotAuthorized("the signature does not match")
+    try:
+        proof = msgspec.json.decode(data.body, type=Proof)
+    except msgspec.DecodeError as error:
+        raise Refused(f"that is not a sign-in: {error}") from error
+    key = site.access(data.actor).id if proof.link is None else _by_link(site, proof.link, data.actor)
+    site.sessions.spend(proof.challenge)
+    response = answer({"enrolled": key != GUEST})
+    secure = request.headers.get("origin", "").startswith("https:")
+    # Lax, so that a link from a chat or a pull request opens its page. Nothing is changed by a GET.
+    token = site.sessions.open(key)
+    response.set_cookie(site.cookie, token, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
+    return response
+
+
+def _by_link(site: Site, link: str, key: str) -> str:
+    if site.local is None:
+        raise NotAuthorized("this service has no local link; enrol with an invitation")
+    site.local.spend(link)
+    with suppress(NotAuthorized):
+        return site.access(key).id
+    unknown = State(site.ledger.reader.documents).get(Access, key) is None
+    return key if unknown and site.local.enrol(key) else GUEST
+
+
+@post("/sign-out", sync_to_thread=True)
+def sign_out(site: NamedDependency[Site], request: Asking) -> Response[dict[str, bool]]:
+    site.sessions.close(request.cookies.get(site.cookie, ""))
+    response: Response[dict[str, bool]] = answer({})
+    response.delete_cookie(site.cookie)
+    return response
+
+
+ROUTES = (sign_in, challenge, enrol, open_session, sign_out)

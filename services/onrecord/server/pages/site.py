@@ -1,0 +1,148 @@
+"""What the pages keep between requests, who is asking, and how every answer is sent."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlencode
+
+from litestar import Request, Response
+from litestar.di import NamedDependency
+from litestar.params import QueryParameter
+
+from onrecord.render.html import environment
+from onrecord.server.pages.auditor import Auditor
+from onrecord.server.pages.local import LocalEntry
+from onrecord.server.pages.sessions import GUEST, Sessions
+from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
+from onrecord_ledger.projections.documents import Access, LedgerInfo
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import position_of
+from onrecord_ledger.rules.context import access_of, history, require_role
+from onrecord_ledger.stores import LedgerReader
+from onrecord_ledger.writer import Ledger
+from onrecord_schemas.errors import NotAuthorized
+from onrecord_schemas.record.commands import Signed
+from onrecord_schemas.views import Audit
+from onrecord_workers.progress import Progress
+
+HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+T = TypeVar("T")
+Asking = Request[Any, Any, Any]
+Entry = Annotated[int | None, QueryParameter(ge=1, le=2**53)]
+
+
+class SignInNeeded(NotAuthorized):
+    pass
+
+
+@dataclass
+class Site:
+    ledger: Ledger
+    local: LocalEntry | None
+    sessions: Sessions = field(default_factory=Sessions)
+    auditor: Auditor = field(default_factory=Auditor)
+
+    @property
+    def ledger_id(self) -> str:
+        charter = State(self.ledger.reader.documents).get(LedgerInfo, "")
+        return charter.ledger if charter else ""
+
+    @property
+    def cookie(self) -> str:
+        """Cookies are shared among a host's ports, so each ledger has its own."""
+        return f"onrecord-{self.ledger_id[:16]}"
+
+    def access(self, key: str) -> Access:
+        """Read from the ledger at every request, so that a revocation takes effect at once."""
+        access = access_of(State(self.ledger.reader.documents), key, datetime.now(UTC))
+        require_role(access, VERDICT_ROLES)
+        return access
+
+    def require_writable(self) -> None:
+        if self.local and self.local.read_only:
+            raise NotAuthorized("these pages were started read-only")
+
+    def submit(self, signed: Signed) -> Response[dict[str, int]]:
+        self.require_writable()
+        return answer({"seq": self.ledger.submit(signed).seq})
+
+    def verify(self, progress: Progress) -> Audit:
+        from onrecord_workers.audit import Anchors, audit
+        from onrecord_workers.audit.live import Live
+
+        return self.local.verify(progress) if self.local else audit(Live(self.ledger), Anchors(), progress=progress)
+
+
+@dataclass
+class Visit:
+    """A signed-in request. A guest has no `access`: they came by the local link, and may read everything."""
+
+    site: Site
+    request: Asking
+    access: Access | None
+    mark_before: str = ""
+
+    @property
+    def reader(self) -> LedgerReader:
+        """Refuses a ledger whose projections and chain disagree."""
+        position_of(self.site.ledger.reader)
+        if self.site.local:
+            self.site.local.check()
+        return self.site.ledger.reader
+
+    def require_cases(self) -> None:
+        if self.access:
+            require_role(self.access, CASE_ROLES)
+
+    def mark(self, experiment: str | None = None) -> str:
+        """Changes whenever a page about this experiment, or about the whole ledger, might."""
+        reader = self.site.ledger.reader
+        if experiment:
+            return str(reader.topic(history(experiment).topic, 1))
+        return f"{(reader.last() or (0,))[0]} {self.site.auditor.mark}"
+
+    def url(self, path: str = "", **changes: object) -> str:
+        """This address with other query parameters. None takes one out."""
+        query = {name: value for name, value in {**self.request.query_params, **changes}.items() if value}
+        return f"{path}?{urlencode(query)}"
+
+    def page(self, template: str, title: str, **context: object) -> Response[str]:
+        return render(template, title, 200, visit=self, **context)
+
+
+def current_visit(site: NamedDependency[Site], request: Asking) -> Visit:
+    key = site.sessions.key_of(request.cookies.get(site.cookie, ""))
+    if key is None:
+        raise SignInNeeded("sign in first")
+    try:
+        access = None if key == GUEST else site.access(key)
+    except NotAuthorized as refusal:
+        raise SignInNeeded(str(refusal)) from refusal
+    request.state["member"] = access.name if access else None
+    visit = Visit(site, request, access)
+    # Taken before the page reads anything, so that what is written meanwhile counts as a change.
+    visit.mark_before = visit.mark(request.path_params.get("id"))
+    return visit
+
+
+Visiting = NamedDependency[Visit]
+
+
+def answer(content: T, status: int = 200, media_type: str = "application/json") -> Response[T]:
+    return Response(content, status_code=status, media_type=media_type, headers=HEADERS)
+
+
+def render(template: str, title: str, status: int = 200, **context: object) -> Response[str]:
+    defaults = {"visit": None, "experiment": None, "live": False, "older": None, "title": title}
+    return answer(
+        environment("onrecord.server.pages").get_template(template).render(defaults | context), status, "text/html"
+    )

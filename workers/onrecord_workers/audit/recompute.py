@@ -1,0 +1,88 @@
+"""The checks that need no other entry, and so can run on any core: signatures and verdicts."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from onrecord_ledger.log.chain import parse_entry, signatures_hold, signed_request
+from onrecord_ledger.projections.documents import Run
+from onrecord_schemas.packet import Packet
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.record.commands import RecordVerdict
+from onrecord_schemas.views import Fault
+
+# Libraries and processors differ in their last digits. Decisions, counts and hashes must match exactly.
+RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-6, 1e-9
+# Wording may improve from one release to the next.
+PROSE = frozenset({"reason", "detail", "caveats"})
+
+
+class Claim(msgspec.Struct, frozen=True):
+    """A verdict, with everything that it was computed from. `others` is the evidence it was compared with."""
+
+    seq: int
+    command: RecordVerdict
+    run: Run
+    plan: Plan
+    evidence: bytes
+    packet: bytes | None
+    others: dict[str, bytes]
+
+
+def check(lines: dict[int, bytes], claims: list[Claim]) -> list[Fault]:
+    faults = [
+        Fault("signature", seq, "the signature does not match the request")
+        for seq, line in lines.items()
+        if not signatures_hold(signed_request(line), parse_entry(line).entry.request)
+    ]
+    return faults + [Fault("verdict", claim.seq, detail) for claim in claims for detail in _disputes(claim)]
+
+
+def _disputes(claim: Claim) -> Iterator[str]:
+    from onrecord_workers.evidence.profile import overlaps_of, result_of
+    from onrecord_workers.judge import checked_evidence
+    from onrecord_workers.methods.evaluation import METHOD, evaluate
+
+    if claim.command.result.method != METHOD:
+        yield f"it names method {claim.command.result.method}, which this release does not know"
+        return
+    try:
+        evidence = checked_evidence(claim.evidence, claim.run)
+        overlaps = overlaps_of(evidence, claim.others, claim.others.get)
+        stored = None if claim.packet is None else _plain(msgspec.json.decode(claim.packet, type=Packet))
+        packet = evaluate(claim.plan, evidence, claim.run.evidence)
+    except Exception as error:
+        # An altered plan reaches the evaluator unchecked.
+        yield f"it cannot be recomputed: {error!s:.200}"
+        return
+    difference = _difference(_plain(claim.command.result), _plain(result_of(packet)), "result")
+    if difference is None and claim.packet is not None:
+        difference = _difference(stored, _plain(packet), "packet")
+    if difference:
+        yield difference
+    if any(claim.command.overlaps[hash] not in (count, None) for hash, count in overlaps.items()):
+        yield "it misstates how many cases it shares with an earlier run"
+
+
+def _plain(value: msgspec.Struct) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def _difference(recorded: Any, computed: Any, path: str) -> str | None:
+    """The first place where the record departs from the recomputation."""
+    if recorded == computed:
+        return None
+    if isinstance(recorded, dict) and isinstance(computed, dict):
+        pairs = [(key, recorded.get(key), computed.get(key)) for key in recorded | computed]
+    elif isinstance(recorded, list) and isinstance(computed, list) and len(recorded) == len(computed):
+        pairs = [(str(index), *pair) for index, pair in enumerate(zip(recorded, computed, strict=True))]
+    elif isinstance(recorded, float) and isinstance(computed, float):
+        close = math.isclose(recorded, computed, rel_tol=RELATIVE_TOLERANCE, abs_tol=ABSOLUTE_TOLERANCE)
+        return None if close else f"{path} is recorded as {recorded}, but recomputes as {computed}"
+    else:
+        return f"{path} is recorded as {recorded!r:.80}, but recomputes as {computed!r:.80}"
+    # A metric may be called "reason"; what is prose is text.
+    figures = ((key, a, b) for key, a, b in pairs if not (key in PROSE and isinstance(b, str | list)))
+    return next(filter(None, (_difference(a, b, f"{path}.{key}") for key, a, b in figures)), None)

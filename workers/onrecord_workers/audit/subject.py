@@ -1,0 +1,26 @@
+"""What an audit reads: an export, or a live ledger."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from onrecord_ledger.stores import Store
+from onrecord_schemas.record.checkpoints import Checkpoint
+
+
+class Subject(Protocol):
+    @property
+    def store(self) -> Store | None:
+        """Where projections are kept that can be compared with the replay."""
+
+    def ledger_id(self) -> str | None:
+        """The id that it claims, before anything is verified."""
+
+    def size(self) -> int | None:
+        """How many entries it claims."""
+
+    def pages(self) -> Iterator[list[bytes]]: ...
+
+    def blob(self, hash: str) -> bytes | None: ...
+
+    def checkpoint(self) -> Checkpoint | None:
+        """The signed head that comes with it. Raises `Refused` where one is due but cannot be read."""

@@ -1,0 +1,146 @@
+"""The audit's one pass over the chain. It goes on after a fault, so that every fault is reported."""
+
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO
+
+from onrecord_ledger.log.chain import NO_PREV, Record, parse_entry
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.projections.documents import PlanVersion, Run
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.replay import Projector
+from onrecord_ledger.rules import decide
+from onrecord_ledger.rules.context import Unchanged
+from onrecord_ledger.stores.sqlite import SqliteStore
+from onrecord_ledger.writer import blobs_of
+from onrecord_schemas.errors import OnrecordError, Tampered
+from onrecord_schemas.record.commands import RecordVerdict
+from onrecord_schemas.record.events import EvidenceErased
+from onrecord_schemas.views import Fault
+from onrecord_workers.audit.pool import Checks
+from onrecord_workers.audit.recompute import Claim
+from onrecord_workers.audit.subject import Subject
+
+MAX_DOCUMENTS_IN_MEMORY = 30_000
+HASH_BYTES = 32
+
+
+class Walk:
+    """Keeps the replayed state and every entry's hash in `scratch`, so that memory stays flat."""
+
+    def __init__(self, subject: Subject, scratch: Path, hashes: BinaryIO, jobs: int) -> None:
+        self.subject = subject
+        self.faults: list[Fault] = []
+        self.checks = Checks(jobs, self.faults)
+        self.store = SqliteStore(scratch)
+        self.projector = Projector(State())
+        self.length = self.recomputed = 0
+        self.not_recomputable: list[int] = []
+        self._hashes = hashes
+        # A run's evidence is usually needed again one entry later, beside its packet.
+        self._load = lru_cache(maxsize=2)(self._read)
+        self._prev = NO_PREV
+        self._expected = 1
+        # A missing blob is a fault unless a later entry erases it.
+        self._missing: dict[str, list[int]] = {}
+
+    def hash_at(self, seq: int) -> str | None:
+        if seq == self.length:
+            return self._prev
+        if seq > self.length:
+            return None
+        self._hashes.seek((seq - 1) * HASH_BYTES)
+        hash = self._hashes.read(HASH_BYTES).hex()
+        self._hashes.seek(0, 2)
+        return hash
+
+    def step(self, line: bytes) -> None:
+        place = self.length + 1
+        try:
+            record = parse_entry(line)
+        except Tampered as error:
+            self.faults.append(Fault("chain", place, str(error)))
+            self._expected += 1
+        else:
+            self._check_link(record, place)
+            self._check_rule(record, place)
+            self.checks.add(place, line, self._check_evidence(record, place))
+            self._apply(record)
+        self._prev, self.length = digest(line), place
+        self._hashes.write(bytes.fromhex(self._prev))
+
+    def _check_link(self, record: Record, place: int) -> None:
+        entry, after = record.entry, record.entry.request.after
+        problems = {
+            f"it is numbered {entry.seq}, where {self._expected} is due": entry.seq != self._expected,
+            f"its prev is not the hash of entry {place - 1}: one of the two was altered": entry.prev != self._prev,
+            "it is dated before the entry that it follows": self.projector.time and entry.time < self.projector.time,
+            "its signer had seen another history before it": after and self.hash_at(after.seq) != after.hash,
+        }
+        self.faults += [Fault("chain", place, detail) for detail, found in problems.items() if found]
+        self._expected = entry.seq + 1
+
+    def _check_rule(self, record: Record, place: int) -> None:
+        entry = record.entry
+        try:
+            event = decide(self.projector.state, entry.actor, entry.time, entry.request)
+        except OnrecordError as error:
+            self.faults.append(Fault("rule", place, f"the rules refuse it: {error}"))
+        except Exception as error:
+            # The rules assume a state that the rules made, and an altered entry can leave any other.
+            self.faults.append(Fault("rule", place, f"the rules cannot be applied to it: {error!r:.200}"))
+        else:
+            if isinstance(event, Unchanged):
+                self.faults.append(Fault("rule", place, f"it repeats entry {event.seq}"))
+            elif event != entry.event:
+                self.faults.append(Fault("rule", place, f"the rules lead to another event: {event!r:.300}"))
+
+    def _apply(self, record: Record) -> None:
+        # An entry that the rules refuse has been reported, and may not fit the state at all.
+        with suppress(Exception):
+            self.projector.apply(record)
+        if len(self.projector.state.known) > MAX_DOCUMENTS_IN_MEMORY:
+            self.spill()
+
+    def spill(self) -> None:
+        self.store.append(self.projector.take())
+        self.projector.state = State(self.store.documents)
+
+    def _read(self, hash: str) -> tuple[bytes | None, bool]:
+        data = self.subject.blob(hash)
+        return data, data is not None and digest(data) == hash
+
+    def _blob(self, hash: str, place: int | None) -> bytes | None:
+        """The blob if it is sound. A fault is reported at `place`, the entry that brought it."""
+        data, sound = self._load(hash)
+        if place and data is None:
+            self._missing.setdefault(hash, []).append(place)
+        elif place and not sound:
+            self.faults.append(Fault("evidence", place, f"{hash} was altered: it does not match its hash"))
+        return data if sound else None
+
+    def _check_evidence(self, record: Record, place: int) -> Claim | None:
+        command, event = record.entry.request.command, record.entry.event
+        if isinstance(event, EvidenceErased):
+            for hash in event.blobs:
+                self._missing.pop(hash, None)
+        own = [self._blob(hash, place) for hash in blobs_of(record.entry)]
+        if not isinstance(command, RecordVerdict) or (run := self.projector.state.get(Run, command.run)) is None:
+            return None
+        if (evidence := self._blob(run.evidence, None)) is None:
+            self.not_recomputable.append(place)
+            return None
+        self.recomputed += 1
+        others = {hash: data for hash in command.overlaps if (data := self._blob(hash, None))}
+        plan = self.projector.state.need(PlanVersion, run.plan).plan
+        return Claim(place, command, run, plan, evidence, own[0], others)
+
+    def finish(self) -> None:
+        self.checks.finish()
+        for hash, places in self._missing.items():
+            self.faults += [Fault("evidence", place, f"{hash} is missing, and no entry erases it") for place in places]
+
+    def close(self) -> None:
+        self.checks.close()
+        self.store.close()

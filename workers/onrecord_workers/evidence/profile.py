@@ -1,0 +1,90 @@
+"""What the ledger's rules need to know of evidence and packets, without any case id (docs/format.md)."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from onrecord_ledger.log.hashing import digest
+from onrecord_schemas.packet import ChallengerResult, Packet, Reading
+from onrecord_schemas.plan import BASELINE
+from onrecord_schemas.record.commands import Finding, Profile, Result
+from onrecord_workers.evidence import (
+    CLUSTER,
+    REPEAT,
+    SEGMENT,
+    Column,
+    Evidence,
+    Labels,
+    Rows,
+    Text,
+    decode,
+    encode_column,
+    in_order,
+)
+
+
+def case_ids(evidence: Evidence) -> Labels:
+    """A frozen case list is the case set, whatever stray rows a run holds."""
+    return evidence.ids if evidence.listed is None else evidence.ids.select(evidence.listed)
+
+
+def profile_of(evidence: Evidence) -> Profile:
+    fingerprints, constant, counts = {}, {}, {}
+    for key, rows in sorted(evidence.arms.items()):
+        repeats = np.bincount(rows.case, minlength=len(evidence.ids))
+        present = repeats > 0
+        counts[key] = int(present.sum())
+        cases = digest(evidence.ids.select(present).data) + digest(repeats[present].astype("<u4").tobytes())
+        columns = sorted(rows.columns.items())
+        results = [(name, column) for name, column in columns if name not in (SEGMENT, CLUSTER, REPEAT)]
+        fingerprints[key] = {name: _fingerprint(cases, Rows(rows.case, {"": column})) for name, column in results}
+        if names := tuple(name for name, column in results if _is_constant(column)):
+            constant[key] = names
+    ids = case_ids(evidence)
+    return Profile(digest(ids.data), len(ids), counts.get(BASELINE, 0), fingerprints, constant)
+
+
+def _fingerprint(cases: str, rows: Rows) -> str:
+    """Sorting a case's repeats by value makes it blind to how they were numbered."""
+    header, data = encode_column(in_order(rows).columns[""])
+    return digest(f"{cases}{header.type}{digest(data)}".encode())
+
+
+def _is_constant(column: Column) -> bool:
+    values = column.codes if isinstance(column, Text) else column
+    return bool(np.all(values == values[:1]))
+
+
+def overlaps_of(
+    evidence: Evidence, others: Iterable[str], load: Callable[[str], bytes | None]
+) -> dict[str, int | None]:
+    """How many cases this evidence shares with each other one; None for one that can no longer be read."""
+    overlaps: dict[str, int | None] = {}
+    own: set[bytes] = set()
+    for hash in sorted(others):
+        own = own or set(case_ids(evidence).data.split(b"\0")[:-1])
+        data = load(hash)
+        overlaps[hash] = None if data is None else len(own.intersection(case_ids(decode(data)).data.split(b"\0")))
+    return overlaps
+
+
+def result_of(packet: Packet) -> Result:
+    findings = {arm: _finding(contest) for arm, contest in sorted({packet.arm: packet, **packet.rivals}.items())}
+    failed = tuple(name for name, check in packet.checks.items() if not check.passed)
+    harmed = tuple(sorted({item.segment for item in packet.negative_evidence if item.segment}))
+    return Result(packet.method, packet.result_hash, packet.arm, findings, packet.look, failed, harmed)
+
+
+def _finding(contest: ChallengerResult) -> Finding:
+    primary = contest.primary or Reading()
+    guardrails = contest.guardrails.items()
+    return Finding(
+        contest.outcome,
+        contest.disposition,
+        primary.estimate,
+        primary.low,
+        primary.high,
+        primary.n,
+        {name: reading.status for name, reading in guardrails},
+        tuple(name for name, reading in guardrails if reading.zero_tolerance and reading.status == "breached"),
+    )

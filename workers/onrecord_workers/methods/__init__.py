@@ -1,0 +1,1 @@
+"""How a packet is computed from a plan and its evidence."""

@@ -1,0 +1,7 @@
+"""From a plan and its evidence to a packet, with no clock, file or random number (docs/verdicts.md)."""
+
+from onrecord_workers.methods.evaluation.browse import case_table
+from onrecord_workers.methods.evaluation.literals import admit, compute
+from onrecord_workers.methods.evaluation.verdict import METHOD, evaluate
+
+__all__ = ["METHOD", "admit", "case_table", "compute", "evaluate"]

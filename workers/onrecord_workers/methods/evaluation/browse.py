@@ -1,0 +1,79 @@
+"""Pages through the cases behind a packet."""
+
+import numpy as np
+
+from onrecord_schemas.errors import NotFound
+from onrecord_schemas.packet import CasePage, CaseRow
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Plan
+from onrecord_workers.evidence import Codes, Evidence
+from onrecord_workers.methods.evaluation.cases import CaseDataset
+from onrecord_workers.methods.evaluation.comparison import in_segment
+from onrecord_workers.methods.evaluation.labels import Mask, texts
+from onrecord_workers.methods.evaluation.layout import Grouping
+from onrecord_workers.methods.evaluation.states import States, states
+
+
+def case_table(
+    plan: Plan,
+    evidence: Evidence,
+    *,
+    arm: str = CHALLENGER,
+    segment: str | None = None,
+    transition: tuple[str, str] | None = None,
+    guardrail: str | None = None,
+    offset: int = 0,
+    limit: int = 100,
+) -> CasePage:
+    """Cases in order of id, with the primary metric's values. The filters narrow one another."""
+    for kind, name, known in (("arm", arm, plan.arms), ("guardrail", guardrail, plan.guardrails)):
+        if name is not None and name not in known:
+            raise NotFound(f"the plan has no {kind} {name!r}")
+    if plan.evidence.summaries:
+        return CasePage(total=0)
+    dataset = CaseDataset(plan, evidence)
+    layout, arms = dataset.layout, (BASELINE, arm)
+
+    def among(*groups: Codes) -> Mask:
+        mask = np.zeros(len(evidence.ids), bool)
+        for group in groups:
+            mask[group] = True
+        return mask
+
+    named = states(dataset, arm)
+    wanted = among(*(layout.frames[key].cases for key in arms)) & in_segment(layout, segment)
+    if guardrail is not None:
+        wanted &= among(dataset.offenders(plan.guardrails[guardrail], arm))
+    for key, own, state in zip(arms, named, transition or (), strict=False):
+        wanted &= among(layout.frames[key].cases[own.codes == (own.names.index(state) if state in own.names else -1)])
+    matching = np.flatnonzero(wanted)
+    page = matching[max(offset, 0) :][: max(limit, 0)]
+    (old, old_states), (new, new_states) = (
+        _cells(dataset, key, own, page) for key, own in zip(arms, named, strict=True)
+    )
+    columns = (texts(evidence.ids, page), _labels(layout.segments, page), _labels(layout.clusters, page))
+    rows = (
+        CaseRow(id=id, segment=seg, cluster=cluster, baseline=a, challenger=b, baseline_state=x, challenger_state=y)
+        for id, seg, cluster, a, b, x, y in zip(*columns, old, new, old_states, new_states, strict=True)
+    )
+    return CasePage(total=len(matching), rows=tuple(rows))
+
+
+def _labels(grouping: Grouping | None, page: Codes) -> list[str | None]:
+    cells = np.full(len(page), None)
+    if grouping:
+        codes = grouping.codes[page]
+        cells[codes >= 0] = texts(grouping.labels, codes[codes >= 0])
+    return list(cells)
+
+
+def _cells(dataset: CaseDataset, arm: str, named: States, page: Codes) -> tuple[list[float | None], list[str | None]]:
+    cases, own = dataset.layout.frames[arm].cases, dataset.measure(dataset.plan.primary.metric, arm)
+    slots = np.searchsorted(cases, page)
+    present = np.append(cases, -1)[slots] == page
+    slots = slots[present]
+    with np.errstate(all="ignore"):
+        found = own.values[slots] / (own.counted[slots] if own.per is None else own.per[slots])
+    values, names = np.full(len(page), None), np.full(len(page), None)
+    values[np.flatnonzero(present)[np.isfinite(found)]] = found[np.isfinite(found)]
+    names[present] = np.array(named.names, object)[named.codes[slots]]
+    return values.tolist(), names.tolist()

@@ -1,0 +1,74 @@
+"""Checks that each case is there, once, in the right arms, and with one segment and cluster."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from onrecord_schemas.packet import Check
+from onrecord_schemas.words import count
+from onrecord_workers.evidence import REPEAT, Codes, Text
+from onrecord_workers.methods.evaluation.checks import check, sample_ratio
+from onrecord_workers.methods.evaluation.labels import NO_CASES
+from onrecord_workers.methods.evaluation.layout import Layout
+
+
+def check_cases(layout: Layout) -> dict[str, Check]:
+    arms = sorted(layout.frames)
+    checks = {
+        "cases": naming(layout, _absent(layout) | _unlisted(layout)),
+        "duplicates": naming(
+            layout, {f"in {arm} with a duplicate row, or a blank repeat": _duplicates(layout, arm) for arm in arms}
+        ),
+    }
+    for name, grouping in (("segment", layout.segments), ("cluster", layout.clusters)):
+        if grouping:
+            checks[f"{name}s"] = naming(layout, {f"with no {name}, or with two": np.flatnonzero(grouping.faulty)})
+    return checks if layout.paired else checks | _assignment(layout)
+
+
+def naming(layout: Layout, faults: Mapping[str, Codes]) -> Check:
+    """A check that fails for any case under any of the descriptions."""
+    found = {what: cases for what, cases in faults.items() if len(cases)}
+    cases = np.unique(np.concatenate(list(found.values()))) if found else NO_CASES
+    return check([f"{count(len(own), 'case')} {what}" for what, own in found.items()], layout.ids, cases)
+
+
+def _absent(layout: Layout) -> dict[str, Codes]:
+    plan = layout.plan
+    if not layout.paired:
+        return {"of the manifest in no arm": np.flatnonzero(layout.expected & (layout.presence == 0))}
+    if all(plan.metrics[name].missing == "drop" for name in plan.judged_metrics):
+        return {}
+    frames = sorted(layout.frames.items())
+    return {f"absent from {arm}": frame.cases[frame.counts == 0] for arm, frame in frames if not frame.plain}
+
+
+def _unlisted(layout: Layout) -> dict[str, Codes]:
+    if layout.listed is None:
+        return {}
+    return {"that the manifest does not list": np.flatnonzero((layout.presence > 0) & ~layout.listed)}
+
+
+def _duplicates(layout: Layout, arm: str) -> Codes:
+    frame = layout.frames[arm]
+    if not frame.repeated:
+        return NO_CASES
+    keys = layout.row_keys[arm]
+    order = np.argsort(keys, kind="stable")
+    twice = np.zeros(len(keys), bool)
+    twice[order[1:]] = np.diff(keys[order]) == 0
+    # Beside other rows of its case, a row with no repeat could be a second try at any of them.
+    if isinstance(repeat := frame.rows.columns.get(REPEAT), Text):
+        twice |= (repeat.codes < 0) & (frame.counts[frame.slots] > 1)
+    return frame.having(twice)
+
+
+def _assignment(layout: Layout) -> dict[str, Check]:
+    """A cluster, where the plan names one, is what was randomized."""
+    units = {arm: layout.units(frame.cases) for arm, frame in layout.frames.items()}
+    faults = {"in more than one arm": np.flatnonzero(layout.presence > 1)}
+    if layout.clusters:
+        split = np.flatnonzero(np.bincount(np.concatenate(list(units.values()))) > 1)
+        faults["whose cluster is in more than one arm"] = np.flatnonzero(np.isin(layout.clusters.codes, split))
+    sizes = {arm: len(own) for arm, own in units.items()}
+    return {"assignment": naming(layout, faults), "srm": sample_ratio(layout.plan, sizes)}

@@ -1,0 +1,89 @@
+"""Where a result's evidence ends: what a reader must know beside the disposition."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onrecord_schemas import bars
+from onrecord_schemas.packet import Packet
+from onrecord_schemas.plan import BASELINE
+from onrecord_schemas.plan.expression import parse
+from onrecord_schemas.words import count, several
+from onrecord_workers.methods.evaluation.cases import CaseDataset
+from onrecord_workers.methods.evaluation.dataset import Dataset
+from onrecord_workers.methods.evaluation.exploration import MAX_PERIODS, MAX_SEGMENT_INTERVALS
+from onrecord_workers.methods.evaluation.states import MAX_TRANSITIONS
+
+
+def caveats(dataset: Dataset, packet: Packet) -> Iterator[str]:
+    plan, primary = dataset.plan, packet.primary
+    if packet.unmatched_literals:
+        yield f"no row matched {several([repr(text) for text in packet.unmatched_literals])}"
+    if not primary:
+        return
+    where = plan.metrics[plan.primary.metric].where
+    if where and (plan.kind == "diagnostic" or any(node.op == "baseline" for node in parse(where).walk())):
+        population = f"the {count(primary.n, 'case')} of {dataset.size:,} where {where.strip()}"
+        yield f"{plan.primary.metric} covers only {population}; as a rescue rate, it is an upper bound for the rest"
+    elif plan.kind == "diagnostic":
+        population = f"{plan.primary.metric} covers the {count(primary.n, 'case')} submitted"
+        yield f"{population}; if they were picked as failures, it is an upper bound for the rest"
+    undecided = primary.estimate is not None and bars.status(plan.primary, primary) == "unresolved"
+    if undecided and plan.primary.compare != "challenger" and not bars.against_zero(primary, plan.primary.compare):
+        yield "no difference was shown, which does not show that there is none"
+    if plan.primary.compare == "ratio" and primary.baseline is not None and primary.baseline <= 0:
+        yield "a ratio is defined only over a baseline above 0"
+    if packet.bundle:
+        yield f"the arms differ in {several(packet.bundle)}, so this is a bundle: no one change can be credited"
+    if close := [plan.arms[rank.arm].name for rank in packet.ranking if rank.gap and not rank.separated]:
+        leader = plan.arms[packet.ranking[0].arm].name
+        yield f"the gap from {leader} is too small to be a reason to eliminate {several(close)}"
+    if dataset.alpha != plan.alpha:
+        sizes = {"challenger": len(plan.challengers), "look": len(dataset.stops)}
+        family = " and ".join(count(size, noun) for noun, size in sizes.items() if size > 1)
+        yield f"each interval is widened, to keep the error rate at {plan.alpha:g} over {family}"
+    if isinstance(plan.horizon, str):
+        yield f"the horizon ({plan.horizon}) is not a number of cases, so an early stop could not be detected"
+    elif plan.horizon and dataset.size > plan.horizon:
+        yield f"the run has {dataset.size:,} cases, more than its horizon of {plan.horizon:,}"
+    if len(packet.transitions) == MAX_TRANSITIONS:
+        yield f"only the {MAX_TRANSITIONS} most frequent transitions are listed"
+    if len(packet.segments) * len(plan.metrics) > MAX_SEGMENT_INTERVALS and len(plan.metrics) > 1:
+        yield f"with so many segments, means and sums other than {plan.primary.metric} have no interval by segment"
+    if len(packet.exposure) == MAX_PERIODS:
+        yield f"only the first {MAX_PERIODS} periods of exposure are listed"
+    if isinstance(dataset, CaseDataset):
+        yield from _rows(dataset, packet.arm)
+        if undecided and _open_only_to_unseen_scores(dataset, packet.arm):
+            room = f"the interval leaves room for rare extremes of {plan.primary.metric}, which were not seen"
+            yield f"{room}; more cases would narrow it, and so would a range, if the metric has one"
+
+
+def _open_only_to_unseen_scores(dataset: CaseDataset, arm: str) -> bool:
+    """Whether the primary would be settled if no score could lie outside those observed."""
+    plan, primary = dataset.plan, dataset.plan.primary
+    metric, found = plan.metrics[primary.metric], dataset.comparison(primary, arm)
+    if metric.summary != "mean" or metric.per or primary.across != "pooled" or found.limits or found.pass_or_fail:
+        return False
+    seen = np.concatenate([side.values[side.counted] for side in (found.old, found.new)])
+    bounded = found._replace(limits=(float(seen.min()), float(seen.max())))
+    return (
+        bars.status(primary, bounded.read(dataset.question(primary), plan.weights_of(primary)).reading) != "unresolved"
+    )
+
+
+def _rows(dataset: CaseDataset, arm: str) -> Iterator[str]:
+    for key in (BASELINE, arm):
+        frame = dataset.layout.frames[key]
+        if dataset.layout.paired and frame.uneven:
+            fewest, most = frame.counts[frame.counts > 0].min(), frame.counts.max()
+            yield f"the cases of {key} have from {fewest} to {most} repeats; scores must not decide how many"
+    for name, metric in sorted(dataset.plan.metrics.items()):
+        if metric.summary == "sum" and metric.repeats == "mean" and dataset.layout.frames[arm].repeated:
+            yield f'{name} adds up the average repeat of each case; repeats = "sum" would count every row'
+        for key in (BASELINE, arm):
+            own = dataset.measure(name, key)
+            if lost := np.count_nonzero(own.lost):
+                yield f"{name} lacks a value for {count(int(lost), 'case')} in {key}; what is missing was left out"
+            if filled := int(np.count_nonzero(own.rows.filled)):
+                yield f"{name} took {metric.missing:g} for {count(filled, 'missing value')} in {key}"

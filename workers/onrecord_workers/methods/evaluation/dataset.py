@@ -1,0 +1,82 @@
+"""What the rule asks of evidence, whether that holds a row for each case or a warehouse's summaries."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from onrecord_schemas.packet import Check, Reading
+from onrecord_schemas.plan import BASELINE, Assumptions, Bound, Guardrail, Plan, quantile_of
+from onrecord_workers.evidence import Codes, Evidence
+from onrecord_workers.methods import stats
+from onrecord_workers.methods.evaluation.labels import NO_CASES
+
+
+class Found(NamedTuple):
+    estimate: stats.Estimate
+    n: int
+    quartiles: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, estimate: stats.Estimate, n: int, question: stats.Question) -> "Found":
+        """Over a negative baseline, a worse challenger would have the greater ratio, so there is none."""
+        if question.compare == "ratio" and (estimate.baseline or 0) < 0:
+            estimate = stats.Estimate(estimate.baseline, estimate.challenger)
+        return cls(estimate, n)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """What every kind of reading holds."""
+        found = self.estimate
+        values = {"baseline": found.baseline, "challenger": found.challenger, "estimate": found.estimate}
+        return values | {"low": found.low, "high": found.high, "n": self.n}
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(**self.fields)
+
+
+class Dataset(ABC):
+    def __init__(self, plan: Plan, evidence: Evidence, size: int) -> None:
+        self.plan, self.evidence, self.size = plan, evidence, size
+        shares = plan.looks or (1.0,)
+        # The cases that each look needs. Rounding first keeps 0.07 of 100 from needing 8.
+        self.stops = [math.ceil(round(share * plan.horizon_cases, 6)) for share in shares]
+        self.look = max(1, sum(size >= stop for stop in self.stops))
+        self.interim = plan.interim(size)
+        self.alpha = stats.nominal_alpha(plan.alpha, shares[: self.look], len(plan.challengers))
+
+    def question(self, bound: Bound) -> stats.Question:
+        metric = self.plan.metrics[bound.metric]
+        return stats.Question(
+            compare=bound.compare,
+            summary=quantile_of(metric.summary) or ("sum" if metric.summary == "sum" else "mean"),
+            paired=self.plan.design == "paired",
+            alpha=self.alpha,
+            range=metric.range,
+            power=(self.plan.assumptions or Assumptions()).power,
+            capped=bound.at_most is not None,
+        )
+
+    @abstractmethod
+    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Found:
+        """The bound's comparison of two arms. `mix` takes the place of the plan's segment weights."""
+
+    @abstractmethod
+    def checks(self) -> dict[str, Check]:
+        """The implementation checks that belong to this form of evidence."""
+
+    @abstractmethod
+    def breaches(self, guardrail: Guardrail, arm: str) -> Codes | None:
+        """The cases that breach a zero-tolerance guardrail, if it is breached. Safe to ask of broken evidence."""
+
+    def zero_tolerance(self, guardrail: Guardrail, arm: str) -> bool:
+        return self.plan.zero_tolerance(guardrail)
+
+    def unexamined(self, guardrail: Guardrail, arm: str) -> bool:
+        """Whether a breach could lie in rows that are missing, or in listed cases that have not been run."""
+        return False
+
+    def offenders(self, guardrail: Guardrail, arm: str) -> Codes:
+        """The cases that pull a guardrail towards its breach."""
+        return NO_CASES

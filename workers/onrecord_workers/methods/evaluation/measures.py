@@ -1,0 +1,108 @@
+"""One metric in one arm: from its rows to a value for each case."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onrecord_schemas.plan import REPEATS, Metric
+from onrecord_schemas.plan.expression import parse
+from onrecord_workers.evidence import Numbers
+from onrecord_workers.methods import stats
+from onrecord_workers.methods.evaluation.expressions import Scope, numbers
+from onrecord_workers.methods.evaluation.labels import Mask
+from onrecord_workers.methods.evaluation.layout import Frame
+
+# Beyond this a value's cube overflows, so it is as unusable as an infinity.
+LARGEST = 1e90
+
+
+class RowValues(NamedTuple):
+    """Each row is `counted`, `missing` or outside the population. Numbers are 0 in a row that is not counted."""
+
+    values: Numbers
+    per: Numbers | None
+    covariate: Numbers | None
+    counted: Mask
+    missing: Mask
+    # In the population and above zero, even if something else in the row is missing.
+    positive: Mask
+    # Counted, but with a value that the metric cannot take.
+    impossible: Mask
+    # Missing, but counted with the plan's stand-in.
+    filled: Mask
+
+
+class Measure(NamedTuple):
+    """A value for each case of a frame; 0 where the case is not `counted`."""
+
+    rows: RowValues
+    values: Numbers
+    per: Numbers | None
+    covariate: Numbers | None
+    counted: Mask
+    # The share of each case's rows that are missing: 1 for a case that is absent.
+    lost: Numbers
+    # The least and the most that a case's value can be, where that is known.
+    limits: tuple[float, float] | None
+
+
+def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None) -> Measure:
+    """`only` narrows the population to some rows."""
+    rows = _row_values(metric, scope, only)
+    limits = None if rows.impossible.any() else metric.range
+    if frame.plain and metric.repeats in ("mean", "sum"):
+        lost = frame.total(rows.missing) if rows.missing.any() else np.broadcast_to(0.0, scope.rows)
+        return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, lost, limits)
+    counted, missing = frame.total(rows.counted), frame.total(rows.missing)
+    lost = np.where(frame.counts > 0, missing / np.maximum(frame.counts, 1), 1.0)
+    # A sum, or a ratio of sums, takes 0 from a repeat outside the population; a mean passes over it.
+    repeats = np.maximum(frame.counts - missing if metric.summary == "sum" or metric.per else counted, 1)
+    if metric.repeats == "sum":
+        repeats, limits = np.ones(len(lost)), None
+    elif rows.per is None and is_binary(rows.values):
+        limits = limits or (0.0, 1.0)
+    values = frame.total(rows.values) / repeats
+    if (rule := REPEATS.fullmatch(metric.repeats)) and rule.lastindex:
+        combine = stats.pass_at_k if rule[1] else stats.all_of_k
+        values = combine(frame.total(rows.values == 1), counted, int(rule[rule.lastindex]))
+        too_few = np.isnan(values)
+        lost[too_few & (counted > 0)] = 1.0
+        values, counted = np.where(too_few, 0.0, values), np.where(too_few, 0.0, counted)
+    per = None if rows.per is None else frame.total(rows.per) / repeats
+    covariate = None if rows.covariate is None else frame.total(rows.covariate) / repeats
+    return Measure(rows, values, per, covariate, counted > 0, lost, limits)
+
+
+def is_binary(values: Numbers) -> bool:
+    return bool(np.all((values == 0) | (values == 1)))
+
+
+def _row_values(metric: Metric, scope: Scope, only: Mask | None) -> RowValues:
+    values = numbers(parse(metric.value), scope)
+    where, per, covariate = (
+        numbers(parse(source), scope) if source else None for source in (metric.where, metric.per, metric.covariate)
+    )
+    inside = np.ones(scope.rows, bool) if where is None else where != 0
+    if only is not None:
+        inside &= only
+    filled = np.zeros(scope.rows, bool)
+    if not isinstance(metric.missing, str):
+        filled = np.isnan(values) & inside
+        values = np.where(filled, metric.missing, values)
+        # A failed sample says nothing of its population either, and must not leave the denominator for that.
+        where = None if where is None else np.where(filled, 1.0, where)
+        covariate = None if covariate is None else np.where(np.isnan(covariate), metric.missing, covariate)
+    counted = inside.copy()
+    for part in (values, where, per, covariate):
+        if part is not None:
+            counted &= np.abs(part) < LARGEST
+    positive = (values > 0) if where is None else (values > 0) & (np.abs(where) > 0)
+    impossible = np.zeros(scope.rows, bool) if per is None else per < 0
+    if metric.range:
+        impossible |= (values < metric.range[0]) | (values > metric.range[1])
+    if metric.repeats not in ("mean", "sum"):
+        impossible |= (values != 0) & (values != 1)
+    if not counted.all():
+        values = np.where(counted, values, 0.0)
+        per, covariate = (None if part is None else np.where(counted, part, 0.0) for part in (per, covariate))
+    return RowValues(values, per, covariate, counted, inside & ~counted, positive, impossible & counted, filled)

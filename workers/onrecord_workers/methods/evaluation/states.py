@@ -1,0 +1,107 @@
+"""The state of each case in each arm, and how cases move between states."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from onrecord_schemas.packet import CaseList, Transition
+from onrecord_schemas.plan import BASELINE
+from onrecord_schemas.plan.expression import parse
+from onrecord_workers.evidence import Codes, Text
+from onrecord_workers.methods.evaluation.cases import CaseDataset
+from onrecord_workers.methods.evaluation.comparison import Comparison, Side, in_segment
+from onrecord_workers.methods.evaluation.expressions import numbers
+from onrecord_workers.methods.evaluation.labels import Mask, listed, spread
+from onrecord_workers.methods.evaluation.measures import is_binary
+
+MAX_TRANSITIONS = 200
+
+_MISSING, _EXCLUDED, _MIXED, _BLANK = "(missing)", "(excluded)", "(mixed)", "(blank)"
+
+
+class States(NamedTuple):
+    """For each case of an arm's frame, a position in `names`."""
+
+    names: list[str]
+    codes: Codes
+
+    def marked(self, name: str, cases: Mask) -> "States":
+        if not cases.any():
+            return self
+        names = self.names if name in self.names else [*self.names, name]
+        return States(names, np.where(cases, names.index(name), self.codes))
+
+
+def states(dataset: CaseDataset, arm: str) -> tuple[States, States]:
+    """The baseline's states and the arm's: those that the plan declares, or else those of the primary metric."""
+    if source := dataset.plan.states:
+        return _declared(dataset, source, BASELINE), _declared(dataset, source, arm)
+    primary, layout = dataset.plan.primary, dataset.layout
+    old, new = measures = dataset.measure(primary.metric, BASELINE), dataset.measure(primary.metric, arm)
+    totalled = dataset.plan.metrics[primary.metric].repeats == "sum"
+    if all(own.per is None and is_binary(own.values if totalled else own.rows.values) for own in measures):
+        names = ["pass", _MIXED, "fail"] if primary.direction < 0 else ["fail", _MIXED, "pass"]
+        found = [States(names, (own.values > 0).astype(np.int8) + (own.values >= 1)) for own in measures]
+    else:
+        found = [States(["scored"], np.zeros(len(own.values), np.int8)) for own in measures]
+        if layout.paired:
+            was, now = (Side(layout.frames[arm].cases, own.values, own.counted, own.per) for own in measures)
+            moved = Comparison(layout, was, now).movement()
+            found[1] = States(["lower", "same", "higher"], moved + 1).marked("scored", ~old.counted & new.counted)
+    before, after = (
+        named.marked(_EXCLUDED, ~(own.counted & in_segment(layout, primary.segment)[layout.frames[key].cases])).marked(
+            _MISSING, own.lost == 1
+        )
+        for key, named, own in zip((BASELINE, arm), found, measures, strict=True)
+    )
+    return before, after
+
+
+def _declared(dataset: CaseDataset, source: str, arm: str) -> States:
+    frame, scope, node = dataset.layout.frames[arm], dataset.layout.scope(arm), parse(source)
+    column, unknown = scope.lookup(node) if node.is_column else (None, None)
+    if isinstance(column, Text) and unknown is not None:
+        rows = States(column.labels.tolist(), column.codes).marked(_BLANK, unknown | (column.codes < 0))
+    else:
+        distinct, codes = np.unique(numbers(node, scope), return_inverse=True)
+        rows = States([_BLANK if value != value else label(value) for value in distinct.tolist()], codes)
+    row, differ = spread(frame.slots, rows.codes, len(frame.cases))
+    return States(rows.names, np.append(rows.codes, 0)[row]).marked(_MIXED, differ).marked(_MISSING, row < 0)
+
+
+def label(value: float) -> str:
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def transitions(dataset: CaseDataset, arm: str) -> tuple[Transition, ...]:
+    """The most frequent first."""
+    before, after = states(dataset, arm)
+    width = len(after.names)
+    moves = (before.codes.astype(np.int64) * width + after.codes).astype(np.min_scalar_type(len(before.names) * width))
+    order = np.argsort(moves, kind="stable")
+    ordered = moves[order]
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    counts = np.diff(starts, append=len(moves))
+    frequent = np.argsort(-counts, kind="stable")[:MAX_TRANSITIONS]
+    cases = dataset.layout.frames[arm].cases[order]
+    return tuple(
+        Transition(
+            baseline=before.names[int(ordered[start]) // width],
+            challenger=after.names[int(ordered[start]) % width],
+            count=count,
+            cases=listed(dataset.evidence.ids, cases[start : start + count]),
+        )
+        for start, count in zip(starts[frequent].tolist(), counts[frequent].tolist(), strict=True)
+    )
+
+
+def always_failing(dataset: CaseDataset, arm: str) -> dict[str, CaseList]:
+    """In each arm that repeats a pass-or-fail primary, the cases that never passed."""
+    primary, found = dataset.plan.primary, {}
+    for key in (BASELINE, arm):
+        frame, own = dataset.layout.frames[key], dataset.measure(primary.metric, key)
+        if frame.repeated and own.per is None and is_binary(own.rows.values):
+            passes = frame.total(own.rows.counted & (own.rows.values == (primary.direction >= 0)))
+            cases = frame.cases[own.counted & (passes == 0) & in_segment(dataset.layout, primary.segment)[frame.cases]]
+            found[key] = CaseList(cases=listed(dataset.evidence.ids, cases), case_count=len(cases))
+    return found

@@ -1,0 +1,137 @@
+"""Checks that the metrics which the rule reads have a usable value for enough of their cases."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from msgspec.structs import replace
+
+from onrecord_schemas.bars import side
+from onrecord_schemas.packet import Check
+from onrecord_schemas.plan import BASELINE, Metric
+from onrecord_schemas.plan.expression import parse
+from onrecord_workers.evidence import Codes
+from onrecord_workers.methods import stats
+from onrecord_workers.methods.evaluation.case_checks import naming
+from onrecord_workers.methods.evaluation.checks import sample_ratio
+from onrecord_workers.methods.evaluation.comparison import in_segment
+from onrecord_workers.methods.evaluation.layout import Layout
+from onrecord_workers.methods.evaluation.measures import Measure
+from onrecord_workers.methods.evaluation.retries import retried
+
+Fault = tuple[str, Codes]
+
+
+def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict[str, Check]:
+    plan = layout.plan
+    values: list[Fault] = []
+    unweighted: list[Fault] = []
+    retries: list[Fault] = []
+    for name in sorted(plan.judged_metrics):
+        metric, measures = plan.metrics[name], {arm: measure(name, arm) for arm in sorted(plan.arms)}
+        for arm, own in measures.items():
+            impossible = layout.frames[arm].having(own.rows.impossible)
+            values.append((f"in {arm} with a value that {name} cannot take", impossible))
+            # A total is meant to grow with its attempts, and a randomized unit's rows are its own doing.
+            if layout.paired and metric.repeats != "sum":
+                bias = f"in {arm} repeated because of an earlier {name}, which biases it; fix the repeats beforehand"
+                retries.append((bias, retried(layout, arm, own.rows)))
+        if metric.missing != "drop":
+            values += _missing(layout, name, metric, measures)
+        elif any(own.lost.any() for own in measures.values()):
+            values += _dropped(layout, name, measures)
+            values += [] if layout.paired else _uneven_loss(layout, name, measures)
+        if not layout.paired and isinstance(metric.missing, float):
+            values += _flattering_stand_in(layout, name, metric.missing, measures)
+        if any(bound.metric == name and plan.weights_of(bound) for bound in plan.bounds.values()):
+            unweighted += _unweighted(layout, name, measures)
+    checks = {"values": naming(layout, dict(values))}
+    if layout.paired and any(frame.repeated for frame in layout.frames.values()):
+        checks["repeats"] = naming(layout, dict(retries))
+    if plan.weights:
+        checks["weights"] = naming(layout, dict(unweighted))
+    if not layout.paired and (plan.metrics[plan.primary.metric].where or plan.primary.segment):
+        checks["population"] = _population(layout, {arm: measure(plan.primary.metric, arm) for arm in plan.arms})
+    return checks
+
+
+def _population(layout: Layout, measures: dict[str, Measure]) -> Check:
+    """If the treatment decides who enters the primary's population, the arms within it are no longer random."""
+    inside, sizes = in_segment(layout, layout.plan.primary.segment), {}
+    for arm, own in measures.items():
+        cases = layout.frames[arm].cases
+        sizes[arm] = len(layout.units(cases[(own.counted | (own.lost > 0)) & inside[cases]]))
+    found = sample_ratio(layout.plan, sizes)
+    hint = " in the primary's population; a rate whose denominator the treatment may change needs per, not where"
+    return found if found.passed else replace(found, detail=found.detail + hint)
+
+
+def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
+    cause = "blank or non-finite"
+    if metric.repeats not in ("mean", "sum"):
+        cause = f"blank, or too few repeats for {metric.repeats}"
+    elif any(node.op == "text" for source in (metric.value, metric.where) if source for node in parse(source).walk()):
+        cause += "; if blank text is ordinary, say so, as in: x != '' and x == 'a'"
+    for arm, own in measures.items():
+        frame = layout.frames[arm]
+        yield f"in {arm} with no value for {name} ({cause})", frame.cases[(own.lost > 0) & (frame.counts > 0)]
+
+
+def _dropped(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """The cap holds for the metric's population, and for each segment that a bound reads by itself."""
+    plan = layout.plan
+    cap = plan.metrics[name].max_missing
+    segments = sorted({bound.segment for bound in plan.bounds.values() if bound.metric == name and bound.segment})
+    for segment in (None, *segments):
+        for arm, own in measures.items():
+            if layout.paired and arm == BASELINE:
+                continue
+            partner = measures[BASELINE] if layout.paired else own
+            cases = layout.frames[arm].cases
+            lost, inside = np.maximum(own.lost, partner.lost), in_segment(layout, segment)[cases]
+            population = np.count_nonzero((own.counted | partner.counted | (lost > 0)) & inside)
+            if population and side(share := float(lost[inside].sum() / population), cap) > 0:
+                place = f"{f'{BASELINE} or ' * layout.paired}{arm}{f', segment {segment}' if segment else ''}"
+                limit = f"{share:.1%}, where max_missing is {cap:.1%}"
+                yield f"in {place} with no value for {name} ({limit})", cases[inside & (lost > 0)]
+
+
+def _uneven_loss(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """Outcomes that go missing more often in one arm undo randomization, as a sample-ratio mismatch does."""
+    lost = {arm: layout.frames[arm].cases[own.lost > 0] for arm, own in measures.items()}
+    p = stats.sample_ratio_p([len(cases) for cases in lost.values()], [len(own.lost) for own in measures.values()])
+    if p < layout.plan.evidence.srm_alpha:
+        yield from ((f"in {arm} with no value for {name} (uneven by arm, p = {p:.2g})", lost[arm]) for arm in lost)
+
+
+def _flattering_stand_in(layout: Layout, name: str, stand_in: float, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """Outcomes that only one arm lost must not win the test for the challenger by the number that replaces them."""
+    plan = layout.plan
+    bounds = [bound for bound in plan.bounds.values() if bound.metric == name]
+    blank = {arm: layout.frames[arm].having(own.rows.filled) for arm, own in measures.items()}
+    sizes = {arm: max(1, int(np.count_nonzero(own.counted))) for arm, own in measures.items()}
+    for challenger in plan.challengers:
+        whole, gappy = arms = sorted((BASELINE, challenger), key=lambda arm: len(blank[arm]) / sizes[arm])
+        # Blanks that are common in both arms are how the value is written, as for users who bought nothing.
+        if side(len(blank[whole]) / sizes[whole], plan.metrics[name].max_missing) > 0:
+            continue
+        p = stats.sample_ratio_p([len(blank[arm]) for arm in arms], [sizes[arm] for arm in arms])
+        seen = measures[whole].rows.values[measures[whole].rows.counted]
+        if p >= plan.evidence.srm_alpha or not len(seen):
+            continue
+        push = side(stand_in, float(seen.mean())) * (-1 if gappy == BASELINE else 1)
+        read = (bound for bound in bounds if gappy != BASELINE or bound.compare != "challenger")
+        if push and any(bound.direction != -push for bound in read):
+            cause = f"uneven by arm, p = {p:.2g}, and missing = {stand_in:g} favours {challenger}"
+            yield f"in {gappy} with no value for {name} ({cause}; if that is their true value, write it)", blank[gappy]
+
+
+def _unweighted(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """A segment that the weights forget would otherwise vanish from the mean."""
+    if not (segments := layout.segments):
+        return
+    forgotten = np.array([label not in layout.plan.weights for label in segments.labels.tolist()] + [False])
+    for arm, own in measures.items():
+        cases = layout.frames[arm].cases[own.counted]
+        if len(cases := cases[forgotten[segments.codes[cases]]]):
+            example = segments.labels[int(segments.codes[cases[0]])]
+            yield f"of {name} in {arm} whose segment has no weight, such as {example!r}", cases

@@ -1,0 +1,23 @@
+"""Statistical methods on arrays. docs/methods.md defines each one; none of them draws a random number."""
+
+from onrecord_workers.methods.stats.compare import estimate, from_moments, median_ratio
+from onrecord_workers.methods.stats.counts import all_of_k, mcnemar_p, pass_at_k, sample_ratio_p
+from onrecord_workers.methods.stats.factorial import interaction
+from onrecord_workers.methods.stats.sample import Estimate, Moments, Question, Sample
+from onrecord_workers.methods.stats.spending import nominal_alpha
+
+__all__ = [
+    "Estimate",
+    "Moments",
+    "Question",
+    "Sample",
+    "all_of_k",
+    "estimate",
+    "from_moments",
+    "interaction",
+    "mcnemar_p",
+    "median_ratio",
+    "nominal_alpha",
+    "pass_at_k",
+    "sample_ratio_p",
+]

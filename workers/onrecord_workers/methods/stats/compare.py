@@ -1,0 +1,137 @@
+"""Choose the method that fits a comparison, and apply it."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from onrecord_workers.methods.stats.arms import Arm, adjusted, arm_of
+from onrecord_workers.methods.stats.clusters import compact
+from onrecord_workers.methods.stats.contrast import Level, combine, point_of, read_contrast, read_level
+from onrecord_workers.methods.stats.means import mean_level, paired_means
+from onrecord_workers.methods.stats.moments import moments_level, scale_of_moments
+from onrecord_workers.methods.stats.quantiles import Quantile, quantile_contrast, quantile_correlation
+from onrecord_workers.methods.stats.rates import paired_rates, wilson
+from onrecord_workers.methods.stats.sample import Estimate, Moments, Question, Sample
+from onrecord_workers.methods.stats.scale import PASS_FAIL, Scale, scale_of
+
+
+@np.errstate(all="ignore")
+def estimate(baseline: Sample, challenger: Sample, question: Question) -> Estimate:
+    """Both arms' summaries, their comparison and its interval."""
+    if question.summary == "sum":
+        old, new = (float(arm.values.sum()) if len(_population(arm).values) else None for arm in (baseline, challenger))
+        point = point_of(old, new, question)
+        return Estimate(old, new, point, point, point).finite()
+    baseline, challenger = (_simplest(arm) for arm in (baseline, challenger))
+    if question.summary == "mean":
+        return _means(baseline, challenger, question).finite()
+    return _quantiles(baseline, challenger, question, question.summary).finite()
+
+
+def from_moments(baseline: Moments, challenger: Moments, question: Question) -> Estimate:
+    """The comparison of two independent means, each known only by its moments."""
+    old, new = (arm.mean if arm.n else None for arm in (baseline, challenger))
+    if point_of(old, new, question) is None:
+        return Estimate(old, new).finite()
+    arms = [challenger] if question.compare == "challenger" else [baseline, challenger]
+    scale = scale_of_moments(arms, question.range)
+    levels = [moments_level(arm, scale, question.alpha) for arm in arms]
+    if question.compare == "challenger":
+        return read_level(old, levels[0], question, scale.limits).finite()
+    return read_contrast(combine(*levels), question, scale.limits).finite()
+
+
+def median_ratio(ratios: Sequence[float], alpha: float) -> tuple[Estimate, tuple[float, float] | None]:
+    """The median of per-segment ratios with its interval, and their lower and upper quartiles."""
+    if not ratios:
+        return Estimate(), None
+    sample = Sample(np.array(ratios, float))
+    found = estimate(sample, sample, Question("challenger", 0.5, alpha=alpha))
+    lower, upper = map(float, np.quantile(ratios, (0.25, 0.75)))
+    return found._replace(baseline=None, challenger=None), (lower, upper)
+
+
+def _means(baseline: Sample, challenger: Sample, question: Question) -> Estimate:
+    alone = question.compare == "challenger"
+    paired = question.paired and not alone
+    populations = [_population(baseline), _population(challenger)]
+    if not paired:
+        baseline, challenger = populations
+    scale = _scale(populations[alone:], question)
+    if paired and scale.pass_fail and _plain(baseline) and _plain(challenger) and len(challenger.values):
+        old_passes, new_passes = int(np.count_nonzero(baseline.values)), int(np.count_nonzero(challenger.values))
+        both = round(float(baseline.values.dot(challenger.values)))
+        return _table(both, new_passes - both, old_passes - both, len(challenger.values), question)
+    old, new = arm_of(baseline, question.shares), arm_of(challenger, question.shares)
+    before, after = (arm.mean if arm else None for arm in (old, new))
+    if new is None or (point := point_of(before, after, question)) is None:
+        return Estimate(before, after)
+    risky = scale.with_spikes(populations[1].values) if question.capped else scale
+    if old is None or alone:
+        return read_level(before, _level(challenger, new, risky, question.alpha), question, scale.limits)
+    if paired:
+        contrast = paired_means(old, new, risky, question.alpha, point if question.compare == "ratio" else 1.0)
+    elif challenger.covariate is not None:
+        old, new = adjusted(populations, [old, new], question.shares)
+        contrast = combine(mean_level(old, scale, question.alpha), mean_level(new, risky, question.alpha))
+    else:
+        contrast = combine(_level(baseline, old, scale, question.alpha), _level(challenger, new, risky, question.alpha))
+    return read_contrast(contrast, question, scale.limits)
+
+
+def _scale(populations: list[Sample], question: Question) -> Scale:
+    scale = scale_of([sample.values for sample in populations], question.range)
+    denominators = [sample.per for sample in populations if sample.per is not None]
+    if not denominators:
+        return scale
+    # A ratio of sums is not held to the range of its numerators.
+    positive = scale.floor >= 0 and all(per.min() >= 0 for per in denominators)
+    return scale._replace(floor=0.0 if positive else -math.inf, ceiling=math.inf)
+
+
+def _level(sample: Sample, arm: Arm, scale: Scale, alpha: float) -> Level:
+    if scale.pass_fail and _plain(sample):
+        return wilson(int(np.count_nonzero(sample.values)), len(sample.values), alpha)
+    return mean_level(arm, scale, alpha)
+
+
+@lru_cache(maxsize=2**14)
+def _table(both: int, gains: int, losses: int, cases: int, question: Question) -> Estimate:
+    contrast = paired_rates(both, gains, losses, cases - both - gains - losses, question.alpha)
+    return read_contrast(contrast, question, PASS_FAIL.limits)
+
+
+def _quantiles(baseline: Sample, challenger: Sample, question: Question, q: float) -> Estimate:
+    samples = [_population(baseline), _population(challenger)]
+    scale = _scale(samples[question.compare == "challenger" :], question)
+    old, new = (Quantile(arm, q, question.alpha, scale.reach) if len(arm.values) else None for arm in samples)
+    before, after = (arm.value if arm else None for arm in (old, new))
+    if new is None or point_of(before, after, question) is None:
+        return Estimate(before, after)
+    if old is None or question.compare == "challenger":
+        return read_level(before, new.level(), question, scale.limits)
+    correlation = None
+    if question.paired:
+        correlation = quantile_correlation((baseline, challenger), (old.value, new.value), question.alpha)
+    return read_contrast(quantile_contrast(old, new, correlation), question, scale.limits)
+
+
+def _simplest(sample: Sample) -> Sample:
+    """The same sample without denominators that are all 1, so that equal data take the same method."""
+    if sample.per is None and sample.clusters is None:
+        return sample
+    per = None if sample.per is None or (sample.per == 1).all() else sample.per
+    return sample._replace(per=per, clusters=compact(sample.clusters))
+
+
+def _population(sample: Sample) -> Sample:
+    if sample.per is None:
+        return sample
+    inside = sample.inside
+    return _simplest(Sample._make(None if column is None else column[inside] for column in sample))
+
+
+def _plain(sample: Sample) -> bool:
+    return sample.per is None and sample.clusters is None and sample.strata is None
