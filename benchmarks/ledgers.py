@@ -14,7 +14,8 @@ from onrecord_ledger.log.chain import format_entry, parse_entry
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.documents import PlanVersion
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import Projector, position_of
+from onrecord_ledger.replay import Projector
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules import decide
 from onrecord_ledger.rules.context import experiment_of
 from onrecord_schemas.record.commands import AttachNote, Command, Preregister, RecordVerdict, Request

@@ -1,5 +1,8 @@
 """Keeps the projections level with the chain: entry by entry when writing, or all over again."""
 
+from onrecord_ledger.projections.position import Position, UpgradeDue, parse_position, position_of
+from onrecord_ledger.stores import PAGE
+from onrecord_schemas.errors import NotAuthorized, Refused
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
@@ -16,40 +19,10 @@ from onrecord_schemas.errors import Tampered, Unreachable
 _encode = msgspec.json.Encoder().encode
 
 
-class Position(msgspec.Struct, frozen=True):
-    """The newest entry that the projections reflect."""
-
-    seq: int
-    hash: str
-    time: datetime
-    version: int
 
 
-class Outdated(Unreachable):
-    """The projections are absent, behind, or from another release. The chain itself may be sound."""
-
-    def __init__(self, earlier_release: bool) -> None:
-        super().__init__("the ledger's projections are out of date; `onrecord rebuild` makes them again")
-        self.earlier_release = earlier_release
 
 
-def position_of(reader: LedgerReader) -> Position | None:
-    """Where the ledger stands, or None when it is empty. Raises when its projections and its chain disagree."""
-    # Read in this order, a concurrent append can only put the projections ahead of `last`.
-    last = reader.last()
-    [data] = reader.documents([POSITION])
-    if last is None and data is None:
-        return None
-    try:
-        position = msgspec.json.decode(data or b"null", type=Position)
-    except ValueError:
-        position = None
-    if position is None or position.version != documents.VERSION or (last and position.seq < last[0]):
-        raise Outdated(earlier_release=position is not None and position.version < documents.VERSION)
-    line = last[1] if last and last[0] == position.seq else reader.lines_at([position.seq])[0]
-    if line is None or digest(line) != position.hash:
-        raise Tampered(f"entry {position.seq} was changed or removed; `onrecord verify` shows the damage")
-    return position
 
 
 class Projector:
@@ -61,6 +34,11 @@ class Projector:
         self.time = position.time if position else None
         self.batch = Batch(_encode(position) if position else None)
         self._changed: set[str] = set()
+
+    @classmethod
+    def resume(cls, store: LedgerReader) -> "Projector":
+        """One that goes on from the end of the store's chain."""
+        return cls(State(store.documents), position_of(store))
 
     def apply(self, record: Record) -> None:
         entry, batch = record.entry, self.batch
@@ -83,32 +61,66 @@ class Projector:
         self.apply(record)
         return record
 
-    def take(self) -> Batch:
+    def take(self, *, partial: bool = False) -> Batch:
         """Everything since the last batch."""
         batch = self.batch
         batch.documents = {key: _encode(self.state.known[key]) for key in self._changed}
-        if self.time:
-            batch.documents[POSITION] = _encode(Position(self.seq, self.hash, self.time, documents.VERSION))
+        if self.seq:
+            batch.documents[POSITION] = _encode(Position(self.seq, self.hash, self.time, documents.VERSION, partial))
         self.batch, self._changed = Batch(batch.documents.get(POSITION)), set()
         return batch
 
 
-def replay(projector: Projector, lines: Iterable[bytes]) -> None:
-    for line in lines:
-        projector.follow(line)
+
+
 
 
 def rebuild(store: Store, advance: Callable[[int], None] = lambda count: None) -> int:
     """Makes the documents, topics and queue again from the chain alone, and returns its length."""
-    store.clear_projections()
-    projector = Projector(State())
-    for page in pages(store):
-        projector.state = State(store.documents)
-        replay(projector, page)
-        batch = projector.take()
+    if store.last() is None:
+        return 0
+    while not _start_again(store, store.documents([POSITION])[0]):
+        pass
+    return _catch_up(store, advance)
+
+
+def upgrade(store: Store, advance: Callable[[int], None] = lambda count: None) -> None:
+    """Answers `UpgradeDue`. Several processes may call it at once, and one goes on where another was killed."""
+    [data] = store.documents([POSITION])
+    try:
+        if (position := parse_position(data)) and position.version < documents.VERSION:
+            _start_again(store, data)
+        _catch_up(store, advance)
+    except (NotAuthorized, Unreachable) as error:
+        advice = "run any command on it as a user who may write to it, or work on a copy"
+        raise Unreachable(f"this release must index the ledger again, and cannot ({error}); {advice}") from error
+
+
+def drop_projections(store: Store) -> None:
+    """Nobody can then read or write the ledger until `rebuild` is called."""
+    while not store.append(Batch(store.documents([POSITION])[0], reset=True)):
+        pass
+
+
+def _start_again(store: Store, base: bytes | None) -> bool:
+    start = Position(0, NO_PREV, None, documents.VERSION, partial=True)
+    return store.append(Batch(base, documents={POSITION: _encode(start)}, reset=True))
+
+
+def _catch_up(store: Store, advance: Callable[[int], None]) -> int:
+    while (position := parse_position(store.documents([POSITION])[0])) and position.partial:
+        projector, page = Projector(State(store.documents), position), store.lines(position.seq, PAGE)
+        try:
+            for line in page:
+                projector.follow(line)
+        except Exception:
+            # Documents that another process has moved on meanwhile do not fit this page.
+            if store.documents([POSITION]) == [projector.batch.base]:
+                raise
+            continue
+        batch = projector.take(partial=len(page) == PAGE)
         # Evidence that was erased may have been sent again since.
         batch.deleted.clear()
-        if not store.append(batch):
-            raise Unreachable("another process is rebuilding this ledger; try again when it is done")
-        advance(len(page))
-    return projector.seq
+        if store.append(batch):
+            advance(len(page))
+    return position.seq if position else 0

@@ -1,17 +1,23 @@
 """Appends signed requests: decide, chain, write atomically, and decide again on conflict."""
 
+import secrets
+from typing import TYPE_CHECKING
+from onrecord_ledger.blobs import blobs_of
+from onrecord_schemas.record.versions import latest
+from onrecord_schemas.record.commands import Command, Head
 import random
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from onrecord_ledger.log.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.projections.documents import Done
+from onrecord_ledger.projections.documents import HandledRequest
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import Projector, position_of
+from onrecord_ledger.replay import Projector
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules import decide, request_id
 from onrecord_ledger.rules.context import Unchanged
 from onrecord_ledger.stores import POSITION, LedgerReader, Store
@@ -19,21 +25,14 @@ from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampe
 from onrecord_schemas.record.commands import Amend, Preregister, RecordVerdict, Request, Signed, SubmitRun
 from onrecord_schemas.record.events import Entry, RunRequested
 
+if TYPE_CHECKING:
+    from onrecord_ledger.log.keys import Key
+
 CONTENTION_SECONDS = 60
 MAX_CACHED_DOCUMENTS = 20_000
 RECALLED_DOCUMENTS = 200
 
 
-def blobs_of(entry: Entry) -> list[str]:
-    """The hashes of what an entry keeps outside the chain. A repeated run must not bring erased evidence back."""
-    match entry.request.command:
-        case SubmitRun(evidence=evidence) if isinstance(entry.event, RunRequested):
-            return [evidence]
-        case RecordVerdict(packet=packet):
-            return [packet]
-        case Preregister(plan) | Amend(plan) if plan.evidence.manifest_hash:
-            return [plan.evidence.manifest_hash]
-    return []
 
 
 class Ledger(Protocol):
@@ -43,6 +42,19 @@ class Ledger(Protocol):
     def reader(self) -> LedgerReader: ...
 
     def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record: ...
+
+
+class Sender(NamedTuple):
+    """Signs commands with one key, and sends them to one ledger. `after` is the newest entry that the signer saw."""
+
+    ledger: Ledger
+    ledger_id: str
+    key: "Key"
+    after: Head | None = None
+
+    def send(self, command: Command, blobs: Mapping[str, bytes] = {}, idempotency_key: str | None = None) -> Record:
+        request = Request(self.ledger_id, idempotency_key or secrets.token_hex(12), command, self.after)
+        return self.ledger.submit(self.key.sign("request", request), blobs, own=True)
 
 
 @dataclass(slots=True)
@@ -105,7 +117,7 @@ class Writer:
         deadline, conflicts = time.monotonic() + CONTENTION_SECONDS, 0
         while time.monotonic() < deadline:
             projector = self._projector = self._up_to_date(self._projector, stale=conflicts > 0)
-            projector.state.load(Done, [request_id(job.signed.actor, job.request) for job in jobs])
+            projector.state.load(HandledRequest, [request_id(job.signed.actor, job.request.key) for job in jobs])
             history = self._history(projector, jobs)
             results = [self._attempt(projector, job, history) for job in jobs]
             batch = projector.take()
@@ -119,7 +131,7 @@ class Writer:
     def _up_to_date(self, projector: Projector | None, *, stale: bool) -> Projector:
         """After somebody else's write, the documents that were last needed are fetched again in one trip."""
         if projector is None or len(projector.state.known) > MAX_CACHED_DOCUMENTS:
-            return Projector(State(self.reader.documents), position_of(self.reader))
+            return Projector.resume(self.reader)
         if not stale and self.reader.documents([POSITION]) == [projector.batch.base]:
             return projector
         position, keys = position_of(self.reader), list(projector.state.known)[:RECALLED_DOCUMENTS]
@@ -152,11 +164,11 @@ class Writer:
     def _stage(self, projector: Projector, job: _Job) -> Record:
         request, batch = job.request, projector.batch
         now = max(filter(None, (self.reader.now(), projector.time)))
-        event = decide(projector.state, job.signed.actor, now, request)
+        event = decide(projector.state, job.signed.actor, now, request, latest())
         if isinstance(event, Unchanged):
             record = parse_entry(batch.lines.get(event.seq) or self.reader.lines_at([event.seq])[0] or b"")
             earlier = record.entry.request
-            reused = request_id(record.entry.actor, earlier) == request_id(job.signed.actor, request)
+            reused = (record.entry.actor, earlier.key) == (job.signed.actor, request.key)
             if reused and earlier.command != request.command:
                 raise Refused(f"the idempotency key {request.key!r} was used for another request, at entry {event.seq}")
             return record

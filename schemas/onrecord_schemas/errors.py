@@ -21,6 +21,10 @@ class NotAuthorized(Refused):
     """The signer is unknown, or lacks the role."""
 
 
+class OverlapUnknown(Refused):
+    """Another run took a look while this one was being judged. The worker compares their cases and asks again."""
+
+
 class Tampered(OnrecordError):
     """The record does not verify, or contradicts what this machine saw before."""
 

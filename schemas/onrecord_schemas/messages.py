@@ -7,7 +7,7 @@ import msgspec
 from onrecord_schemas.base import Count, Disposition, Hash, Label, Message, Outcome, Seq
 from onrecord_schemas.record.commands import Moment, Signed
 from onrecord_schemas.record.events import Candidate
-from onrecord_schemas.views import KeyView, Verdict
+from onrecord_schemas.views import KeyView, RunStatus, Verdict
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Membership(KeyView, frozen=True, kw_only=True):
 
 class RunState(msgspec.Struct, frozen=True):
     run: int
-    status: Literal["pending", "failed", "judged"]
+    status: RunStatus
     failure: str | None = None
     verdict: Verdict | None = None
 

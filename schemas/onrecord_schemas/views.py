@@ -1,7 +1,7 @@
 """Answers to queries: what the CLI prints as JSON, the client returns and the API serves."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypedDict
 
 import msgspec
 
@@ -40,6 +40,7 @@ Basis = Literal[
     "untested",
     "unbound",
 ]
+RunStatus = Literal["pending", "failed", "judged"]
 Stage = Literal[
     "planned", "unreported", "pending", "decided", "undecided", "overridden", "expired", "affected", "withdrawn"
 ]
@@ -102,6 +103,7 @@ class PlanView(Stamped, frozen=True, kw_only=True):
     plan: Plan
     plan_hash: str
     rule_hash: str
+    method: int
     owner: str
     design: DesignStatement | None
     reason: str | None = None
@@ -114,7 +116,7 @@ class PlanView(Stamped, frozen=True, kw_only=True):
 class RunView(Stamped, frozen=True, kw_only=True):
     """`verdict` and `plan` are entry numbers."""
 
-    status: Literal["pending", "failed", "judged"]
+    status: RunStatus
     plan: int
     candidate: Candidate
     evidence_hash: str
@@ -270,3 +272,12 @@ class Audit(Part, frozen=True, kw_only=True):
     not_recomputable: tuple[int, ...]
     proved: tuple[str, ...]
     not_proved: tuple[str, ...]
+
+
+class CaseFilters(TypedDict, total=False):
+    """Each narrows the others. `transition` is the baseline's state and the challenger's."""
+
+    arm: str | None
+    segment: str | None
+    transition: tuple[str, str] | None
+    guardrail: str | None

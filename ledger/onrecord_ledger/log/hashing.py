@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from blake3 import blake3
 
-from onrecord_schemas.plan import NOT_THE_RULE, Plan
+from onrecord_schemas.plan import Plan
 from onrecord_schemas.plan.expression import parse
 
 _EXPRESSION_KEYS = ("value", "where", "per", "covariate", "states", "exposure")
@@ -70,10 +70,3 @@ def plan_hash(plan: Plan) -> str:
     return digest_of(meaning(plan))
 
 
-def rule_hash(plan: Plan) -> str:
-    """Covers what can change a disposition. Which challenger is tried is the candidate, not the rule."""
-    rule = {key: value for key, value in meaning(plan).items() if key not in NOT_THE_RULE}
-    rule["metrics"] = {name: rule["metrics"][name] for name in plan.judged_metrics}
-    for key in plan.challengers:
-        rule["arms"][key] = {k: v for k, v in rule["arms"][key].items() if k not in ("name", "identity")}
-    return digest_of(rule)

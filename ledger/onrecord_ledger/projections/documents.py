@@ -1,4 +1,7 @@
-"""The projections: small documents that `evolve` writes and `decide` reads. All can be rebuilt from the chain."""
+"""The projections: small documents that `evolve` writes and `decide` reads. All can be rebuilt from the chain.
+
+A field whose name ends in `_seq` holds the number of an entry.
+"""
 
 from datetime import datetime
 from typing import ClassVar
@@ -9,9 +12,11 @@ from onrecord_schemas.base import Disposition, Outcome, Status
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Credential, Profile, Role
 from onrecord_schemas.record.events import Candidate
+from onrecord_schemas.record.versions import Versions
+from onrecord_schemas.views import RunStatus
 
-# Raise this when a document changes shape or meaning. A ledger with another version is projected again.
-VERSION = 1
+# Raise this when a document changes shape or meaning. A ledger with an earlier version is projected again.
+VERSION = 2
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -19,57 +24,69 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Document(Value, frozen=True):
-    shelf: ClassVar[str]
+    """Stored under `prefix:id`."""
+
+    prefix: ClassVar[str]
     id: str
 
 
 class LedgerInfo(Document, frozen=True):
-    """The ledger itself. Its id is empty."""
+    """The ledger itself. There is one, and its id is empty."""
 
-    shelf = "charter"
+    prefix = "ledger"
     ledger: str
-    rules: int
+    versions: Versions
     founder: str
     admins: tuple[str, ...] = ()
 
 
 class Access(Document, frozen=True):
-    """What a key, by its public half, may do."""
+    """What a key may do. Its id is the public key."""
 
-    shelf = "key"
+    prefix = "key"
     name: str
     roles: tuple[Role, ...]
     credential: Credential = "key"
     expires: datetime | None = None
     revoked: bool = False
-    issuer: str = ""
+    issuer: str | None = None
 
 
 class Member(Document, frozen=True):
-    shelf = "member"
+    prefix = "member"
     keys: tuple[str, ...]
 
 
-class Done(Document, frozen=True):
+class HandledRequest(Document, frozen=True):
     """The entry that an actor's idempotency key led to."""
 
-    shelf = "done"
+    prefix = "request"
     seq: int
 
 
-class PlanVersion(Document, frozen=True):
-    """By the entry that registered it. `rule` and `declared` are the entries since which rule and challenger stand."""
+class HandledPublication(HandledRequest, frozen=True):
+    """The same, for a publisher's key. A gateway signed the request that holds the publication."""
 
-    shelf = "plan"
+    prefix = "publication"
+
+
+class PlanVersion(Document, frozen=True):
+    """A plan as one entry registered or amended it. Its id is that entry's number.
+
+    The rule has stood since `rule_seq`, and the challengers have been the same since `declared_seq`.
+    """
+
+    prefix = "plan"
     plan: Plan
     plan_hash: str
     rule_hash: str
-    rule: int
+    method: int
+    rule_seq: int
     rule_time: datetime
-    declared: int
+    declared_seq: int
 
 
-class Linkage(Value, frozen=True):
+class ExperimentLink(Value, frozen=True):
     seq: int
     change: str
     offline: str
@@ -81,61 +98,71 @@ class Linkage(Value, frozen=True):
 class Experiment(Document, frozen=True):
     """`candidates[arm]` is the candidate most recently declared or run."""
 
-    shelf = "experiment"
-    registered: int
-    plan: int
+    prefix = "experiment"
+    registered_seq: int
+    plan_seq: int
     author: str
     owner: str
     candidates: dict[str, Candidate]
     arm: str = "challenger"
     runs: int = 0
-    last_run: int = 0
+    last_run_seq: int | None = None
     last_outcome: Outcome | None = None
-    expired: int = 0
+    expired_at_seq: int | None = None
     withdrawn: bool = False
-    links: tuple[Linkage, ...] = ()
+    links: tuple[ExperimentLink, ...] = ()
 
 
 class Run(Document, frozen=True):
-    """By the entry that requested it. `files` holds the digests of each arm's sources."""
+    """Its id is the number of the entry that requested it. `files` holds the digests of each arm's sources."""
 
-    shelf = "run"
+    prefix = "run"
     experiment: str
-    plan: int
+    plan_seq: int
     evidence: str
     profile: Profile
     arms: dict[str, Candidate]
     files: dict[str, tuple[str, ...]] = {}
-    verdict: int = 0
-    selected: str = "challenger"
+    verdict_seq: int | None = None
+    selected_arm: str = "challenger"
     failure: str | None = None
     affected: bool = False
 
+    @property
+    def seq(self) -> int:
+        return int(self.id)
 
-class Submission(Document, frozen=True):
-    """The first run that sent some evidence for some arms."""
+    @property
+    def status(self) -> RunStatus:
+        if self.verdict_seq is not None:
+            return "judged"
+        return "pending" if self.failure is None else "failed"
 
-    shelf = "submission"
-    run: int
+
+class FirstSubmission(Document, frozen=True):
+    """The run that first sent some evidence, for some arms, to one version of a plan."""
+
+    prefix = "submission"
+    run_seq: int
 
 
-class Stored(Document, frozen=True):
-    """Evidence or a case list, by hash, with the packets that were computed from it."""
+class StoredBlob(Document, frozen=True):
+    """Evidence or a case list, by its hash, with the packets that were computed from it."""
 
-    shelf = "stored"
+    prefix = "blob"
     packets: tuple[str, ...] = ()
     erased: bool = False
 
 
-class Judged(Document, frozen=True):
-    """A verdict, by the hash of its entry, as it concerns one challenger."""
+class ChallengerVerdict(Document, frozen=True):
+    """A verdict as it concerns one challenger. Its id is the hash of the verdict's entry."""
 
-    shelf = "verdict"
+    prefix = "verdict"
     seq: int
     experiment: str
-    run: int
-    rule: int
-    since: int
+    run_seq: int
+    rule_seq: int
+    first_run_seq: int
     binding: bool
     outcome: Outcome
     disposition: Disposition
@@ -143,102 +170,120 @@ class Judged(Document, frozen=True):
     harmed: tuple[str, ...] = ()
 
 
-class Overruled(Document, frozen=True):
-    """An override, by the hash of its entry."""
+class WrittenOverride(Document, frozen=True):
+    """Its id is the hash of the override's entry."""
 
-    shelf = "override"
+    prefix = "override"
     seq: int
-    standing: str
-    verdict: int
+    experiment: str
+    candidate: Candidate
+    verdict_seq: int
     disposition: Disposition
     by: str
     awaiting: tuple[str, ...] = ()
 
 
-class Standing(Document, frozen=True):
+class CandidateStatus(Document, frozen=True):
     """One candidate in one experiment. `decisive` is the binding verdict on its latest look."""
 
-    shelf = "standing"
-    plans: tuple[int, ...] = ()
+    prefix = "candidate"
+    plan_seqs: tuple[int, ...] = ()
     pending: tuple[int, ...] = ()
-    newest: Judged | None = None
-    decisive: Judged | None = None
-    override: Overruled | None = None
-    proposed: Overruled | None = None
+    newest: ChallengerVerdict | None = None
+    decisive: ChallengerVerdict | None = None
+    override: WrittenOverride | None = None
+    proposed: WrittenOverride | None = None
 
 
 class Breach(Document, frozen=True):
     """A candidate's zero-tolerance breaches in any experiment. `seq` is the newest such verdict."""
 
-    shelf = "breach"
+    prefix = "breach"
     seq: int
     guardrails: tuple[str, ...]
     experiments: tuple[str, ...]
 
 
-class Seen(Document, frozen=True):
-    """The run in which a fingerprint or file first appeared, and the first in which it found no look left."""
+class Sighting(Document, frozen=True):
+    """The run in which a fingerprint or file first appeared. `denied` says that this run found no look left."""
 
-    shelf = "seen"
-    first: int
-    denied: int = 0
-
-
-class Mark(Document, frozen=True):
-    """A fact that needs no more than its id."""
-
-    shelf = "mark"
+    prefix = "sighting"
+    first_run_seq: int
+    denied: bool = False
 
 
-class Confirmed(Document, frozen=True):
-    """A fingerprint, file or look that has had a binding CONFIRMED in an experiment."""
+class ConfirmedResults(Document, frozen=True):
+    """A fingerprint or file that has had a binding CONFIRMED in an experiment."""
 
-    shelf = "confirmed"
-    stands: bool = True
+    prefix = "confirmed"
 
 
 class Look(Value, frozen=True):
     """A retry or a later look must hold `count` of its cases. `interim` numbers a planned look that decided nothing."""
 
-    run: int
+    run_seq: int
     experiment: str
     evidence: str
     cases: str
     count: int
     columns: tuple[str, ...]
     valid: bool
-    interim: int = 0
+    interim: int | None = None
 
 
 class Looks(Document, frozen=True):
     """Every look at two arms on one suite."""
 
-    shelf = "looks"
+    prefix = "looks"
     taken: tuple[Look, ...] = ()
 
 
+class FirstLook(Document, frozen=True):
+    """The run from which a look at some evidence, for some challengers in one experiment, dates."""
+
+    prefix = "first-look"
+    run_seq: int
+
+
+class LookVerdicts(Document, frozen=True):
+    """The binding verdicts on one look in one experiment.
+
+    `evidence` holds what each rule judged, by the rule's entry. `confirmed` is true of the newest verdict.
+    """
+
+    prefix = "look-verdicts"
+    evidence: dict[int, tuple[str, ...]] = {}
+    confirmed: bool = False
+
+
 class CaseSet(Document, frozen=True):
-    shelf = "cases"
+    prefix = "cases"
     family: str
     evidence: str
 
 
-class Family(Document, frozen=True):
+class CaseFamily(Document, frozen=True):
     """The use that has been made of a group of overlapping case sets."""
 
-    shelf = "family"
+    prefix = "family"
     candidates: int = 0
     runs: int = 0
 
 
+class TriedCandidate(Document, frozen=True):
+    """A candidate that has been run on a family of case sets."""
+
+    prefix = "tried"
+
+
 class Suite(Document, frozen=True):
-    shelf = "suite"
+    prefix = "suite"
     recent: tuple[CaseSet, ...] = ()
 
 
 class Ladder(Document, frozen=True):
     """A named gap: the rungs that were entered, and those exhausted or found inapplicable."""
 
-    shelf = "ladder"
+    prefix = "ladder"
     entered: tuple[int, ...] = ()
     cleared: tuple[int, ...] = ()

@@ -46,19 +46,19 @@ class State:
         self.known: dict[str, Document | None] = {}
 
     def get(self, kind: type[D], id: str | int) -> D | None:
-        key = f"{kind.shelf}:{id}"
+        key = f"{kind.prefix}:{id}"
         if self._fetch and key not in self.known:
             self.load(kind, [id])
         return cast("D | None", self.known.get(key))
 
     def need(self, kind: type[D], id: str | int) -> D:
         if (document := self.get(kind, id)) is None:
-            raise NotFound(f"the ledger has no {kind.shelf} {id!r}")
+            raise NotFound(f"the ledger has no {kind.prefix} {id!r}")
         return document
 
     def load(self, kind: type[Document], ids: Iterable[str | int]) -> None:
         """Fetches several documents in one trip."""
-        keys = [key for id in ids if (key := f"{kind.shelf}:{id}") not in self.known]
+        keys = [key for id in ids if (key := f"{kind.prefix}:{id}") not in self.known]
         if not (self._fetch and keys):
             return
         for key, data in zip(keys, self._fetch(keys), strict=True):
@@ -68,6 +68,6 @@ class State:
                 raise Tampered(f"the projection {key} is damaged; `onrecord rebuild` makes it again") from error
 
     def put(self, document: Document) -> str:
-        key = f"{document.shelf}:{document.id}"
+        key = f"{document.prefix}:{document.id}"
         self.known[key] = document
         return key

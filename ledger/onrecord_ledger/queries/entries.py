@@ -1,5 +1,6 @@
 """Entries by number and by topic, and each in a line of words."""
 
+from onrecord_schemas.words import count
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -7,7 +8,7 @@ from typing import Any
 
 from onrecord_ledger.log.chain import Record, parse_entry
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.context import experiment_of, history
+from onrecord_ledger.rules.context import experiment_of, history_topic
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Tampered
 from onrecord_schemas.record import commands, events
@@ -51,11 +52,16 @@ def log(
     """The newest entries, of the whole ledger or of one experiment, in the order in which they were written."""
     if experiment is not None:
         experiment_of(State(reader.documents), experiment)
-        return [logged(item) for item in islice(newest_first(reader, history(experiment).topic, before), limit)][::-1]
+        return [logged(item) for item in islice(newest_first(reader, history_topic(experiment).topic, before), limit)][::-1]
     length = (reader.last() or (0,))[0]
     last = length if before is None else min(length, before - 1)
-    count = min(limit, last)
-    return [logged(parse_entry(line)) for line in reader.lines(last - count, count)] if count > 0 else []
+    size = min(limit, last)
+    return [logged(parse_entry(line)) for line in reader.lines(last - size, size)] if size > 0 else []
+
+
+def newest_seq(reader: LedgerReader, experiment: str) -> int | None:
+    """The number of an experiment's newest entry."""
+    return next(iter(reader.topic(history_topic(experiment).topic, 1)), None)
 
 
 def experiment_in(record: Record) -> str | None:
@@ -75,6 +81,8 @@ def logged(record: Record) -> Logged:
     event = record.entry.event
     kind = str(event.__struct_config__.tag).partition("/")[0]
     summary = _words(record.entry.request.command, event)
+    if event.raises and record.seq > 1:
+        summary += f" (from here on, the ledger follows {event.raises})"
     return Logged(**stamp(record), type=kind, experiment=experiment_in(record), summary=summary)
 
 
@@ -92,7 +100,7 @@ def _words(command: commands.Command, event: events.Event) -> str:
             return f"preregistered ({plan.kind}): {plan.decision}"
         case commands.Amend(reason=reason), events.PlanAmended(changes=changes, easier=easier, runs_seen=runs):
             effect = {True: "easier to pass", False: "no easier to pass", None: "may be easier to pass"}[easier]
-            when = f"after {runs} run{'s' * (runs != 1)}" if runs else "before any run"
+            when = f"after {count(runs, 'run')}" if runs else "before any run"
             return f"amended {', '.join(change.path for change in changes)} ({effect}, {when}): {reason}"
         case commands.SubmitRun(profile=profile), events.RunRequested(arms=arms):
             return f"submitted {profile.count:,} cases for {arms['challenger']}"

@@ -1,5 +1,7 @@
 """Where each experiment stands, and one experiment's whole record, now or at a past entry."""
 
+from onrecord_ledger.rules.context import status_of
+from onrecord_ledger.queries.plans import plan_view
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
@@ -10,17 +12,17 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import (
     Breach,
     Experiment,
-    Family,
-    Overruled,
+    CaseFamily,
+    WrittenOverride,
     PlanVersion,
     Run,
-    Standing,
-    Stored,
+    CandidateStatus,
+    StoredBlob,
 )
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import experiment_in, logged, newest_first, oldest_first, records_at, stamp
 from onrecord_ledger.replay import Projector
-from onrecord_ledger.rules.context import candidate_id, experiment_of, history, standing_id
+from onrecord_ledger.rules.context import candidate_id, experiment_of, history_topic, status_id
 from onrecord_ledger.rules.gate import clearance, gate
 from onrecord_ledger.rules.plans import EXPERIMENTS
 from onrecord_ledger.stores import LedgerReader
@@ -40,9 +42,9 @@ _STAGES: dict[str, Stage] = {
 def summary(state: State, id: str, time: datetime) -> Summary:
     experiment, version = experiment_of(state, id)
     plan, ruling = version.plan, clearance(state, id, time)
-    standing = state.get(Standing, standing_id(id, ruling.candidate)) or Standing("")
-    decisive = standing.decisive if standing.decisive and standing.decisive.rule == version.rule else None
-    verdict = standing.newest if ruling.basis == "override" else decisive or standing.newest
+    status = status_of(state, id, ruling.candidate)
+    decisive = status.decisive if status.decisive and status.decisive.rule_seq == version.rule_seq else None
+    verdict = status.newest if ruling.basis == "override" else decisive or status.newest
     stage: Stage = "undecided" if ruling.exit_status == UNDECIDED else "decided"
     if ruling.basis == "untested":
         overdue = not experiment.runs and plan.due and time.astimezone(UTC).date() > plan.due
@@ -51,7 +53,7 @@ def summary(state: State, id: str, time: datetime) -> Summary:
     needs_owner = stage == "unreported" or (stage == "undecided" and plan.kind in ("confirmatory", "diagnostic"))
     return Summary(
         id=id,
-        seq=experiment.registered,
+        seq=experiment.registered_seq,
         decision=plan.decision,
         kind=plan.kind,
         owner=experiment.owner,
@@ -62,8 +64,13 @@ def summary(state: State, id: str, time: datetime) -> Summary:
         effective=ruling.disposition,
         verdict=verdict.seq if verdict else None,
         attempts=experiment.runs,
-        waiting_on=standing.proposed.awaiting if standing.proposed else (experiment.owner,) if needs_owner else (),
+        waiting_on=status.proposed.awaiting if status.proposed else (experiment.owner,) if needs_owner else (),
     )
+
+
+def find(reader: LedgerReader, id: str) -> Summary | None:
+    state = State(reader.documents)
+    return summary(state, id, datetime.now(UTC)) if state.get(Experiment, id) else None
 
 
 def experiments(
@@ -96,25 +103,25 @@ def experiments(
 def _prefetch(state: State, ids: list[str]) -> None:
     state.load(Experiment, ids)
     found = [state.need(Experiment, id) for id in ids]
-    state.load(PlanVersion, [item.plan for item in found])
-    state.load(Run, [item.last_run for item in found])
-    state.load(Standing, [standing_id(item.id, item.candidates[item.arm]) for item in found])
+    state.load(PlanVersion, [item.plan_seq for item in found])
+    state.load(Run, [item.last_run_seq for item in found if item.last_run_seq])
+    state.load(CandidateStatus, [status_id(item.id, item.candidates[item.arm]) for item in found])
     state.load(Breach, [candidate_id(item.candidates[item.arm]) for item in found])
 
 
 def dossier(reader: LedgerReader, id: str, at: int | None = None) -> Dossier:
     state, time = State(reader.documents), datetime.now(UTC)
     experiment_of(state, id)
-    records = oldest_first(reader, history(id).topic, None if at is None else at + 1)
+    records = oldest_first(reader, history_topic(id).topic, None if at is None else at + 1)
     if at is not None:
         if not records or reader.lines_at([at]) == [None]:
             raise NotFound(f"the ledger has no entry {at} at which {id} was on record")
         state, time = _state_at(reader, state, id, records, at), records_at(reader, [at])[0].entry.time
     requests = [record for record in records if isinstance(record.entry.event, events.RunRequested)]
     state.load(Run, [record.seq for record in requests])
-    state.load(Stored, [state.need(Run, record.seq).evidence for record in requests])
+    state.load(StoredBlob, [state.need(Run, record.seq).evidence for record in requests])
     families = [item.entry.event.family for item in records if isinstance(item.entry.event, events.VerdictRecorded)]
-    use = state.need(Family, families[-1]) if families else Family("")
+    use = state.need(CaseFamily, families[-1]) if families else CaseFamily("")
     return Dossier(
         **msgspec.structs.asdict(summary(state, id, time)),
         gate=gate(state, id, time),
@@ -139,8 +146,8 @@ def _state_at(reader: LedgerReader, now: State, id: str, own: list[Record], at: 
     experiment = now.need(Experiment, id)
     tried = [*(c for event in runs for c in event.arms.values()), *experiment.candidates.values()]
     for candidate in (*tried, *(link.offline_candidate for link in experiment.links)):
-        related.update((now.get(Breach, candidate_id(candidate)) or Breach("", 0, (), ())).experiments)
-    records = {item.seq: item for name in related for item in oldest_first(reader, history(name).topic, at + 1)}
+        related.update(breach.experiments if (breach := now.get(Breach, candidate_id(candidate))) else ())
+    records = {item.seq: item for name in related for item in oldest_first(reader, history_topic(name).topic, at + 1)}
     projector = Projector(State())
     for _, record in sorted(records.items()):
         command = record.entry.request.command
@@ -149,28 +156,22 @@ def _state_at(reader: LedgerReader, now: State, id: str, own: list[Record], at: 
     return projector.state
 
 
-def plan_view(record: Record) -> PlanView | None:
-    command, event = record.entry.request.command, record.entry.event
-    if not isinstance(command, commands.Preregister | commands.Amend):
-        return None
-    fields = msgspec.structs.asdict(command) | msgspec.structs.asdict(event) | stamp(record)
-    return PlanView(**{name: value for name, value in fields.items() if name in PlanView.__struct_fields__})
 
 
 def _run_view(state: State, record: Record) -> RunView:
     run, command = state.need(Run, record.seq), record.entry.request.command
     return RunView(
         **stamp(record),
-        status="judged" if run.verdict else "pending" if run.failure is None else "failed",
-        plan=run.plan,
-        candidate=run.arms[run.selected],
+        status=run.status,
+        plan=run.plan_seq,
+        candidate=run.arms[run.selected_arm],
         evidence_hash=run.evidence,
         cases=run.profile.count,
         sources=command.sources if isinstance(command, commands.SubmitRun) else (),
-        verdict=run.verdict or None,
+        verdict=run.verdict_seq,
         failure=run.failure,
         affected=run.affected,
-        erased=state.need(Stored, run.evidence).erased,
+        erased=state.need(StoredBlob, run.evidence).erased,
     )
 
 
@@ -209,6 +210,6 @@ def _override_view(state: State, record: Record, time: datetime) -> OverrideView
         disposition=command.disposition,
         ground=command.ground,
         reason=command.reason,
-        awaiting=state.need(Overruled, record.hash).awaiting,
+        awaiting=state.need(WrittenOverride, record.hash).awaiting,
         in_force=clearance(state, command.experiment, time, event.candidate).seq == record.seq,
     )

@@ -7,10 +7,10 @@ from itertools import groupby, islice
 import msgspec
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Access, PlanVersion, Run, Standing
+from onrecord_ledger.projections.documents import Access, PlanVersion, Run, CandidateStatus
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import newest_first, oldest_first, records_at, stamp
-from onrecord_ledger.rules.context import standing_id
+from onrecord_ledger.rules.context import status_id
 from onrecord_ledger.rules.ladder import LADDERS
 from onrecord_ledger.rules.links import LINKS
 from onrecord_ledger.rules.members import MEMBERS
@@ -25,17 +25,6 @@ from onrecord_schemas.record.events import Candidate, ExperimentsLinked, Verdict
 MISS_PENALTY = 10
 
 
-def members(reader: LedgerReader) -> list[views.KeyView]:
-    """The keys, tokens and invitations that can still be used."""
-    entries = [record.entry for record in oldest_first(reader, MEMBERS.topic)]
-    keys = dict.fromkeys(getattr(entry.request.command, "key", None) or entry.actor for entry in entries)
-    state, now = State(reader.documents), datetime.now(UTC)
-    state.load(Access, keys)
-    return [
-        views.KeyView(name=a.name, key=a.id, roles=a.roles, credential=a.credential, expires=a.expires)
-        for a in (state.need(Access, key) for key in keys)
-        if not a.revoked and (a.expires is None or a.expires > now)
-    ]
 
 
 def links(reader: LedgerReader) -> list[views.LinkView]:
@@ -64,8 +53,8 @@ def links(reader: LedgerReader) -> list[views.LinkView]:
 
 def _side(reader: LedgerReader, id: str, candidate: Candidate) -> views.Side:
     state, finding = State(reader.documents), None
-    if (standing := state.get(Standing, standing_id(id, candidate))) and standing.decisive:
-        command = records_at(reader, [standing.decisive.seq])[0].entry.request.command
+    if (status := state.get(CandidateStatus, status_id(id, candidate))) and status.decisive:
+        command = records_at(reader, [status.decisive.seq])[0].entry.request.command
         assert isinstance(command, RecordVerdict)
         arms = state.need(Run, command.run).arms
         finding = next(item for arm, item in command.result.findings.items() if arms[arm] == candidate)
@@ -92,7 +81,7 @@ def _verdicts(
             command, event = record.entry.request.command, record.entry.event
             assert isinstance(command, RecordVerdict) and isinstance(event, VerdictRecorded)
             run = state.need(Run, command.run)
-            yield record, command, event.binding, run, state.need(PlanVersion, run.plan).plan
+            yield record, command, event.binding, run, state.need(PlanVersion, run.plan_seq).plan
 
 
 def predictions(reader: LedgerReader, limit: int = 50, before: int | None = None) -> list[views.Prediction]:

@@ -1,12 +1,13 @@
 """Everything on record that one memo shows."""
 
+from onrecord_ledger.rules.context import status_of
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from onrecord_ledger.projections.documents import LedgerInfo, Run, Standing
+from onrecord_ledger.projections.documents import LedgerInfo, Run, CandidateStatus
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.queries import entries, experiments, next_step, verdicts
-from onrecord_ledger.rules.context import experiment_of, standing_id
+from onrecord_ledger.queries import experiments, next_step, plans, verdicts
+from onrecord_ledger.rules.context import experiment_of, status_id
 from onrecord_ledger.rules.gate import clearance
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.plan import Plan
@@ -37,9 +38,8 @@ def report_data(
     dossier = experiments.dossier(reader, id)
     seq = seq or (_cited(state, clearance(state, id, now, candidate)) if candidate else dossier.verdict)
     verdict = verdicts.verdict(reader, id, seq) if seq else None
-    run = state.need(Run, verdict.run) if verdict else None
-    registered = experiments.plan_view(entries.records_at(reader, [run.plan if run else experiment.plan])[0])
-    assert registered
+    run = state.need(Run, verdict.run_seq) if verdict else None
+    registered = plans.plan_at(reader, id, run.plan_seq if run else experiment.plan_seq)
     stands = clearance(state, id, now, candidate or (verdict.candidate if verdict else None))
     return ReportData(
         ledger=state.need(LedgerInfo, "").ledger,
@@ -57,10 +57,8 @@ def declared_arms(plan: Plan) -> dict[str, Candidate]:
     return {key: Candidate(arm.name, arm.identity) for key, arm in plan.arms.items()}
 
 
-def newest_verdict(state: State, id: str, candidate: Candidate) -> int | None:
-    standing = state.get(Standing, standing_id(id, candidate))
-    return standing.newest.seq if standing and standing.newest else None
 
 
 def _cited(state: State, ruling: Ruling) -> int | None:
-    return ruling.seq if ruling.basis == "verdict" else newest_verdict(state, ruling.experiment, ruling.candidate)
+    newest = status_of(state, ruling.experiment, ruling.candidate).newest
+    return ruling.seq if ruling.basis == "verdict" else newest.seq if newest else None

@@ -1,19 +1,22 @@
 """One verdict in full: its packet, whether it binds, and what to do next."""
 
+from onrecord_ledger.rules.context import status_of
+from typing import NamedTuple
 from datetime import UTC, datetime
 from typing import Any, TypedDict, Unpack
 
 import msgspec
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Judged, PlanVersion, Run, Standing
+from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run, CandidateStatus
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import next_step
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.queries.experiments import summary
-from onrecord_ledger.rules.context import experiment_of, run_of, standing_id
+from onrecord_ledger.rules.context import experiment_of, run_of, status_id
 from onrecord_ledger.rules.gate import clearance, gate
-from onrecord_ledger.stores import LedgerReader, checked_blob
+from onrecord_ledger.stores import LedgerReader
+from onrecord_ledger.blobs import checked_blob
 from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.packet import CasePage, Packet, PrimaryReading
 from onrecord_schemas.plan import Plan
@@ -42,21 +45,21 @@ def _locate(reader: LedgerReader, state: State, id: str, seq: int | None) -> tup
     if run is None and reader.lines_at([seq]) != [None]:
         command = records_at(reader, [seq])[0].entry.request.command
         run = state.get(Run, command.run) if isinstance(command, RecordVerdict) else None
-    if run is None or run.experiment != id or not run.verdict:
+    if run is None or run.experiment != id or not run.verdict_seq:
         raise NotFound(f"entry {seq} is neither a verdict of {id} nor a run that has one")
-    return run, run.verdict
+    return run, run.verdict_seq
 
 
 def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
     state, now = State(reader.documents), datetime.now(UTC)
     run, seq = _locate(reader, state, id, seq)
-    requested, record = records_at(reader, [int(run.id), seq])
+    requested, record = records_at(reader, [run.seq, seq])
     submitted, command, event = requested.entry.request.command, record.entry.request.command, record.entry.event
     assert (
         isinstance(submitted, SubmitRun) and isinstance(command, RecordVerdict) and isinstance(event, VerdictRecorded)
     )
-    version = state.need(PlanVersion, run.plan)
-    packet, candidate = _packet(reader, version, run, command), run.arms[run.selected]
+    version = state.need(PlanVersion, run.plan_seq)
+    packet, candidate = _packet(reader, version, run, command), run.arms[run.selected_arm]
     stands = clearance(state, id, now, candidate)
     return Verdict(
         **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=event.binding)),
@@ -75,10 +78,6 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
     )
 
 
-def plan(reader: LedgerReader, id: str, run: int | None = None) -> Plan:
-    """The current plan, or the one under which a run was judged."""
-    state = State(reader.documents)
-    return state.need(PlanVersion, run_of(state, id, run).plan).plan if run else experiment_of(state, id)[1].plan
 
 
 def _packet(reader: LedgerReader, version: PlanVersion, run: Run, command: RecordVerdict) -> Packet:
@@ -110,38 +109,32 @@ def _exit_status(packet: Packet, event: VerdictRecorded, stands: Ruling) -> int:
 
 
 def _next_step(state: State, record: Record, plan: Plan, packet: Packet, event: VerdictRecorded, stands: Ruling) -> str:
-    proposed = state.need(Standing, standing_id(plan.id, stands.candidate)).proposed
-    if proposed and proposed.verdict == record.seq and stands.basis != "withdrawn":
+    proposed = status_of(state, plan.id, stands.candidate).proposed
+    if proposed and proposed.verdict_seq == record.seq and stands.basis != "withdrawn":
         return next_step.awaiting_cosigners(proposed.by, proposed.disposition, proposed.awaiting)
     return next_step.after_verdict(plan, packet, event.not_binding, stands)
 
 
-class CaseFilters(TypedDict, total=False):
-    """Each narrows the others. `transition` is the baseline's state and the challenger's."""
-
-    arm: str | None
-    segment: str | None
-    transition: tuple[str, str] | None
-    guardrail: str | None
 
 
-def cases(
-    reader: LedgerReader,
-    id: str,
-    seq: int | None = None,
-    *,
-    offset: int = 0,
-    limit: int = 100,
-    **filters: Unpack[CaseFilters],
-) -> CasePage:
-    from onrecord_workers.evidence import decode
-    from onrecord_workers.methods.evaluation import case_table
 
+
+class JudgedEvidence(NamedTuple):
+    """`arm` is the challenger that the verdict is about."""
+
+    plan: Plan
+    method: int
+    evidence: bytes
+    arm: str
+
+
+def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None) -> JudgedEvidence:
+    """What a valid verdict was computed from."""
     state = State(reader.documents)
     run, seq = _locate(reader, state, id, seq)
-    if state.need(Judged, records_at(reader, [seq])[0].hash).outcome == "INVALID":
+    if state.need(ChallengerVerdict, records_at(reader, [seq])[0].hash).outcome == "INVALID":
         raise Refused(f"run {run.id} is invalid, so its scores are withheld; its verdict names the faulty cases")
     if (data := checked_blob(reader, run.evidence)) is None:
         raise NotFound(f"the evidence of run {run.id} was erased")
-    chosen: dict[str, Any] = {**filters, "arm": filters.get("arm") or run.selected}
-    return case_table(state.need(PlanVersion, run.plan).plan, decode(data), offset=offset, limit=limit, **chosen)
+    version = state.need(PlanVersion, run.plan_seq)
+    return JudgedEvidence(version.plan, version.method, data, run.selected_arm)

@@ -1,83 +1,81 @@
 """The rules, as two pure functions. The writer enforces them and the auditor replays them."""
 
-from collections.abc import Callable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Done, LedgerInfo
+from onrecord_ledger.projections.documents import HandledRequest, LedgerInfo
 from onrecord_ledger.projections.state import Effect, State
-from onrecord_ledger.rules import ladder, lifecycle, links, members, overrides, plans, runs, verdicts
+from onrecord_ledger.rules import members
 from onrecord_ledger.rules.context import CommandContext, Unchanged, access_of, require_role
+from onrecord_ledger.rules.rulebooks import RULEBOOKS, Rulebook
 from onrecord_schemas.errors import NotAuthorized, Refused
-from onrecord_schemas.record import commands
-from onrecord_schemas.record.commands import RULES, Request, Role
-from onrecord_schemas.record.events import Event
-
-Evolve = Callable[[State, Record, Any, Any], Iterator[Effect]]
+from onrecord_schemas.record.commands import CreateLedger, Request
+from onrecord_schemas.record.events import Entry, Event
+from onrecord_schemas.record.versions import Versions, latest
 
 
-class Rule(NamedTuple):
-    """With no `roles`, `decide` checks authority itself. `own_key` rules out API tokens."""
-
-    decide: Callable[[State, CommandContext, Any], Event | Unchanged]
-    evolve: Evolve
-    roles: tuple[Role, ...] = ()
-    own_key: bool = False
+def request_id(actor: str, idempotency_key: str) -> str:
+    return f"{actor}:{idempotency_key}"
 
 
-_STEWARDS: tuple[Role, ...] = ("author", "owner", "admin")
-
-RULEBOOK: dict[type, Rule] = {
-    commands.Grant: Rule(members.grant, members.granted, ("admin",), own_key=True),
-    commands.Rotate: Rule(members.rotate, members.rotated),
-    commands.Revoke: Rule(members.revoke, members.revoked, ("admin",), own_key=True),
-    commands.Preregister: Rule(plans.preregister, plans.registered, ("author",)),
-    commands.Amend: Rule(plans.amend, plans.amended, _STEWARDS),
-    commands.SubmitRun: Rule(runs.submit, runs.requested),
-    commands.RecordVerdict: Rule(verdicts.record, verdicts.recorded, ("worker",)),
-    commands.FailRun: Rule(runs.fail, runs.failed_or_retried, ("worker",)),
-    commands.RetryRun: Rule(runs.retry, runs.failed_or_retried, ("runner", "admin")),
-    commands.Override: Rule(overrides.override, overrides.overridden, ("owner",), own_key=True),
-    commands.Cosign: Rule(overrides.cosign, overrides.cosigned, ("owner",), own_key=True),
-    commands.Expire: Rule(lifecycle.expire, lifecycle.expired, (*_STEWARDS, "runner")),
-    commands.MarkAffected: Rule(lifecycle.mark_affected, lifecycle.affected, _STEWARDS),
-    commands.Withdraw: Rule(lifecycle.withdraw, lifecycle.withdrawn, _STEWARDS),
-    commands.AttachNote: Rule(lifecycle.attach, lifecycle.attached, (*_STEWARDS, "runner")),
-    commands.Erase: Rule(lifecycle.erase, lifecycle.erased, ("admin",), own_key=True),
-    commands.Link: Rule(links.link, links.linked, ("owner",), own_key=True),
-    commands.ExplainDisagreement: Rule(links.explain, links.explained, ("author", "owner")),
-    commands.LogRung: Rule(ladder.log, ladder.logged, ("author", "owner")),
-}
+def rulebook(versions: Versions) -> Rulebook:
+    if versions.is_newer_than(latest()):
+        raise Refused(f"the ledger follows {versions}, which this release does not know; upgrade onrecord")
+    return RULEBOOKS[versions.rules]
 
 
-def request_id(actor: str, request: Request) -> str:
-    return f"{actor}:{request.key}"
-
-
-def decide(state: State, actor: str, time: datetime, request: Request) -> Event | Unchanged:
-    """The event that a signed request leads to. Raises `Refused` when there can be none."""
-    if done := state.get(Done, request_id(actor, request)):
-        return Unchanged(done.seq)
-    if isinstance(request.command, commands.CreateLedger):
-        return members.create(state, actor, request, request.command)
-    charter = state.get(LedgerInfo, "")
-    if charter is None or charter.ledger != request.ledger:
+def versions_before(state: State, request: Request) -> Versions:
+    """The versions that the chain names so far. The first request names its own rules."""
+    if isinstance(request.command, CreateLedger):
+        return Versions(request.command.rules, 1)
+    if (info := state.get(LedgerInfo, "")) is None:
         raise NotAuthorized("the request was signed for another ledger")
-    if charter.rules > RULES:
-        raise Refused(f"the ledger follows rules version {charter.rules}; upgrade onrecord to write to it")
-    rule, access = RULEBOOK[type(request.command)], access_of(state, actor, time)
-    if rule.roles:
-        require_role(access, rule.roles)
-    if rule.own_key and access.credential != "key":
+    return info.versions
+
+
+def versions_of(state: State, entry: Entry) -> Versions:
+    """The versions under which an entry was written, given the state before it."""
+    return entry.event.raises or versions_before(state, entry.request)
+
+
+def decide(state: State, actor: str, time: datetime, request: Request, versions: Versions) -> Event | Unchanged:
+    """The event that a signed request leads to under these versions. Raises `Refused` when there can be none.
+
+    A writer passes the latest versions, and so raises the ledger's. The auditor passes those of the entry.
+    """
+    if handled := state.get(HandledRequest, request_id(actor, request.key)):
+        return Unchanged(handled.seq)
+    if (before := versions_before(state, request)).is_newer_than(versions):
+        raise Refused(f"the ledger follows {before}, and cannot go back to {versions}; upgrade onrecord")
+    event = _handle(state, actor, time, request, versions)
+    return event if versions == before or isinstance(event, Unchanged) else replace(event, raises=versions)
+
+
+def _handle(state: State, actor: str, time: datetime, request: Request, versions: Versions) -> Event | Unchanged:
+    plan_rules, handlers = rulebook(versions)
+    if isinstance(request.command, CreateLedger):
+        return members.create(state, actor, request, request.command)
+    if request.ledger != state.need(LedgerInfo, "").ledger:
+        raise NotAuthorized("the request was signed for another ledger")
+    handler, access = handlers[type(request.command)], access_of(state, actor, time)
+    if handler.roles:
+        require_role(access, handler.roles)
+    if handler.own_key and access.credential != "key":
         raise NotAuthorized("this needs a member's own signature; an API token will not do")
-    return rule.decide(state, CommandContext(time, access), request.command)
+    return handler.decide(state, CommandContext(time, access, plan_rules, versions.method), request.command)
 
 
 def evolve(state: State, record: Record) -> list[Effect]:
     """What an entry changes. The state itself is left as it was."""
-    entry = record.entry
-    command = entry.request.command
-    rule = RULEBOOK.get(type(command))
-    step: Evolve = rule.evolve if rule else members.created
-    return [*step(state, record, command, entry.event), Done(request_id(entry.actor, entry.request), entry.seq)]
+    entry, versions = record.entry, versions_of(state, record.entry)
+    command, handlers = entry.request.command, rulebook(versions).handlers
+    if isinstance(command, CreateLedger):
+        effects = list(members.created(record, command, versions))
+    else:
+        effects = list(handlers[type(command)].evolve(state, record, command, entry.event))
+    if entry.event.raises:
+        info = next((effect for effect in effects if isinstance(effect, LedgerInfo)), None)
+        effects.append(replace(info or state.need(LedgerInfo, ""), versions=versions))
+    return [*effects, HandledRequest(request_id(entry.actor, entry.request.key), entry.seq)]

@@ -1,5 +1,10 @@
 """The circumstances of a command, and the small checks that many rules share."""
 
+from collections.abc import Callable
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.record.events import Change
+from onrecord_schemas.views import KeyView
+from onrecord_ledger.projections.documents import CandidateStatus
 from datetime import datetime
 
 import msgspec
@@ -12,11 +17,21 @@ from onrecord_schemas.record.commands import Role
 from onrecord_schemas.record.events import Candidate
 
 
+class PlanRules(msgspec.Struct, frozen=True):
+    """What one version of the rules says of plans: which it accepts, what their rule is, and how two differ."""
+
+    check_plan: Callable[[Plan], None]
+    rule_hash: Callable[[Plan, int], str]
+    changes_between: Callable[[Plan, Plan], tuple[Change, ...]]
+
+
 class CommandContext(msgspec.Struct, frozen=True, gc=False):
-    """Who acts, and when. The rules know no other clock."""
+    """Who acts, when, and under which versions. The rules know no other clock."""
 
     time: datetime
     access: Access
+    plan_rules: PlanRules
+    method: int
 
     @property
     def by(self) -> str:
@@ -40,14 +55,14 @@ def access_of(state: State, key: str, time: datetime) -> Access:
     return access
 
 
-def require_role(access: Access, roles: tuple[Role, ...]) -> None:
+def require_role(access: Access | KeyView, roles: tuple[Role, ...]) -> None:
     if access.credential == "invitation":
         raise NotAuthorized("an invitation can only be used to join")
     if not any(role in access.roles for role in roles):
         raise NotAuthorized(f"this needs the role {' or '.join(roles)}, which this key of {access.name} lacks")
 
 
-def require_steward(context: CommandContext, experiment: Experiment, verb: str) -> None:
+def require_maintainer(context: CommandContext, experiment: Experiment, verb: str) -> None:
     if context.by not in (experiment.owner, experiment.author) and "admin" not in context.access.roles:
         raise NotAuthorized(f"only its owner ({experiment.owner}), its author or an admin may {verb} {experiment.id}")
 
@@ -60,7 +75,7 @@ def require_text(text: str, what: str = "a written reason") -> None:
 def experiment_of(state: State, id: str) -> tuple[Experiment, PlanVersion]:
     if (experiment := state.get(Experiment, id)) is None:
         raise NotFound(f"no plan {id!r} is on record; `onrecord list` shows those that are")
-    return experiment, state.need(PlanVersion, experiment.plan)
+    return experiment, state.need(PlanVersion, experiment.plan_seq)
 
 
 def live_experiment(state: State, id: str) -> tuple[Experiment, PlanVersion]:
@@ -81,9 +96,14 @@ def candidate_id(candidate: Candidate) -> str:
     return id_of([candidate.name, candidate.identity])
 
 
-def standing_id(experiment: str, candidate: Candidate) -> str:
+def status_id(experiment: str, candidate: Candidate) -> str:
     return f"{experiment}:{candidate_id(candidate)}"
 
 
-def history(experiment: str) -> Index:
+def status_of(state: State, experiment: str, candidate: Candidate) -> CandidateStatus:
+    id = status_id(experiment, candidate)
+    return state.get(CandidateStatus, id) or CandidateStatus(id)
+
+
+def history_topic(experiment: str) -> Index:
     return Index(f"experiment:{experiment}")

@@ -1,12 +1,13 @@
 """The gate: may this candidate be deployed? The first rule that applies decides (docs/record.md)."""
 
+from onrecord_ledger.rules.context import status_of
 from datetime import UTC, datetime
 
 import msgspec
 
-from onrecord_ledger.projections.documents import Breach, Experiment, Judged, Overruled, Run, Standing
+from onrecord_ledger.projections.documents import Breach, Experiment, ChallengerVerdict, WrittenOverride, Run, CandidateStatus
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.context import candidate_id, experiment_of, standing_id
+from onrecord_ledger.rules.context import candidate_id, experiment_of, status_id
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Identity, Plan
@@ -25,18 +26,18 @@ def gate(state: State, id: str, time: datetime, candidate: Candidate | None = No
 def clearance(state: State, id: str, time: datetime, candidate: Candidate | None = None) -> Ruling:
     """What stands for an experiment of any kind; a diagnostic's `go` lets those that require it run."""
     experiment, _ = experiment_of(state, id)
-    return _Judge(state, id, candidate or experiment.candidates[experiment.arm], time).ruling()
+    return _Gate(state, id, candidate or experiment.candidates[experiment.arm], time).ruling()
 
 
 def past_expiry(plan: Plan, time: datetime) -> bool:
     return plan.expires is not None and time.astimezone(UTC).date() > plan.expires
 
 
-def lapse(state: State, experiment: Experiment, verdict: Judged) -> Basis | None:
+def lapse(state: State, experiment: Experiment, verdict: ChallengerVerdict) -> Basis | None:
     """Why a verdict no longer counts, if it does not. Sending its results again does not revive it."""
-    if verdict.since < experiment.expired:
+    if experiment.expired_at_seq and verdict.first_run_seq < experiment.expired_at_seq:
         return "expired"
-    runs = (state.get(Run, seq) for seq in (verdict.run, verdict.since))
+    runs = (state.get(Run, seq) for seq in (verdict.run_seq, verdict.first_run_seq))
     return "affected" if any(run and run.affected for run in runs) else None
 
 
@@ -56,47 +57,46 @@ def candidate_for(state: State, id: str, identity: Identity, arm: str | None = N
     return Candidate(chosen.name, dict(sorted((chosen.identity | identity).items())))
 
 
-class _Judge:
+class _Gate:
     def __init__(self, state: State, id: str, candidate: Candidate, time: datetime) -> None:
         self.state, self.candidate, self.time = state, candidate, time
         self.experiment, self.version = experiment_of(state, id)
-        key = standing_id(id, candidate)
-        self.standing = state.get(Standing, key) or Standing(key)
+        self.status = status_of(state, id, candidate)
 
     def ruling(self) -> Ruling:
         ruling = self._closed() or self._by_override() or self._by_breach() or self._by_online() or self._by_verdict()
-        if ruling.open and self.standing.pending:
+        if ruling.open and self.status.pending:
             return self._say_pending()
         # A runner must not be able to shed an owner's veto by sending results that are already known.
-        veto, decisive = self.standing.override, self.standing.decisive
-        if ruling.open and veto and veto.disposition not in OPENING and not (decisive and decisive.since > veto.seq):
+        veto, decisive = self.status.override, self.status.decisive
+        if ruling.open and veto and veto.disposition not in OPENING and not (decisive and decisive.first_run_seq > veto.seq):
             return self._say_override(veto)
         return ruling
 
     def _say(self, disposition: Disposition | None, basis: Basis, reason: str, seq: int | None = None) -> Ruling:
         return Ruling(self.experiment.id, self.candidate, disposition, basis, reason, seq)
 
-    def _say_override(self, override: Overruled) -> Ruling:
-        reason = f"{override.by} overrode the verdict at entry {override.verdict}."
+    def _say_override(self, override: WrittenOverride) -> Ruling:
+        reason = f"{override.by} overrode the verdict at entry {override.verdict_seq}."
         return self._say(override.disposition, "override", reason, override.seq)
 
     def _say_pending(self) -> Ruling:
-        run = self.state.need(Run, self.standing.pending[0])
+        run = self.state.need(Run, self.status.pending[0])
         advice = "" if run.failure is None else " A worker gave up on it: `onrecord retry` it, or `onrecord affect` it."
         return self._say(None, "pending", f"Run {run.id} still waits for its verdict.{advice}")
 
-    def _lapsed(self, verdict: Judged | None) -> Ruling | None:
+    def _lapsed(self, verdict: ChallengerVerdict | None) -> Ruling | None:
         if verdict is None or (basis := lapse(self.state, self.experiment, verdict)) is None:
             return None
         what = "has expired" if basis == "expired" else "was marked as affected"
-        return self._say(None, basis, f"The evidence of run {verdict.run} {what}; it takes fresh evidence.")
+        return self._say(None, basis, f"The evidence of run {verdict.run_seq} {what}; it takes fresh evidence.")
 
     def _closed(self) -> Ruling | None:
         if self.experiment.withdrawn:
             return self._say(None, "withdrawn", "The plan was withdrawn.")
         if past_expiry(self.version.plan, self.time):
             return self._say(None, "expired", f"The evidence expired after {self.version.plan.expires}.")
-        return self._lapsed(self.standing.newest)
+        return self._lapsed(self.status.newest)
 
     def _breach(self) -> Breach | None:
         """The newest breach by this candidate, or by the same change in a linked offline experiment."""
@@ -108,8 +108,8 @@ class _Judge:
         return max(filter(None, breaches), key=lambda breach: breach.seq, default=None)
 
     def _by_override(self) -> Ruling | None:
-        override, newest, breach = self.standing.override, self.standing.newest, self._breach()
-        if not (override and newest and override.verdict == newest.seq and newest.rule == self.version.rule):
+        override, newest, breach = self.status.override, self.status.newest, self._breach()
+        if not (override and newest and override.verdict_seq == newest.seq and newest.rule_seq == self.version.rule_seq):
             return None
         # Its author could not have weighed a breach that came to light afterwards.
         return None if breach and breach.seq > override.seq else self._say_override(override)
@@ -117,8 +117,8 @@ class _Judge:
     def _by_breach(self) -> Ruling | None:
         if (breach := self._breach()) is None:
             return None
-        decisive = self.standing.decisive
-        refuted = decisive and decisive.rule == self.version.rule and "breached" in decisive.guardrails
+        decisive = self.status.decisive
+        refuted = decisive and decisive.rule_seq == self.version.rule_seq and "breached" in decisive.guardrails
         disposition = decisive.disposition if decisive and refuted else "reject-challenger"
         names, places = ", ".join(breach.guardrails), ", ".join(breach.experiments)
         reason = f"It breached the zero-tolerance guardrail {names} in {places}, and a breach stays with its candidate."
@@ -126,8 +126,8 @@ class _Judge:
 
     def _by_online(self) -> Ruling | None:
         """A linked online test decides the average outcome, but not the offline guardrails."""
-        decisive = self.standing.decisive
-        current = decisive and decisive.rule == self.version.rule and not self._lapsed(decisive)
+        decisive = self.status.decisive
+        current = decisive and decisive.rule_seq == self.version.rule_seq and not self._lapsed(decisive)
         for link in self.experiment.links:
             if (link.offline, link.offline_candidate) != (self.experiment.id, self.candidate):
                 continue
@@ -139,12 +139,12 @@ class _Judge:
         return None
 
     def _by_verdict(self) -> Ruling:
-        decisive = self.standing.decisive
-        if decisive and decisive.rule == self.version.rule:
+        decisive = self.status.decisive
+        if decisive and decisive.rule_seq == self.version.rule_seq:
             reason = f"The binding verdict at entry {decisive.seq} is {decisive.outcome}."
             return self._lapsed(decisive) or self._say(decisive.disposition, "verdict", reason, decisive.seq)
-        if self.standing.pending:
+        if self.status.pending:
             return self._say_pending()
-        if self.standing.newest is None:
+        if self.status.newest is None:
             return self._say(None, "untested", "This candidate has no verdict.")
         return self._say(None, "unbound", "No verdict on this candidate binds under the current rule.")

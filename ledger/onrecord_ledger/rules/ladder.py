@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Experiment, Judged, Ladder
+from onrecord_ledger.projections.documents import Experiment, ChallengerVerdict, Ladder
 from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules.context import CommandContext, require_text
 from onrecord_ledger.rules.gate import lapse
@@ -34,7 +34,7 @@ def require_descent(state: State, gap: str, rung: int, *, entered: bool) -> None
 
 def log(state: State, context: CommandContext, command: LogRung) -> RungLogged:
     require_text(command.evidence, "the evidence for this finding")
-    cited = [state.need(Judged, verdict) for verdict in command.verdicts]
+    cited = [state.need(ChallengerVerdict, verdict) for verdict in command.verdicts]
     if command.finding == "inapplicable":
         if command.rung == 0:
             raise Refused("rung 0 always applies: the instrument must be checked first")
@@ -49,7 +49,7 @@ def log(state: State, context: CommandContext, command: LogRung) -> RungLogged:
     return RungLogged(context.by)
 
 
-def _require_decisive(state: State, rung: int, cited: list[Judged]) -> None:
+def _require_decisive(state: State, rung: int, cited: list[ChallengerVerdict]) -> None:
     decisive = ("CONFIRMED", "REFUTED") if rung >= FINE_TUNING else ("CONFIRMED", "REFUTED", "GO", "DROP", "RE-SCOPE")
     if rung >= FINE_TUNING and not cited:
         raise Refused(f"rung {rung} is exhausted only by a CONFIRMED or REFUTED verdict; cite one")

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Experiment, Run, Stored
+from onrecord_ledger.projections.documents import Experiment, Run, StoredBlob
 from onrecord_ledger.projections.state import Delete, Effect, State
 from onrecord_ledger.rules.context import (
     CommandContext,
     experiment_of,
-    history,
+    history_topic,
     live_experiment,
-    require_steward,
+    require_maintainer,
     require_text,
     run_of,
 )
-from onrecord_ledger.rules.runs import standings_of
+from onrecord_ledger.rules.runs import statuses_of
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.record.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
 from onrecord_schemas.record.events import EvidenceErased, EvidenceExpired, NoteAttached, PlanWithdrawn, RunAffected
@@ -27,7 +27,7 @@ def expire(state: State, context: CommandContext, command: Expire) -> EvidenceEx
     experiment, version = experiment_of(state, command.experiment)
     require_text(command.reason)
     if command.trigger is None:
-        require_steward(context, experiment, "expire")
+        require_maintainer(context, experiment, "expire")
     elif command.trigger not in version.plan.expires_on:
         declared = ", ".join(version.plan.expires_on) or "none"
         raise Refused(f"{command.trigger!r} is not among the plan's expires_on triggers ({declared})")
@@ -35,12 +35,12 @@ def expire(state: State, context: CommandContext, command: Expire) -> EvidenceEx
 
 
 def expired(state: State, record: Record, command: Expire, event: EvidenceExpired) -> Iterator[Effect]:
-    yield replace(state.need(Experiment, command.experiment), expired=record.seq)
-    yield history(command.experiment)
+    yield replace(state.need(Experiment, command.experiment), expired_at_seq=record.seq)
+    yield history_topic(command.experiment)
 
 
 def mark_affected(state: State, context: CommandContext, command: MarkAffected) -> RunAffected:
-    require_steward(context, experiment_of(state, command.experiment)[0], "mark a run of")
+    require_maintainer(context, experiment_of(state, command.experiment)[0], "mark a run of")
     require_text(command.reason)
     run_of(state, command.experiment, command.run)
     return RunAffected(context.by)
@@ -49,20 +49,20 @@ def mark_affected(state: State, context: CommandContext, command: MarkAffected) 
 def affected(state: State, record: Record, command: MarkAffected, event: RunAffected) -> Iterator[Effect]:
     run = state.need(Run, command.run)
     yield replace(run, affected=True)
-    if run.failure is not None:
-        yield from standings_of(state, run, waiting=False).values()
-    yield history(command.experiment)
+    if run.status == "failed":
+        yield from statuses_of(state, run, waiting=False).values()
+    yield history_topic(command.experiment)
 
 
 def withdraw(state: State, context: CommandContext, command: Withdraw) -> PlanWithdrawn:
-    require_steward(context, live_experiment(state, command.experiment)[0], "withdraw")
+    require_maintainer(context, live_experiment(state, command.experiment)[0], "withdraw")
     require_text(command.reason)
     return PlanWithdrawn(context.by)
 
 
 def withdrawn(state: State, record: Record, command: Withdraw, event: PlanWithdrawn) -> Iterator[Effect]:
     yield replace(state.need(Experiment, command.experiment), withdrawn=True)
-    yield history(command.experiment)
+    yield history_topic(command.experiment)
 
 
 def attach(state: State, context: CommandContext, command: AttachNote) -> NoteAttached:
@@ -72,7 +72,7 @@ def attach(state: State, context: CommandContext, command: AttachNote) -> NoteAt
 
 
 def attached(state: State, record: Record, command: AttachNote, event: NoteAttached) -> Iterator[Effect]:
-    yield history(command.experiment)
+    yield history_topic(command.experiment)
 
 
 def erase(state: State, context: CommandContext, command: Erase) -> EvidenceErased:
@@ -81,13 +81,13 @@ def erase(state: State, context: CommandContext, command: Erase) -> EvidenceEras
     blob = run_of(state, command.experiment, command.run).evidence if command.run else plan.evidence.manifest_hash
     if blob is None:
         raise Refused(f"{plan.id} has no case list; name the run whose evidence is to be erased")
-    stored = state.need(Stored, blob)
+    stored = state.need(StoredBlob, blob)
     if stored.erased:
         raise Refused("that has already been erased")
     return EvidenceErased(context.by, (blob, *stored.packets))
 
 
 def erased(state: State, record: Record, command: Erase, event: EvidenceErased) -> Iterator[Effect]:
-    yield Stored(event.blobs[0], erased=True)
+    yield StoredBlob(event.blobs[0], erased=True)
     yield from map(Delete, event.blobs)
-    yield history(command.experiment)
+    yield history_topic(command.experiment)

@@ -1,19 +1,20 @@
 """Offline against online: two experiments on one change, and what was learned when they disagreed."""
 
+from onrecord_ledger.rules.context import status_of
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Experiment, Linkage, Standing
+from onrecord_ledger.projections.documents import Experiment, ExperimentLink, CandidateStatus
 from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules.context import (
     CommandContext,
     experiment_of,
-    history,
+    history_topic,
     live_experiment,
     require_text,
-    standing_id,
+    status_id,
 )
 from onrecord_ledger.rules.overrides import allowed_dispositions, safeguarding_plans
 from onrecord_schemas.errors import NotAuthorized, Refused
@@ -32,8 +33,8 @@ def link(state: State, context: CommandContext, command: Link) -> ExperimentsLin
             raise Refused(f"{id} must be a confirmatory plan with a {design} design; name the offline one first")
         sides.append((experiment, version))
     (offline, version), (online, _) = sides
-    standing = state.get(Standing, standing_id(offline.id, offline.candidates[offline.arm]))
-    for plan in safeguarding_plans(state, version, standing):
+    status = status_of(state, offline.id, offline.candidates[offline.arm])
+    for plan in safeguarding_plans(state, version, status):
         if plan.second_signer or plan.segment_owners or "adopt-challenger" not in allowed_dispositions(plan):
             raise Refused(f"{plan.id} restricts overrides, and a link would get round that")
     if context.by != offline.owner:
@@ -44,11 +45,11 @@ def link(state: State, context: CommandContext, command: Link) -> ExperimentsLin
 
 
 def linked(state: State, record: Record, command: Link, event: ExperimentsLinked) -> Iterator[Effect]:
-    linkage = Linkage(record.seq, command.change, command.offline, command.online, event.offline, event.online)
+    linkage = ExperimentLink(record.seq, command.change, command.offline, command.online, event.offline, event.online)
     for id in (command.offline, command.online):
         experiment = state.need(Experiment, id)
         yield replace(experiment, links=(linkage, *experiment.links))
-        yield history(id)
+        yield history_topic(id)
     yield LINKS
 
 
@@ -64,4 +65,4 @@ def explain(state: State, context: CommandContext, command: ExplainDisagreement)
 def explained(
     state: State, record: Record, command: ExplainDisagreement, event: DisagreementExplained
 ) -> Iterator[Effect]:
-    yield from (history(command.offline), history(command.online), LINKS)
+    yield from (history_topic(command.offline), history_topic(command.online), LINKS)

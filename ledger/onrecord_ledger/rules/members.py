@@ -1,5 +1,6 @@
 """Identity and authority: the first key, and the keys granted, rotated and revoked after it."""
 
+from onrecord_schemas.record.versions import FORMAT, Versions
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from onrecord_ledger.projections.documents import Access, LedgerInfo, Member
 from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules.context import CommandContext, require_text
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
-from onrecord_schemas.record.commands import FORMAT, ROLES, RULES, CreateLedger, Grant, Request, Revoke, Rotate
+from onrecord_schemas.record.commands import ROLES, CreateLedger, Grant, Request, Revoke, Rotate
 from onrecord_schemas.record.events import KeyGranted, KeyRotated, KeysRevoked, LedgerCreated
 
 MEMBERS = Index("members")
@@ -24,16 +25,16 @@ def ledger_id(founder: str, request_key: str) -> str:
 def create(state: State, actor: str, request: Request, command: CreateLedger) -> LedgerCreated:
     if state.get(LedgerInfo, ""):
         raise Refused("the ledger already exists")
-    if (command.format, command.rules) != (FORMAT, RULES):
-        raise Refused(f"this release writes format {FORMAT} under rules {RULES}")
+    if command.format != FORMAT or command.rules < 1:
+        raise Refused(f"this release writes format {FORMAT}, under rules that count from 1")
     if request.ledger != ledger_id(actor, request.key):
         raise Refused("the ledger's id does not derive from its first key")
     return LedgerCreated(command.name)
 
 
-def created(state: State, record: Record, command: CreateLedger, event: LedgerCreated) -> Iterator[Effect]:
+def created(record: Record, command: CreateLedger, versions: Versions) -> Iterator[Effect]:
     key = record.entry.actor
-    yield LedgerInfo("", record.entry.request.ledger, command.rules, key, admins=(key,))
+    yield LedgerInfo("", record.entry.request.ledger, versions, key, admins=(key,))
     yield Access(key, command.name, ROLES)
     yield Member(command.name, (key,))
     yield MEMBERS

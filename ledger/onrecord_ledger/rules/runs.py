@@ -1,5 +1,7 @@
 """Requesting a run, and recording that a worker could not judge it."""
 
+from onrecord_ledger.rules.context import status_of
+from onrecord_ledger.projections.documents import HandledPublication
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -9,29 +11,29 @@ from msgspec.structs import replace
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import (
-    Done,
+    HandledRequest,
     Experiment,
     LedgerInfo,
     PlanVersion,
     Run,
-    Seen,
-    Standing,
-    Stored,
-    Submission,
+    Sighting,
+    CandidateStatus,
+    StoredBlob,
+    FirstSubmission,
 )
 from onrecord_ledger.projections.state import Effect, Queue, State
 from onrecord_ledger.rules.context import (
     CommandContext,
     Unchanged,
     access_of,
-    history,
+    history_topic,
     live_experiment,
     require_role,
     run_of,
-    standing_id,
+    status_id,
 )
 from onrecord_ledger.rules.gate import clearance
-from onrecord_ledger.rules.results import marks_of
+from onrecord_ledger.rules.sightings import marks_of
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.plan import Identity, Plan
 from onrecord_schemas.record.commands import FailRun, Publication, RetryRun, Signed, SubmitRun
@@ -43,15 +45,15 @@ def submit(state: State, context: CommandContext, command: SubmitRun) -> RunRequ
     by = context.by
     if command.publication:
         by = _publisher(state, context, command, command.publication)
-        if done := state.get(Done, publication_id(command.publication)):
-            return Unchanged(done.seq)
+        if handled := state.get(HandledPublication, publication_id(command.publication)):
+            return Unchanged(handled.seq)
     experiment, version = live_experiment(state, command.experiment)
     if command.plan_hash != version.plan_hash:
         raise Refused(f"{experiment.id} was amended while the results were being read; send them again")
     arms = candidates(version.plan, command.identity)
-    if earlier := state.get(Submission, _submission_id(version, command, arms)):
+    if earlier := state.get(FirstSubmission, _submission_id(version, command, arms)):
         current = all(experiment.candidates[key] == arms[key] for key in version.plan.challengers)
-        return Unchanged(earlier.run) if current and not command.publication else RunRepeated(by, earlier.run)
+        return Unchanged(earlier.run_seq) if current and not command.publication else RunRepeated(by, earlier.run_seq)
     if set(command.profile.fingerprints) != set(arms):
         raise Refused(f"the evidence must hold the plan's arms: {', '.join(arms)}")
     _require_newer_logs(version, command)
@@ -103,7 +105,7 @@ def read_publication(signed: Signed) -> Publication:
 
 
 def publication_id(signed: Signed) -> str:
-    return f"published:{signed.actor}:{read_publication(signed).key}"
+    return f"{signed.actor}:{read_publication(signed).key}"
 
 
 def _publisher(state: State, context: CommandContext, command: SubmitRun, signed: Signed) -> str:
@@ -126,60 +128,59 @@ def _publisher(state: State, context: CommandContext, command: SubmitRun, signed
 
 
 def _submission_id(version: PlanVersion, command: SubmitRun, arms: dict[str, Candidate]) -> str:
-    return id_of([version.rule, version.plan_hash, command.evidence, arms])
+    return id_of([version.rule_seq, version.plan_hash, command.evidence, arms])
 
 
 def _published(record: Record, command: SubmitRun) -> Iterator[Effect]:
     if command.publication:
-        yield Done(publication_id(command.publication), record.seq)
+        yield HandledPublication(publication_id(command.publication), record.seq)
 
 
 def requested(state: State, record: Record, command: SubmitRun, event: RunRequested | RunRepeated) -> Iterator[Effect]:
     experiment = state.need(Experiment, command.experiment)
-    version = state.need(PlanVersion, experiment.plan)
+    version = state.need(PlanVersion, experiment.plan_seq)
     if isinstance(event, RunRepeated):
         run = state.need(Run, event.run)
     else:
         files = {key: tuple(s.digest for s in command.sources if s.arm == key and s.digest) for key in event.arms}
-        run = Run(str(record.seq), experiment.id, experiment.plan, command.evidence, command.profile, event.arms, files)
+        run = Run(str(record.seq), experiment.id, experiment.plan_seq, command.evidence, command.profile, event.arms, files)
         experiment = replace(experiment, runs=experiment.runs + 1)
         yield run
-        yield Submission(_submission_id(version, command, event.arms), record.seq)
-        yield replace(state.get(Stored, run.evidence) or Stored(run.evidence), erased=False)
+        yield FirstSubmission(_submission_id(version, command, event.arms), record.seq)
+        yield replace(state.get(StoredBlob, run.evidence) or StoredBlob(run.evidence), erased=False)
         marks = [mark for key in event.arms for mark in marks_of(run, key)]
-        state.load(Seen, marks)
-        yield from (Seen(mark, record.seq) for mark in marks if state.get(Seen, mark) is None)
-        yield from standings_of(state, run, waiting=True).values()
+        state.load(Sighting, marks)
+        yield from (Sighting(mark, record.seq) for mark in marks if state.get(Sighting, mark) is None)
+        yield from statuses_of(state, run, waiting=True).values()
         yield Queue(record.seq, waiting=True)
     current = {key: run.arms[key] for key in version.plan.challengers}
-    yield replace(experiment, candidates=current, arm=run.selected, last_run=int(run.id))
+    yield replace(experiment, candidates=current, arm=run.selected_arm, last_run_seq=run.seq)
     yield from _published(record, command)
-    yield history(experiment.id)
+    yield history_topic(experiment.id)
 
 
-def standings_of(state: State, run: Run, *, waiting: bool) -> dict[str, Standing]:
-    """Each challenger's standing, with this run waiting for its verdict or no longer so."""
-    standings = {}
-    for key in state.need(PlanVersion, run.plan).plan.challengers:
-        id = standing_id(run.experiment, run.arms[key])
-        standing = state.get(Standing, id) or Standing(id)
-        pending = (*(seq for seq in standing.pending if seq != int(run.id)), *([int(run.id)] if waiting else []))
-        standings[key] = replace(standing, pending=pending, plans=tuple(sorted({*standing.plans, run.plan})))
-    return standings
+def statuses_of(state: State, run: Run, *, waiting: bool) -> dict[str, CandidateStatus]:
+    """Each challenger's status, with this run waiting for its verdict or no longer so."""
+    statuses = {}
+    for key in state.need(PlanVersion, run.plan_seq).plan.challengers:
+        status = status_of(state, run.experiment, run.arms[key])
+        pending = (*(seq for seq in status.pending if seq != run.seq), *([run.seq] if waiting else []))
+        statuses[key] = replace(status, pending=pending, plan_seqs=tuple(sorted({*status.plan_seqs, run.plan_seq})))
+    return statuses
 
 
 def fail(state: State, context: CommandContext, command: FailRun) -> RunFailed | Unchanged:
     run = run_of(state, command.experiment, command.run)
-    if run.verdict or run.failure is not None:
-        return Unchanged(run.verdict or command.run)
+    if run.status != "pending":
+        return Unchanged(run.verdict_seq or command.run)
     return RunFailed(context.by)
 
 
 def retry(state: State, context: CommandContext, command: RetryRun) -> RunRetried | Unchanged:
     run = run_of(state, command.experiment, command.run)
-    if run.verdict:
+    if run.status == "judged":
         raise Refused(f"run {command.run} already has its verdict")
-    return Unchanged(command.run) if run.failure is None else RunRetried(context.by)
+    return Unchanged(command.run) if run.status == "pending" else RunRetried(context.by)
 
 
 def failed_or_retried(
@@ -188,6 +189,6 @@ def failed_or_retried(
     run = state.need(Run, command.run)
     yield replace(run, failure=command.cause if isinstance(command, FailRun) else None)
     # A run that no worker could judge may still hold a breach, so its candidate's gate goes on waiting for it.
-    yield from standings_of(state, run, waiting=not run.affected).values()
+    yield from statuses_of(state, run, waiting=not run.affected).values()
     yield Queue(command.run, waiting=isinstance(command, RetryRun))
-    yield history(run.experiment)
+    yield history_topic(run.experiment)

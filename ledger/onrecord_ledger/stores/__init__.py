@@ -14,7 +14,10 @@ PAGE = 1_000
 
 @dataclass
 class Batch:
-    """One atomic write. It happens only if the POSITION document still equals `base` and `lines` extend the chain."""
+    """One atomic write. It happens only if the POSITION document still equals `base` and `lines` extend the chain.
+
+    With `reset`, it first drops the documents, the topics and the list of pending runs.
+    """
 
     base: bytes | None
     lines: dict[int, bytes] = field(default_factory=dict)
@@ -23,6 +26,7 @@ class Batch:
     queue: dict[int, bool] = field(default_factory=dict)
     blobs: dict[str, bytes] = field(default_factory=dict)
     deleted: set[str] = field(default_factory=set)
+    reset: bool = False
 
 
 class LedgerReader(Protocol):
@@ -60,9 +64,6 @@ class Store(LedgerReader, Protocol):
 
     def all_topics(self) -> Iterator[tuple[str, int]]: ...
 
-    def clear_projections(self) -> None:
-        """Drops documents, topics and the list of pending runs. The chain and the blobs stay."""
-
 
 def pages(reader: LedgerReader, after: int = 0, until: int | None = None) -> Iterator[list[bytes]]:
     """The chain's lines in order, a bounded number at a time."""
@@ -71,9 +72,3 @@ def pages(reader: LedgerReader, after: int = 0, until: int | None = None) -> Ite
         after += len(page)
 
 
-def checked_blob(reader: LedgerReader, hash: str) -> bytes | None:
-    """None when it was erased, or never stored."""
-    data = reader.blob(hash)
-    if data is not None and digest(data) != hash:
-        raise Tampered(f"the stored evidence {hash} was altered; `onrecord verify` shows the damage")
-    return data

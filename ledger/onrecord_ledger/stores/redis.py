@@ -36,7 +36,7 @@ class UnsafeRedis(Refused):
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def translated_errors() -> Iterator[None]:
     try:
         yield
     except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
@@ -73,53 +73,53 @@ class RedisStore:
     def last(self) -> tuple[int, bytes] | None:
         return self.last_with([POSITION])[0]
 
-    @translated()
+    @translated_errors()
     def last_with(self, keys: Sequence[str]) -> tuple[tuple[int, bytes] | None, list[bytes | None]]:
         """The newest line and then some documents, in one trip."""
         found, documents = self._reads.ask(("XREVRANGE", CHAIN, "+", "-", "COUNT", 1), ("HMGET", DOCUMENTS, *keys))
         return next(((seq_of(id), fields[1]) for id, fields in found), None), documents
 
-    @translated()
+    @translated_errors()
     def lines(self, after: int, limit: int) -> list[bytes]:
         [found] = self._reads.ask(("XRANGE", CHAIN, after + 1, "+", "COUNT", limit))
         return [fields[1] for _, fields in found]
 
-    @translated()
+    @translated_errors()
     def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
         replies = self._reads.ask(*(("XRANGE", CHAIN, seq, seq) for seq in seqs))
         return [found[0][1][1] if found else None for found in replies]
 
-    @translated()
+    @translated_errors()
     def topic(self, name: str, limit: int, before: int | None = None) -> list[int]:
         upper = f"({name} :" if before is None else f"({_topic_member(name, before)}"
         members = self.redis.zrevrangebylex(TOPICS, upper, f"({name} ", start=0, num=limit)
         return [int(member[-16:]) for member in members]
 
-    @translated()
+    @translated_errors()
     def documents(self, keys: Sequence[str]) -> list[bytes | None]:
         return list(self._reads.ask(("HMGET", DOCUMENTS, *keys))[0]) if keys else []
 
-    @translated()
+    @translated_errors()
     def blob(self, hash: str) -> bytes | None:
         data: bytes | None = self._reads.ask(("GET", BLOB + hash))[0]
         return data
 
-    @translated()
+    @translated_errors()
     def has_blob(self, hash: str) -> bool:
         return bool(self.redis.ttl(BLOB + hash) == -1)
 
-    @translated()
+    @translated_errors()
     def pending(self, limit: int) -> list[int]:
         return [int(run) for run in self.redis.zrange(PENDING, 0, limit - 1)]
 
-    @translated()
+    @translated_errors()
     def fsync_policy(self) -> str | None:
         """None where CONFIG is disabled, or closed to this user."""
         with suppress(redis.ResponseError):
             return str(self.redis.config_get("appendfsync")["appendfsync"])
         return None
 
-    @translated()
+    @translated_errors()
     def now(self) -> datetime:
         """The server's time, asked for now and then and counted on from there."""
         asked, seconds = self._clock
@@ -128,7 +128,7 @@ class RedisStore:
             asked, seconds = self._clock = time.monotonic(), whole + microseconds / 1e6
         return datetime.fromtimestamp(seconds + time.monotonic() - asked, UTC)
 
-    @translated()
+    @translated_errors()
     def require_safe(self) -> None:
         """Refuses a server that could lose the ledger. INFO answers even where CONFIG is disabled."""
         info = self.redis.info("memory", "persistence")
@@ -142,7 +142,7 @@ class RedisStore:
         if problems:
             raise UnsafeRedis(f"this Redis is not safe for a ledger: {'; '.join(problems)}")
 
-    @translated()
+    @translated_errors()
     def append(self, batch: Batch) -> bool:
         if time.monotonic() - self._settings_checked > SETTINGS_TRUSTED_SECONDS:
             self.require_safe()
@@ -171,22 +171,18 @@ class RedisStore:
             self.redis.bgrewriteaof()
 
     def all_documents(self) -> Iterator[dict[str, bytes]]:
-        with translated():
+        with translated_errors():
             cursor = None
             while cursor != 0:
                 cursor, page = self.redis.hscan(DOCUMENTS, cursor or 0, count=PAGE)
                 yield {key.decode(errors="replace"): body for key, body in page.items()}
 
     def all_topics(self) -> Iterator[tuple[str, int]]:
-        with translated():
+        with translated_errors():
             after = b"-"
             while page := self.redis.zrangebylex(TOPICS, after, "+", start=0, num=PAGE):
                 yield from ((member[:-17].decode(), int(member[-16:])) for member in page)
                 after = b"(" + page[-1]
-
-    @translated()
-    def clear_projections(self) -> None:
-        self.redis.unlink(DOCUMENTS, TOPICS, PENDING)
 
     def close(self) -> None:
         self.redis.close()
@@ -196,6 +192,8 @@ class RedisStore:
 def _writes(batch: Batch) -> list[list[str]]:
     """The batch as Redis commands. The chain comes first: it is the one write that can still be refused."""
     writes = [["XADD", CHAIN, f"{seq}-0", "entry", line.decode()] for seq, line in batch.lines.items()]
+    if batch.reset:
+        writes.append(["UNLINK", DOCUMENTS, TOPICS, PENDING])
     documents = [(key, body.decode()) for key, body in batch.documents.items()]
     topics = [("0", _topic_member(name, seq)) for name, seq in batch.topics]
     for command, pairs in ((["HSET", DOCUMENTS], documents), (["ZADD", TOPICS], topics)):

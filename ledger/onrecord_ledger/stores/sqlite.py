@@ -55,7 +55,7 @@ class SqliteStore:
             self._create()
         # Reading takes a lock file beside the database, which a read-only copy has no room for, and no need of.
         frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
-        uri = self.path.as_uri() + "?immutable=1" * frozen
+        uri = f"{self.path.as_uri()}?immutable=1" if frozen else self.path.as_uri()
         connection = sqlite3.connect(uri, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
         connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON")
         return connection
@@ -121,6 +121,8 @@ class SqliteStore:
             position, length = database.execute(check, (POSITION,)).fetchone()
             if position != batch.base or min(batch.lines, default=length + 1) != length + 1:
                 return False
+            for table in ("documents", "topics", "pending") if batch.reset else ():
+                database.execute(f"DELETE FROM {table}")
             for statement, rows in (
                 ("INSERT INTO entries VALUES (?, ?)", batch.lines.items()),
                 ("INSERT OR REPLACE INTO documents VALUES (?, ?)", batch.documents.items()),
@@ -148,10 +150,6 @@ class SqliteStore:
         while page := self._rows(query, *after, PAGE):
             yield from page
             after = page[-1]
-
-    def clear_projections(self) -> None:
-        with self._database() as database:
-            database.executescript("BEGIN IMMEDIATE; DELETE FROM documents; DELETE FROM topics; DELETE FROM pending")
 
     def close(self) -> None:
         with self._lock:

@@ -154,7 +154,7 @@ class Plan(Message, frozen=True):
     evaluator: Label | None = None
     requires: tuple[Slug, ...] = ()
 
-    # Nothing from here on can change a computed disposition; see NOT_THE_RULE.
+    # Nothing from here on can change a computed disposition, so none of it belongs to the rule.
     change: Prose | tuple[Label, ...] = ()
     reweight: dict[Label, Weight] = {}
     states: Expression | None = None
@@ -214,32 +214,6 @@ class Plan(Message, frozen=True):
         return counts and guardrail.compare == "challenger" and guardrail.at_most == 0
 
 
-# A field that is not listed here belongs to the rule, so forgetting one errs on the strict side.
-NOT_THE_RULE = frozenset(
-    {
-        "id",
-        "decision",
-        "hypothesis",
-        "change",
-        "reweight",
-        "states",
-        "exposure",
-        "interaction",
-        "assumptions",
-        "prediction",
-        "ladder",
-        "mechanism",
-        "confounds",
-        "prohibited_inferences",
-        "dispositions",
-        "owner",
-        "second_signer",
-        "segment_owners",
-        "due",
-        "expires",
-        "expires_on",
-    }
-)
 
 
 class DesignStatement(Message, frozen=True):

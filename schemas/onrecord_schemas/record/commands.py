@@ -21,9 +21,6 @@ from onrecord_schemas.base import (
 )
 from onrecord_schemas.plan import DesignStatement, Identity, Plan
 
-FORMAT = 1
-RULES = 1
-
 Role = Literal["admin", "author", "runner", "worker", "owner", "reader"]
 ROLES: tuple[Role, ...] = get_args(Role)
 Credential = Literal["key", "token", "invitation"]
@@ -33,17 +30,17 @@ Ground = Literal[
 Moment = Annotated[datetime, Meta(tz=True)]
 
 
-class Action(Message, frozen=True, tag_field="type"):
+class BaseCommand(Message, frozen=True, tag_field="type"):
     """The tag is the stored name. A change of meaning gets a new tag and leaves the old one readable."""
 
 
-class CreateLedger(Action, frozen=True, tag="create-ledger/1"):
+class CreateLedger(BaseCommand, frozen=True, tag="create-ledger/1"):
     name: Slug
     format: int
     rules: int
 
 
-class Grant(Action, frozen=True, tag="grant/1"):
+class Grant(BaseCommand, frozen=True, tag="grant/1"):
     """Gives a member a key, or sets a key's roles. A token's or invitation's key is derived from its secret."""
 
     name: Slug
@@ -53,13 +50,13 @@ class Grant(Action, frozen=True, tag="grant/1"):
     expires: Moment | None = None
 
 
-class Rotate(Action, frozen=True, tag="rotate/1"):
+class Rotate(BaseCommand, frozen=True, tag="rotate/1"):
     """Replaces the signer's own key. Signed with an invitation, it is how a new member joins."""
 
     key: PublicKey
 
 
-class Revoke(Action, frozen=True, tag="revoke/1"):
+class Revoke(BaseCommand, frozen=True, tag="revoke/1"):
     """Revokes one key of a member, or all of them."""
 
     name: Slug
@@ -67,12 +64,12 @@ class Revoke(Action, frozen=True, tag="revoke/1"):
     key: PublicKey | None = None
 
 
-class Preregister(Action, frozen=True, tag="preregister/1"):
+class Preregister(BaseCommand, frozen=True, tag="preregister/1"):
     plan: Plan
     design: DesignStatement | None = None
 
 
-class Amend(Action, frozen=True, tag="amend/1"):
+class Amend(BaseCommand, frozen=True, tag="amend/1"):
     plan: Plan
     reason: Prose
     design: DesignStatement | None = None
@@ -130,7 +127,7 @@ class Publication(Message, frozen=True):
     evaluator: Label | None = None
 
 
-class SubmitRun(Action, frozen=True, tag="submit-run/1"):
+class SubmitRun(BaseCommand, frozen=True, tag="submit-run/1"):
     """`identity` holds each arm's `per_run` values. `publication` is present when a gateway relays the run."""
 
     experiment: Slug
@@ -174,7 +171,7 @@ class Result(Message, frozen=True):
         return self.findings[arm].outcome not in ("CONFIRMED", "GO", "RANKED") or bool(self.harmed and arm == self.arm)
 
 
-class RecordVerdict(Action, frozen=True, tag="record-verdict/1"):
+class RecordVerdict(BaseCommand, frozen=True, tag="record-verdict/1"):
     """`overlaps` counts the cases shared with each earlier run's evidence; null where that was erased."""
 
     experiment: Slug
@@ -184,18 +181,18 @@ class RecordVerdict(Action, frozen=True, tag="record-verdict/1"):
     overlaps: dict[Hash, Count | None] = {}
 
 
-class FailRun(Action, frozen=True, tag="fail-run/1"):
+class FailRun(BaseCommand, frozen=True, tag="fail-run/1"):
     experiment: Slug
     run: Seq
     cause: Prose
 
 
-class RetryRun(Action, frozen=True, tag="retry-run/1"):
+class RetryRun(BaseCommand, frozen=True, tag="retry-run/1"):
     experiment: Slug
     run: Seq
 
 
-class Override(Action, frozen=True, tag="override/1"):
+class Override(BaseCommand, frozen=True, tag="override/1"):
     """`verdict` is the hash of the verdict's entry."""
 
     experiment: Slug
@@ -206,37 +203,37 @@ class Override(Action, frozen=True, tag="override/1"):
     arm: Slug | None = None
 
 
-class Cosign(Action, frozen=True, tag="cosign/1"):
+class Cosign(BaseCommand, frozen=True, tag="cosign/1"):
     """`override` is the hash of the override's entry."""
 
     experiment: Slug
     override: Hash
 
 
-class Expire(Action, frozen=True, tag="expire/1"):
+class Expire(BaseCommand, frozen=True, tag="expire/1"):
     experiment: Slug
     reason: Prose
     trigger: Label | None = None
 
 
-class MarkAffected(Action, frozen=True, tag="mark-affected/1"):
+class MarkAffected(BaseCommand, frozen=True, tag="mark-affected/1"):
     experiment: Slug
     run: Seq
     reason: Prose
 
 
-class Withdraw(Action, frozen=True, tag="withdraw/1"):
+class Withdraw(BaseCommand, frozen=True, tag="withdraw/1"):
     experiment: Slug
     reason: Prose
 
 
-class AttachNote(Action, frozen=True, tag="attach-note/1"):
+class AttachNote(BaseCommand, frozen=True, tag="attach-note/1"):
     experiment: Slug
     text: Prose
     kind: Literal["memo", "method-decision"] = "memo"
 
 
-class Erase(Action, frozen=True, tag="erase/1"):
+class Erase(BaseCommand, frozen=True, tag="erase/1"):
     """Erases a run's evidence and packets or, with no run, the plan's case list."""
 
     experiment: Slug
@@ -244,13 +241,13 @@ class Erase(Action, frozen=True, tag="erase/1"):
     run: Seq | None = None
 
 
-class Link(Action, frozen=True, tag="link/1"):
+class Link(BaseCommand, frozen=True, tag="link/1"):
     offline: Slug
     online: Slug
     change: Label
 
 
-class ExplainDisagreement(Action, frozen=True, tag="explain-disagreement/1"):
+class ExplainDisagreement(BaseCommand, frozen=True, tag="explain-disagreement/1"):
     offline: Slug
     online: Slug
     cause: Prose
@@ -258,7 +255,7 @@ class ExplainDisagreement(Action, frozen=True, tag="explain-disagreement/1"):
     reweighted_gap: float | None = None
 
 
-class LogRung(Action, frozen=True, tag="log-rung/1"):
+class LogRung(BaseCommand, frozen=True, tag="log-rung/1"):
     """`verdicts` are hashes of verdict entries. `data` and `economics` are the entry bar of fine-tuning."""
 
     gap: Slug

@@ -1,5 +1,7 @@
 """Events: what the rules concluded from a signed command, and the entry that holds both."""
 
+from msgspec import field
+from onrecord_schemas.record.versions import Versions
 from typing import Any, Literal
 
 from onrecord_schemas.base import Count, Hash, Label, Message, Outcome, PublicKey, Seq, Signature, Slug
@@ -9,32 +11,41 @@ from onrecord_schemas.record.commands import Moment, Request
 NotBinding = Literal["invalid", "screening", "exploratory", "retrospective", "seen", "look-spent", "cases-shed"]
 
 
-class Fact(Message, frozen=True, tag_field="type"):
+class _RaisesVersions(Message, frozen=True, kw_only=True):
+    """The first event that a newer release writes names its versions. They hold from that entry on."""
+
+    raises: Versions | None = None
+
+
+class BaseEvent(_RaisesVersions, frozen=True, tag_field="type"):
     """An event repeats nothing that its command says. `by` is the member who acted."""
 
     by: Slug
 
 
-class LedgerCreated(Fact, frozen=True, tag="ledger-created/1"):
+class LedgerCreated(BaseEvent, frozen=True, tag="ledger-created/1"):
     pass
 
 
-class KeyGranted(Fact, frozen=True, tag="key-granted/1"):
+class KeyGranted(BaseEvent, frozen=True, tag="key-granted/1"):
     pass
 
 
-class KeyRotated(Fact, frozen=True, tag="key-rotated/1"):
+class KeyRotated(BaseEvent, frozen=True, tag="key-rotated/1"):
     pass
 
 
-class KeysRevoked(Fact, frozen=True, tag="keys-revoked/1"):
+class KeysRevoked(BaseEvent, frozen=True, tag="keys-revoked/1"):
     keys: tuple[PublicKey, ...]
 
 
-class PlanRegistered(Fact, frozen=True, tag="plan-registered/1"):
+class PlanRegistered(BaseEvent, frozen=True, tag="plan-registered/1"):
+    """`method` is part of the rule, and computes every verdict under it."""
+
     plan_hash: Hash
     rule_hash: Hash
     owner: Slug
+    method: Seq = 1
 
 
 class Change(Message, frozen=True):
@@ -46,7 +57,7 @@ class Change(Message, frozen=True):
     easier: bool | None
 
 
-class PlanAmended(Fact, frozen=True, tag="plan-amended/1"):
+class PlanAmended(BaseEvent, frozen=True, tag="plan-amended/1"):
     """`lapsed` says that the plan's expiry date had passed, which a new date does not undo."""
 
     plan_hash: Hash
@@ -57,6 +68,7 @@ class PlanAmended(Fact, frozen=True, tag="plan-amended/1"):
     runs_seen: Count
     outcome_seen: Outcome | None = None
     lapsed: bool = False
+    method: Seq = 1
 
 
 class Candidate(Message, frozen=True):
@@ -68,76 +80,76 @@ class Candidate(Message, frozen=True):
         return f"{self.name} ({details})" if details else self.name
 
 
-class RunRequested(Fact, frozen=True, tag="run-requested/1"):
+class RunRequested(BaseEvent, frozen=True, tag="run-requested/1"):
     arms: dict[Slug, Candidate]
 
 
-class RunRepeated(Fact, frozen=True, tag="run-repeated/1"):
+class RunRepeated(BaseEvent, frozen=True, tag="run-repeated/1"):
     """An earlier run was sent again. Its verdict stands, and its candidate is the current one again."""
 
     run: Seq
 
 
-class VerdictRecorded(Fact, frozen=True, tag="verdict-recorded/1"):
-    """`since` is the run that first took this look. `family` names the group of overlapping case sets."""
+class VerdictRecorded(BaseEvent, frozen=True, tag="verdict-recorded/1"):
+    """`first_run_seq` is the run that first took this look. `family` names the group of overlapping case sets."""
 
     binding: bool
-    since: Seq
+    first_run_seq: Seq = field(name="since")
     family: Hash
     candidates_tried: Count
     runs_on_cases: Count
     not_binding: NotBinding | None = None
 
 
-class RunFailed(Fact, frozen=True, tag="run-failed/1"):
+class RunFailed(BaseEvent, frozen=True, tag="run-failed/1"):
     pass
 
 
-class RunRetried(Fact, frozen=True, tag="run-retried/1"):
+class RunRetried(BaseEvent, frozen=True, tag="run-retried/1"):
     pass
 
 
-class VerdictOverridden(Fact, frozen=True, tag="verdict-overridden/1"):
+class VerdictOverridden(BaseEvent, frozen=True, tag="verdict-overridden/1"):
     """The override takes effect when everyone in `awaiting` has cosigned."""
 
     candidate: Candidate
     awaiting: tuple[Slug, ...] = ()
 
 
-class OverrideCosigned(Fact, frozen=True, tag="override-cosigned/1"):
+class OverrideCosigned(BaseEvent, frozen=True, tag="override-cosigned/1"):
     awaiting: tuple[Slug, ...] = ()
 
 
-class EvidenceExpired(Fact, frozen=True, tag="evidence-expired/1"):
+class EvidenceExpired(BaseEvent, frozen=True, tag="evidence-expired/1"):
     pass
 
 
-class RunAffected(Fact, frozen=True, tag="run-affected/1"):
+class RunAffected(BaseEvent, frozen=True, tag="run-affected/1"):
     pass
 
 
-class PlanWithdrawn(Fact, frozen=True, tag="plan-withdrawn/1"):
+class PlanWithdrawn(BaseEvent, frozen=True, tag="plan-withdrawn/1"):
     pass
 
 
-class NoteAttached(Fact, frozen=True, tag="note-attached/1"):
+class NoteAttached(BaseEvent, frozen=True, tag="note-attached/1"):
     pass
 
 
-class EvidenceErased(Fact, frozen=True, tag="evidence-erased/1"):
+class EvidenceErased(BaseEvent, frozen=True, tag="evidence-erased/1"):
     blobs: tuple[Hash, ...]
 
 
-class ExperimentsLinked(Fact, frozen=True, tag="experiments-linked/1"):
+class ExperimentsLinked(BaseEvent, frozen=True, tag="experiments-linked/1"):
     offline: Candidate
     online: Candidate
 
 
-class DisagreementExplained(Fact, frozen=True, tag="disagreement-explained/1"):
+class DisagreementExplained(BaseEvent, frozen=True, tag="disagreement-explained/1"):
     pass
 
 
-class RungLogged(Fact, frozen=True, tag="rung-logged/1"):
+class RungLogged(BaseEvent, frozen=True, tag="rung-logged/1"):
     pass
 
 

@@ -18,7 +18,7 @@ INVITATION_DAYS = 7
 
 class Members(Session):
     def members(self) -> Sequence[KeyView]:
-        return registers.members(self.reader())
+        return members.members(self.reader())
 
     def grant(self, name: str, key: str, roles: Sequence[Role]) -> Logged:
         """Gives a member a public key with these roles, or sets the roles of one that they have."""

@@ -6,7 +6,9 @@ from onrecord_ledger.log.hashing import digest
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Packet
 from onrecord_workers.evidence import decode
-from onrecord_workers.methods.evaluation import admit, evaluate
+from onrecord_workers.methods.evaluation import admit
+from onrecord_workers.methods import method
+from onrecord_schemas.record.versions import latest
 from onrecord_workers.progress import silent
 
 
@@ -17,4 +19,4 @@ def preview(source: PlanSource, results: Results) -> Packet:
     data, _ = read_evidence(plan, results, manifest, {}, silent)
     evidence = decode(data)
     admit(plan, evidence)
-    return evaluate(plan, evidence, digest(data))
+    return method(latest().method).evaluate(plan, evidence, digest(data))

@@ -9,7 +9,8 @@ from onrecord.inputs import Table, gather
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.documents import PlanVersion
 from onrecord_ledger.rules.runs import candidates
-from onrecord_ledger.stores import LedgerReader, checked_blob
+from onrecord_ledger.stores import LedgerReader
+from onrecord_ledger.blobs import checked_blob
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
 from onrecord_schemas.record.commands import Source, SubmitRun

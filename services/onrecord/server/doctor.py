@@ -14,7 +14,7 @@ from onrecord.client.transport import is_loopback
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.rules.context import access_of
-from onrecord_ledger.stores.redis import RedisStore, translated
+from onrecord_ledger.stores.redis import RedisStore, translated_errors
 from onrecord_schemas.errors import NotFound, OnrecordError
 from onrecord_workers.consumer.upkeep import live_workers
 
@@ -41,7 +41,7 @@ def diagnose(client: Client) -> Iterator[Diagnosis]:
         checks |= {check.__name__[1:]: partial(check, reader) for check in _REDIS}
     for name, check in checks.items():
         try:
-            with translated():
+            with translated_errors():
                 status, detail = check()
         except OnrecordError as error:
             status, detail = "failed", str(error)

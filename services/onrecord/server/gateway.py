@@ -20,7 +20,7 @@ from onrecord_ledger.projections.documents import Done, PlanVersion, Run
 from onrecord_ledger.queries.entries import newest_first, records_at
 from onrecord_ledger.rules.context import access_of, history, live_experiment, require_role
 from onrecord_ledger.rules.runs import publication_id, read_publication
-from onrecord_ledger.stores.redis import UnsafeRedis, translated
+from onrecord_ledger.stores.redis import UnsafeRedis, translated_errors
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered
 from onrecord_schemas.messages import Announcement, Parcel, Receipt
 from onrecord_schemas.problems import TooLarge, problem_of
@@ -95,7 +95,7 @@ class Gateway:
     def _refuse(self, id: str, publisher: str, error: OnrecordError) -> None:
         self._answer(publisher, Receipt(id, accepted=False, problem=problem_of(error)))
 
-    @translated()
+    @translated_errors()
     def _answer(self, publisher: str, receipt: Receipt) -> None:
         stream, pipeline = streams.RECEIPTS + publisher, self._service.store.redis.pipeline(transaction=False)
         pipeline.xadd(stream, {streams.DATA: msgspec.json.encode(receipt)}, maxlen=streams.KEPT_RECEIPTS)

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from onrecord.server.streams import INBOX
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.queries.entries import records_at
-from onrecord_ledger.stores.redis import CHAIN, PENDING, RedisStore, translated
+from onrecord_ledger.stores.redis import CHAIN, PENDING, RedisStore, translated_errors
 from onrecord_schemas.record.commands import RecordVerdict
 from onrecord_workers.consumer.upkeep import live_workers
 
@@ -35,7 +35,7 @@ _MEANINGS = (
 )
 
 
-@translated()
+@translated_errors()
 def load_of(store: RedisStore) -> Load:
     entries, queued, published = (
         store.redis.pipeline(transaction=False).xlen(CHAIN).zcard(PENDING).xlen(INBOX).execute()

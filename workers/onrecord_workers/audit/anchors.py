@@ -17,7 +17,7 @@ class Anchors:
     held: Sequence[Checkpoint] = ()
     key: str | None = None
     authority_certificate: Path | None = None
-    memories: Sequence[RememberedHead] = ()
+    remembered: Sequence[RememberedHead] = ()
 
 
 @dataclass
@@ -29,20 +29,17 @@ class Anchoring:
     proved: list[str] = field(default_factory=list)
     not_proved: list[str] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self._charter = self.walk.projector.state.get(LedgerInfo, "") or LedgerInfo("", "", 0, "")
-
     def check(self) -> None:
         signer = self._check_own()
-        self._check_pin(signer or self._charter.founder, "signed its checkpoint" if signer else "founded the ledger")
+        self._check_pin(signer or self.walk.replayed.founder, "signed its checkpoint" if signer else "founded the ledger")
         held = [self._check(checkpoint, "a held checkpoint") for checkpoint in self.anchors.held]
         vouched = max((item.seq for item in held if item), default=0)
         # An export is a snapshot, and may be older than what this machine has seen since.
-        for memory in self.anchors.memories:
-            if signer and memory.head.seq > self.walk.length:
-                self.not_proved.append(f"That it is current: this machine has seen entry {memory.head.seq}.")
-            elif self._holds(memory.ledger, memory.head.seq, memory.head.hash, "the head that this machine remembers"):
-                vouched = max(vouched, memory.head.seq)
+        for seen in self.anchors.remembered:
+            if signer and seen.head.seq > self.walk.length:
+                self.not_proved.append(f"That it is current: this machine has seen entry {seen.head.seq}.")
+            elif self._holds(seen.ledger, seen.head.seq, seen.head.hash, "the head that this machine remembers"):
+                vouched = max(vouched, seen.head.seq)
         if vouched:
             self.proved.append(f"Entries 1 to {vouched} are as they were when a head was kept outside the ledger.")
         else:
@@ -57,7 +54,7 @@ class Anchoring:
     def _holds(self, ledger: str, seq: int, hash: str, what: str) -> bool:
         if seq > self.walk.length:
             self._fault(seq, f"{what} is at entry {seq}, but the chain ends at {self.walk.length}")
-        elif ledger != self._charter.ledger:
+        elif ledger != self.walk.replayed.ledger_id:
             self._fault(seq, f"{what} is of another ledger")
         elif hash != self.walk.hash_at(seq):
             self._fault(seq, f"{what} has another entry {seq}: the history up to there was rewritten")
@@ -85,16 +82,16 @@ class Anchoring:
             self._fault(self.walk.length, str(error))
             return None
         if checkpoint and (vouched := self._check(checkpoint, "the export's checkpoint")):
-            access = self.walk.projector.state.get(Access, checkpoint.actor)
+            access = self.walk.replayed.unrevoked_key(checkpoint.actor)
             if vouched.seq < self.walk.length:
                 self._fault(vouched.seq + 1, "entries were added after the export's checkpoint")
-            elif access is None or access.revoked or (access.expires and access.expires <= vouched.time):
+            elif access is None or (access.expires and access.expires <= vouched.time):
                 self._fault(vouched.seq, "the export's checkpoint was not signed by a current member")
             else:
                 self.proved.append(f"{access.name} signed for all of it with the key {checkpoint.actor}.")
         return checkpoint.actor if checkpoint else None
 
-    def _check_pin(self, key: str, deed: str) -> None:
+    def _check_pin(self, key: str | None, deed: str) -> None:
         if self.anchors.key is None:
             self.not_proved.append(f"Whose ledger it is: {key} {deed}; give --key with a key that you trust.")
         elif self.anchors.key.lower() == key:

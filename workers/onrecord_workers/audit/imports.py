@@ -5,9 +5,10 @@ from pathlib import Path
 
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import Projector, position_of
+from onrecord_ledger.replay import Projector
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.stores import Store
-from onrecord_ledger.writer import blobs_of
+from onrecord_ledger.blobs import blobs_of
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.views import Audit
 from onrecord_workers.audit.exports import Export
@@ -22,13 +23,12 @@ def import_export(folder: Path, store: Store, audit: Audit, progress: Progress) 
     if not audit.ok:
         fault = audit.faults[0]
         raise Tampered(f"{folder} does not verify, so nothing was imported: entry {fault.seq}: {fault.detail}")
-    export, position = Export(folder), position_of(store)
+    export, projector, size = Export(folder), Projector.resume(store), 0
     lines = chain.from_iterable(export.pages())
-    if position and (
-        position.seq >= audit.entries or digest(next(islice(lines, position.seq - 1, None))) != position.hash
+    if projector.seq and (
+        projector.seq >= audit.entries or digest(next(islice(lines, projector.seq - 1, None))) != projector.hash
     ):
         raise Refused("the store already holds another ledger, or all of this export; import needs an empty store")
-    projector, size = Projector(State(store.documents), position), 0
     with progress("Importing", audit.entries - projector.seq) as advance:
         for line in lines:
             record = projector.follow(line)
@@ -42,6 +42,6 @@ def import_export(folder: Path, store: Store, audit: Audit, progress: Progress) 
             if len(batch.lines) >= BATCH_ENTRIES or size > BATCH_BLOB_BYTES or record.seq == audit.entries:
                 if not store.append(projector.take()):
                     raise Refused("somebody else wrote to the store during the import")
-                projector.state, size = State(store.documents), 0
+                projector, size = Projector.resume(store), 0
                 advance(len(batch.lines))
     return projector.seq

@@ -12,15 +12,14 @@ ADVICE = "`onrecord rebuild` makes it again"
 
 
 def projection_faults(walk: Walk, live: Store) -> Iterator[Fault]:
-    walk.spill()
-    replayed = walk.store
+    walk.replayed.spill()
+    replayed = walk.replayed.store
     if _index_sum(live, walk.length) != _index_sum(replayed, walk.length):
         yield Fault("projection", walk.length, f"the index of entries differs from the chain; {ADVICE}")
     suspects = _differing(live, replayed) | _differing(replayed, live)
     # What has been appended since the audit began explains some differences.
     for page in pages(live, walk.length):
-        replay(walk.projector, page)
-        suspects -= {POSITION, *walk.projector.take().documents}
+        suspects -= walk.replayed.documents_changed_by(page)
     for key in sorted(suspects):
         yield Fault("projection", walk.length, f"the projection {key} differs from the chain; {ADVICE}")
 

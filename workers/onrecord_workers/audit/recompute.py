@@ -1,5 +1,6 @@
 """The checks that need no other entry, and so can run on any core: signatures and verdicts."""
 
+from onrecord_ledger.queries.runs import RunToJudge
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -24,8 +25,7 @@ class Claim(msgspec.Struct, frozen=True):
 
     seq: int
     command: RecordVerdict
-    run: Run
-    plan: Plan
+    run: RunToJudge
     evidence: bytes
     packet: bytes | None
     others: dict[str, bytes]
@@ -41,18 +41,15 @@ def check(lines: dict[int, bytes], claims: list[Claim]) -> list[Fault]:
 
 
 def _disputes(claim: Claim) -> Iterator[str]:
-    from onrecord_workers.evidence.profile import overlaps_of, result_of
-    from onrecord_workers.judge import checked_evidence
-    from onrecord_workers.methods.evaluation import METHOD, evaluate
+    from onrecord_workers.evidence.profile import checked_evidence, overlaps_of
+    from onrecord_workers.methods import method
+    from onrecord_workers.methods.results import result_of
 
-    if claim.command.result.method != METHOD:
-        yield f"it names method {claim.command.result.method}, which this release does not know"
-        return
     try:
-        evidence = checked_evidence(claim.evidence, claim.run)
+        evidence = checked_evidence(claim.evidence, claim.run.profile)
         overlaps = overlaps_of(evidence, claim.others, claim.others.get)
         stored = None if claim.packet is None else _plain(msgspec.json.decode(claim.packet, type=Packet))
-        packet = evaluate(claim.plan, evidence, claim.run.evidence)
+        packet = method(claim.run.method).evaluate(claim.run.plan, evidence, claim.run.evidence)
     except Exception as error:
         # An altered plan reaches the evaluator unchecked.
         yield f"it cannot be recomputed: {error!s:.200}"

@@ -1,5 +1,6 @@
 """The audit's one pass over the chain. It goes on after a fault, so that every fault is reported."""
 
+from onrecord_ledger.queries.replayed import ReplayedLedger
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from onrecord_ledger.replay import Projector
 from onrecord_ledger.rules import decide
 from onrecord_ledger.rules.context import Unchanged
 from onrecord_ledger.stores.sqlite import SqliteStore
-from onrecord_ledger.writer import blobs_of
+from onrecord_ledger.blobs import blobs_of
 from onrecord_schemas.errors import OnrecordError, Tampered
 from onrecord_schemas.record.commands import RecordVerdict
 from onrecord_schemas.record.events import EvidenceErased
@@ -22,7 +23,6 @@ from onrecord_workers.audit.pool import Checks
 from onrecord_workers.audit.recompute import Claim
 from onrecord_workers.audit.subject import Subject
 
-MAX_DOCUMENTS_IN_MEMORY = 30_000
 HASH_BYTES = 32
 
 
@@ -33,8 +33,7 @@ class Walk:
         self.subject = subject
         self.faults: list[Fault] = []
         self.checks = Checks(jobs, self.faults)
-        self.store = SqliteStore(scratch)
-        self.projector = Projector(State())
+        self.replayed = ReplayedLedger(scratch)
         self.length = self.recomputed = 0
         self.not_recomputable: list[int] = []
         self._hashes = hashes
@@ -64,9 +63,10 @@ class Walk:
             self._expected += 1
         else:
             self._check_link(record, place)
-            self._check_rule(record, place)
+            if detail := self.replayed.rule_fault(record):
+                self.faults.append(Fault("rule", place, detail))
             self.checks.add(place, line, self._check_evidence(record, place))
-            self._apply(record)
+            self.replayed.apply(record)
         self._prev, self.length = digest(line), place
         self._hashes.write(bytes.fromhex(self._prev))
 
@@ -75,37 +75,11 @@ class Walk:
         problems = {
             f"it is numbered {entry.seq}, where {self._expected} is due": entry.seq != self._expected,
             f"its prev is not the hash of entry {place - 1}: one of the two was altered": entry.prev != self._prev,
-            "it is dated before the entry that it follows": self.projector.time and entry.time < self.projector.time,
+            "it is dated before the entry that it follows": self.replayed.time and entry.time < self.replayed.time,
             "its signer had seen another history before it": after and self.hash_at(after.seq) != after.hash,
         }
         self.faults += [Fault("chain", place, detail) for detail, found in problems.items() if found]
         self._expected = entry.seq + 1
-
-    def _check_rule(self, record: Record, place: int) -> None:
-        entry = record.entry
-        try:
-            event = decide(self.projector.state, entry.actor, entry.time, entry.request)
-        except OnrecordError as error:
-            self.faults.append(Fault("rule", place, f"the rules refuse it: {error}"))
-        except Exception as error:
-            # The rules assume a state that the rules made, and an altered entry can leave any other.
-            self.faults.append(Fault("rule", place, f"the rules cannot be applied to it: {error!r:.200}"))
-        else:
-            if isinstance(event, Unchanged):
-                self.faults.append(Fault("rule", place, f"it repeats entry {event.seq}"))
-            elif event != entry.event:
-                self.faults.append(Fault("rule", place, f"the rules lead to another event: {event!r:.300}"))
-
-    def _apply(self, record: Record) -> None:
-        # An entry that the rules refuse has been reported, and may not fit the state at all.
-        with suppress(Exception):
-            self.projector.apply(record)
-        if len(self.projector.state.known) > MAX_DOCUMENTS_IN_MEMORY:
-            self.spill()
-
-    def spill(self) -> None:
-        self.store.append(self.projector.take())
-        self.projector.state = State(self.store.documents)
 
     def _read(self, hash: str) -> tuple[bytes | None, bool]:
         data = self.subject.blob(hash)
@@ -126,15 +100,14 @@ class Walk:
             for hash in event.blobs:
                 self._missing.pop(hash, None)
         own = [self._blob(hash, place) for hash in blobs_of(record.entry)]
-        if not isinstance(command, RecordVerdict) or (run := self.projector.state.get(Run, command.run)) is None:
+        if not isinstance(command, RecordVerdict) or (run := self.replayed.run(command.run)) is None:
             return None
         if (evidence := self._blob(run.evidence, None)) is None:
             self.not_recomputable.append(place)
             return None
         self.recomputed += 1
         others = {hash: data for hash in command.overlaps if (data := self._blob(hash, None))}
-        plan = self.projector.state.need(PlanVersion, run.plan).plan
-        return Claim(place, command, run, plan, evidence, own[0], others)
+        return Claim(place, command, run, evidence, own[0], others)
 
     def finish(self) -> None:
         self.checks.finish()
@@ -143,4 +116,4 @@ class Walk:
 
     def close(self) -> None:
         self.checks.close()
-        self.store.close()
+        self.replayed.store.close()

@@ -16,7 +16,7 @@ from faststream.redis import RedisBroker, StreamSub
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialWithJitterBackoff
 
-from onrecord_ledger.stores.redis import UnsafeRedis, translated
+from onrecord_ledger.stores.redis import UnsafeRedis, translated_errors
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Tampered, Unreachable
 from onrecord_workers.consumer.sandbox import Crashed
 
@@ -58,7 +58,7 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
     pause, reported = 0.05, None
     while True:
         try:
-            with translated():
+            with translated_errors():
                 return await attempt()
         except (Unreachable, UnsafeRedis, Tampered) as error:
             if str(error) != reported:

@@ -3,10 +3,10 @@
 from functools import cache
 
 from onrecord_ledger.log.keys import Key
-from onrecord_ledger.projections.documents import Run
-from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.ledger import ledger_id
+from onrecord_ledger.queries.runs import run_status
 from onrecord_ledger.stores.redis import RedisStore
-from onrecord_ledger.writer import Writer
+from onrecord_ledger.writer import Sender, Writer
 
 
 @cache
@@ -14,16 +14,20 @@ def _connected(url: str, secret: str) -> tuple[Writer, Key]:
     return Writer(RedisStore(url)), Key.parse(secret)
 
 
+def _sender(url: str, secret: str) -> Sender:
+    writer, key = _connected(url, secret)
+    return Sender(writer, ledger_id(writer.reader), key)
+
+
 def judge_run(url: str, secret: str, run: int) -> bool:
     """Whether the run has a verdict, and not a failure."""
     from onrecord_workers.judge import judge
 
-    writer, key = _connected(url, secret)
-    judge(writer, key, run)
-    return bool(State(writer.reader.documents).need(Run, run).verdict)
+    judge(sender := _sender(url, secret), run)
+    return run_status(sender.ledger.reader, run) == "judged"
 
 
 def fail_run(url: str, secret: str, run: int, cause: str) -> None:
     from onrecord_workers.judge import fail
 
-    fail(*_connected(url, secret), run, cause)
+    fail(_sender(url, secret), run, cause)

@@ -1,5 +1,7 @@
 """The worker's side of the run queue."""
 
+from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.queries.members import valid_key
 import asyncio
 import logging
 import time
@@ -10,7 +12,7 @@ from datetime import UTC, datetime
 from onrecord_ledger.log.keys import Key
 from onrecord_ledger.projections.documents import LedgerInfo
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import position_of
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules.context import access_of, require_role
 from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
@@ -28,7 +30,7 @@ KeySource = Callable[[], Key]
 log = logging.getLogger("onrecord")
 
 
-class Judge:
+class RunHandler:
     def __init__(self, url: str, key: KeySource, sandbox: Sandbox) -> None:
         self._url, self._key, self._sandbox = url, key, sandbox
 
@@ -61,11 +63,9 @@ def _run_in(fields: Fields) -> int:
 
 
 def require_worker(store: LedgerReader, key: Key) -> None:
-    position_of(store)
-    state = State(store.documents)
-    if state.get(LedgerInfo, "") is None:
+    if head_of(store) is None:
         raise Unreachable("there is no ledger here yet")
-    require_role(access_of(state, key.public, datetime.now(UTC)), ("worker",))
+    valid_key(store, key.public, ("worker",))
 
 
 async def work(url: str, key: KeySource, limits: JobLimits, timing: Timing) -> None:
@@ -76,7 +76,7 @@ async def work(url: str, key: KeySource, limits: JobLimits, timing: Timing) -> N
             await patiently(lambda: asyncio.to_thread(store.last))
             await asyncio.to_thread(store.require_safe)
             await patiently(lambda: asyncio.to_thread(require_worker, store, key()))
-            consumer = Consumer(url, QUEUE, WORKERS_GROUP, Judge(url, key, sandbox), timing)
+            consumer = Consumer(url, QUEUE, WORKERS_GROUP, RunHandler(url, key, sandbox), timing)
             upkeep = Upkeep(store, consumer.name)
             tending = asyncio.create_task(_tend(upkeep, store, key))
             log.info("working", extra={"worker": consumer.name})

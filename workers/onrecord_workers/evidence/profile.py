@@ -1,5 +1,7 @@
-"""What the ledger's rules need to know of evidence and packets, without any case id (docs/format.md)."""
+"""What the ledger's rules need to know of evidence, without any case id (docs/format.md)."""
 
+from onrecord_schemas.errors import Refused
+from onrecord_workers.evidence import decode_canonical
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -68,23 +70,15 @@ def overlaps_of(
     return overlaps
 
 
-def result_of(packet: Packet) -> Result:
-    findings = {arm: _finding(contest) for arm, contest in sorted({packet.arm: packet, **packet.rivals}.items())}
-    failed = tuple(name for name, check in packet.checks.items() if not check.passed)
-    harmed = tuple(sorted({item.segment for item in packet.negative_evidence if item.segment}))
-    return Result(packet.method, packet.result_hash, packet.arm, findings, packet.look, failed, harmed)
 
 
-def _finding(contest: ChallengerResult) -> Finding:
-    primary = contest.primary or Reading()
-    guardrails = contest.guardrails.items()
-    return Finding(
-        contest.outcome,
-        contest.disposition,
-        primary.estimate,
-        primary.low,
-        primary.high,
-        primary.n,
-        {name: reading.status for name, reading in guardrails},
-        tuple(name for name, reading in guardrails if reading.zero_tolerance and reading.status == "breached"),
-    )
+
+
+def checked_evidence(data: bytes | None, profile: Profile) -> Evidence:
+    """The submitter's word is not taken for the fingerprints on which binding depends."""
+    if data is None:
+        raise Refused("its evidence is no longer stored")
+    evidence = decode_canonical(data)
+    if profile_of(evidence) != profile:
+        raise Refused("the run's fingerprints are not those of its evidence")
+    return evidence

@@ -1,1 +1,24 @@
-"""How a packet is computed from a plan and its evidence."""
+"""How a packet is computed from a plan and its evidence. A rule pins one method, and every method is kept."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.packet import CasePage, Packet
+from onrecord_schemas.plan import Plan
+from onrecord_workers.evidence import Evidence
+from onrecord_workers.methods import evaluation
+
+
+class Method(NamedTuple):
+    evaluate: Callable[[Plan, Evidence, str], Packet]
+    case_table: Callable[..., CasePage]
+
+
+METHODS: dict[int, Method] = {1: Method(evaluation.evaluate, evaluation.case_table)}
+
+
+def method(version: int) -> Method:
+    if version not in METHODS:
+        raise Refused(f"this release does not know method {version}; upgrade onrecord")
+    return METHODS[version]

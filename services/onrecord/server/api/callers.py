@@ -18,7 +18,7 @@ from onrecord.server.context import Service
 from onrecord.server.rates import RateLimit
 from onrecord_ledger.log.keys import Key, is_signed
 from onrecord_ledger.projections.documents import Access
-from onrecord_ledger.replay import position_of
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules.context import access_of, require_role
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Unreachable

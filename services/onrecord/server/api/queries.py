@@ -14,7 +14,7 @@ from onrecord.server.api.parameters import Before, Entry, Id, Limit, Text
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import entries, experiments, registers, verdicts
-from onrecord_ledger.replay import position_of
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules.gate import candidate_for, gate
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas import views
@@ -147,7 +147,7 @@ def list_entries(
 @get("/api/members", sync_to_thread=True)
 def list_members(request: ApiRequest) -> list[views.KeyView]:
     """The keys, tokens and invitations that can be used, by their public halves."""
-    return registers.members(_reader(request))
+    return members.members(_reader(request))
 
 
 @get("/api/links", sync_to_thread=True)

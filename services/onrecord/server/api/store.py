@@ -61,7 +61,7 @@ def _submit(caller: Caller, signed: Signed, blobs: list[bytes]) -> bytes | None:
 def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
     """Reads entries or projections, in base64. An invitation may read the ledger's id and its own rights alone."""
     caller = request.user
-    own = [f"{LedgerInfo.shelf}:", f"{Access.shelf}:{caller.access.id}"]
+    own = [f"{LedgerInfo.prefix}:", f"{Access.prefix}:{caller.access.id}"]
     joining = isinstance(data, messages.ReadDocuments) and set(data.keys) <= set(own)
     store = caller.service.store if joining else caller.store()
     match data:
@@ -80,19 +80,6 @@ def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
             return Found(store.pending(limit))
 
 
-def _for_the_gate(reader: LedgerReader, asked: list[str]) -> dict[str, bytes | None]:
-    """Whoever asks for one experiment will ask next for what its gate reads."""
-    read: dict[str, bytes | None] = {}
-
-    def fetch(keys: Sequence[str]) -> list[bytes | None]:
-        read.update(zip(keys, documents := reader.documents(keys), strict=True))
-        return documents
-
-    shelf, _, id = asked[0].partition(":") if len(asked) == 1 else ("", "", "")
-    if shelf == Experiment.shelf:
-        with suppress(OnrecordError):
-            gate(State(fetch), id, datetime.now(UTC))
-    return {key: document for key, document in read.items() if key not in asked}
 
 
 @get("/api/store/{hash:str}", media_type="application/octet-stream", sync_to_thread=True)

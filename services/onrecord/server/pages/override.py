@@ -16,7 +16,7 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.experiments import dossier
 from onrecord_ledger.queries.reports import newest_verdict
 from onrecord_ledger.queries.window import Window
-from onrecord_ledger.replay import position_of
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules import decide
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import NotAuthorized, Refused

@@ -16,7 +16,7 @@ from onrecord.server.pages.sessions import GUEST, Sessions
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
 from onrecord_ledger.projections.documents import Access, LedgerInfo
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import position_of
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules.context import access_of, history, require_role
 from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.writer import Ledger

@@ -1,6 +1,6 @@
 """Recognising a challenger's results by their content, and whether they were known before the rule."""
 
-from onrecord_ledger.projections.documents import Confirmed, PlanVersion, Run, Seen
+from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion, Run, Sighting
 from onrecord_ledger.projections.state import State
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.plan.expression import columns
@@ -29,17 +29,18 @@ def telling_marks(plan: Plan, run: Run, arm: str) -> list[str]:
     return [*(run.profile.fingerprints[arm][name] for name in sorted(names)), *run.files.get(arm, ())]
 
 
-def has_confirmed(state: State, experiment: str, what: str | int) -> bool:
-    confirmed = state.get(Confirmed, f"{experiment}:{what}")
-    return confirmed is not None and confirmed.stands
+
+
+def confirmed_id(run: Run, mark: str) -> str:
+    return f"{run.experiment}:{mark}"
 
 
 def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str) -> bool:
     def seen(mark: str) -> bool:
-        sighting = state.need(Seen, mark)
+        sighting = state.need(Sighting, mark)
         # Renaming the challenger must not give a second try the look that it was denied.
-        early = sighting.first < version.rule or 0 < sighting.denied < version.declared
-        return early and not has_confirmed(state, run.experiment, mark)
+        early = sighting.first_run_seq < version.rule_seq or (sighting.denied and sighting.first_run_seq < version.declared_seq)
+        return early and state.get(ConfirmedResults, confirmed_id(run, mark)) is None
 
     primary = [mark for name, mark in run.profile.fingerprints[arm].items() if name in primary_columns(version.plan)]
     return any(map(seen, telling_marks(version.plan, run, arm))) or (bool(primary) and all(map(seen, primary)))

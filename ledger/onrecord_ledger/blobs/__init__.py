@@ -1,0 +1,27 @@
+"""What an entry keeps beside the chain, by hash: evidence, packets and case lists."""
+
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.errors import Tampered
+from onrecord_schemas.record.commands import Amend, Preregister, RecordVerdict, SubmitRun
+from onrecord_schemas.record.events import Entry, RunRequested
+
+
+def blobs_of(entry: Entry) -> list[str]:
+    """The hashes of what an entry keeps outside the chain. A repeated run must not bring erased evidence back."""
+    match entry.request.command:
+        case SubmitRun(evidence=evidence) if isinstance(entry.event, RunRequested):
+            return [evidence]
+        case RecordVerdict(packet=packet):
+            return [packet]
+        case Preregister(plan) | Amend(plan) if plan.evidence.manifest_hash:
+            return [plan.evidence.manifest_hash]
+    return []
+
+
+def checked_blob(reader: LedgerReader, hash: str) -> bytes | None:
+    """None when it was erased, or never stored."""
+    data = reader.blob(hash)
+    if data is not None and digest(data) != hash:
+        raise Tampered(f"the stored evidence {hash} was altered; `onrecord verify` shows the damage")
+    return data

@@ -1,0 +1,57 @@
+"""How far the projections have followed the chain, and whether they can be trusted to answer."""
+
+from datetime import datetime
+
+import msgspec
+
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.projections.documents import VERSION
+from onrecord_ledger.stores import POSITION, LedgerReader
+from onrecord_schemas.errors import Tampered, Unreachable
+
+
+class Position(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The newest entry that the projections reflect. They are `partial` until a rebuild has reached the end."""
+
+    seq: int
+    hash: str
+    time: datetime | None
+    version: int
+    partial: bool = False
+
+
+class Outdated(Unreachable):
+    """The projections are absent, behind, or from a newer release. The chain itself may be sound."""
+
+
+class UpgradeDue(Outdated):
+    """The projections are from an earlier release, or half rebuilt. Whoever can write to the store can finish them."""
+
+
+def parse_position(data: bytes | None) -> Position | None:
+    try:
+        return msgspec.json.decode(data or b"null", type=Position)
+    except ValueError:
+        return None
+
+
+def position_of(reader: LedgerReader) -> Position | None:
+    """Where the ledger stands, or None when it is empty. Raises when its projections and its chain disagree."""
+    # Read in this order, a concurrent append can only put the projections ahead of `last`.
+    last = reader.last()
+    [data] = reader.documents([POSITION])
+    if last is None and data is None:
+        return None
+    position = parse_position(data)
+    if position and position.version > VERSION:
+        raise Outdated("a newer release has opened this ledger; upgrade onrecord")
+    if position and position.partial:
+        raise UpgradeDue("the ledger's projections are being made again; if that was cut off, run `onrecord rebuild`")
+    if position is None or (last and position.seq < last[0]):
+        raise Outdated("the ledger's projections are out of date; `onrecord rebuild` makes them again")
+    line = last[1] if last and last[0] == position.seq else reader.lines_at([position.seq])[0]
+    if line is None or digest(line) != position.hash:
+        raise Tampered(f"entry {position.seq} was changed or removed; `onrecord verify` shows the damage")
+    if position.version < VERSION:
+        raise UpgradeDue("an earlier release serves this ledger; upgrade the service, and start it again")
+    return position

@@ -1,0 +1,20 @@
+"""The ledger as a whole: its id and its newest entry."""
+
+from onrecord_ledger.projections.documents import LedgerInfo
+from onrecord_ledger.projections.position import position_of
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.errors import NotFound
+from onrecord_schemas.record.commands import Head
+
+
+def head_of(reader: LedgerReader) -> Head | None:
+    """None for an empty ledger. Raises unless the projections are level with the chain, so ask this first."""
+    position = position_of(reader)
+    return Head(position.seq, position.hash) if position else None
+
+
+def ledger_id(reader: LedgerReader) -> str:
+    if (info := State(reader.documents).get(LedgerInfo, "")) is None:
+        raise NotFound("there is no ledger here yet")
+    return info.ledger

@@ -1,0 +1,45 @@
+"""What an owner needs to know before overriding."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from onrecord_ledger.projections.documents import LedgerInfo, PlanVersion, Run
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.rules import decide
+from onrecord_ledger.rules.context import status_of
+from onrecord_ledger.rules.gate import candidate_for
+from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.errors import NotFound
+from onrecord_schemas.plan import BASELINE, Identity
+from onrecord_schemas.record.commands import Cosign, Override, Request
+from onrecord_schemas.record.events import OverrideCosigned, VerdictOverridden
+from onrecord_schemas.record.versions import latest
+
+
+class NewestVerdict(NamedTuple):
+    """`arm` is the candidate's key in that verdict."""
+
+    seq: int
+    hash: str
+    arm: str
+
+
+def newest_verdict(reader: LedgerReader, id: str, identity: Identity, arm: str | None = None) -> NewestVerdict:
+    """The one verdict on a candidate that can be overridden."""
+    state = State(reader.documents)
+    candidate = candidate_for(state, id, identity, arm)
+    if (newest := status_of(state, id, candidate).newest) is None:
+        raise NotFound(f"{id} has no verdict on {candidate}")
+    arms = state.need(Run, newest.run_seq).arms
+    arm = next(key for key in reversed(arms) if arms[key] == candidate and key != BASELINE)
+    return NewestVerdict(newest.seq, newest.id, arm)
+
+
+def cosigners_needed(reader: LedgerReader, key: str, command: Override | Cosign) -> tuple[str, ...]:
+    """Who else would have to sign if this key sent the command. Raises where the rules would refuse it."""
+    state = State(reader.documents)
+    # No real request can have an empty idempotency key.
+    request = Request(state.need(LedgerInfo, "").ledger, "", command)
+    event = decide(state, key, datetime.now(UTC), request, latest())
+    assert isinstance(event, VerdictOverridden | OverrideCosigned)
+    return event.awaiting

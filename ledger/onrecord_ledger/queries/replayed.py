@@ -1,0 +1,81 @@
+"""The state that an auditor builds from the chain alone, trusting no store."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Access, LedgerInfo, Run
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.members import key_view
+from onrecord_ledger.queries.runs import RunToJudge, run_in_state
+from onrecord_ledger.replay import Projector
+from onrecord_ledger.rules import decide, versions_of
+from onrecord_ledger.rules.context import Unchanged
+from onrecord_ledger.stores import POSITION
+from onrecord_ledger.stores.sqlite import SqliteStore
+from onrecord_schemas.errors import OnrecordError
+from onrecord_schemas.views import KeyView
+
+MAX_DOCUMENTS_IN_MEMORY = 30_000
+
+
+class ReplayedLedger:
+    """Spills into `store`, in a scratch folder, so that memory stays flat."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.store = SqliteStore(scratch)
+        self._projector = Projector(State())
+
+    def rule_fault(self, record: Record) -> str | None:
+        """How the entry departs from what the rules of its own version conclude, if it does."""
+        entry, state = record.entry, self._projector.state
+        try:
+            event = decide(state, entry.actor, entry.time, entry.request, versions_of(state, entry))
+        except OnrecordError as error:
+            return f"the rules refuse it: {error}"
+        except Exception as error:
+            # The rules assume a state that the rules made, and an altered entry can leave any other.
+            return f"the rules cannot be applied to it: {error!r:.200}"
+        if isinstance(event, Unchanged):
+            return f"it repeats entry {event.seq}"
+        return None if event == entry.event else f"the rules lead to another event: {event!r:.300}"
+
+    def apply(self, record: Record) -> None:
+        # An entry that the rules refuse has been reported, and may not fit the state at all.
+        with suppress(Exception):
+            self._projector.apply(record)
+        if len(self._projector.state.known) > MAX_DOCUMENTS_IN_MEMORY:
+            self.spill()
+
+    def spill(self) -> None:
+        self.store.append(self._projector.take())
+        self._projector.state = State(self.store.documents)
+
+    def documents_changed_by(self, lines: Iterable[bytes]) -> set[str]:
+        for line in lines:
+            self._projector.follow(line)
+        return {POSITION, *self._projector.take().documents}
+
+    @property
+    def time(self) -> datetime | None:
+        return self._projector.time
+
+    @property
+    def ledger_id(self) -> str | None:
+        info = self._projector.state.get(LedgerInfo, "")
+        return info.ledger if info else None
+
+    @property
+    def founder(self) -> str | None:
+        info = self._projector.state.get(LedgerInfo, "")
+        return info.founder if info else None
+
+    def unrevoked_key(self, key: str) -> KeyView | None:
+        access = self._projector.state.get(Access, key)
+        return key_view(access) if access and not access.revoked else None
+
+    def run(self, seq: int) -> RunToJudge | None:
+        state = self._projector.state
+        return run_in_state(state, seq) if state.get(Run, seq) else None

@@ -1,0 +1,98 @@
+"""Runs: what must be known to submit one, to judge it, and to wait for it."""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import HandledPublication, HandledRequest, PlanVersion, Run
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.entries import newest_first, records_at, run_in
+from onrecord_ledger.queries.verdicts import verdict
+from onrecord_ledger.rules import request_id, runs, verdicts
+from onrecord_ledger.rules.context import history_topic, live_experiment, run_of
+from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.messages import RunState
+from onrecord_schemas.plan import Identity, Plan
+from onrecord_schemas.record.commands import FailRun, Profile, Signed
+from onrecord_schemas.record.events import Candidate
+from onrecord_schemas.views import RunStatus
+
+
+class CurrentPlan(NamedTuple):
+    plan: Plan
+    plan_hash: str
+
+
+class RunToJudge(NamedTuple):
+    """A run, with the plan and the method that were on record when it was requested."""
+
+    seq: int
+    experiment: str
+    status: RunStatus
+    plan: Plan
+    method: int
+    evidence: str
+    profile: Profile
+
+
+def plan_to_run(reader: LedgerReader, id: str, key: str, idempotency_key: str | None = None) -> CurrentPlan:
+    """The plan by which to read a run's files. Raises if the experiment takes no run just now.
+
+    A repeated request is read by the plan that it first met, and so makes the same command after an amendment.
+    """
+    state = State(reader.documents)
+    handled = state.get(HandledRequest, request_id(key, idempotency_key)) if idempotency_key else None
+    earlier = state.get(Run, run_in(records_at(reader, [handled.seq])[0])) if handled else None
+    if earlier and earlier.experiment == id:
+        version = state.need(PlanVersion, earlier.plan_seq)
+    else:
+        version = live_experiment(state, id)[1]
+        runs.require_clearance(state, version.plan, datetime.now(UTC))
+    return CurrentPlan(version.plan, version.plan_hash)
+
+
+def candidates(plan: Plan, per_run: dict[str, Identity]) -> dict[str, Candidate]:
+    """Each arm's name and whole identity, as a run with these values would put them on record."""
+    return runs.candidates(plan, per_run)
+
+
+def published(reader: LedgerReader, publication: Signed) -> Record | None:
+    """The entry that this publisher's idempotency key has led to."""
+    handled = State(reader.documents).get(HandledPublication, runs.publication_id(publication))
+    return records_at(reader, [handled.seq])[0] if handled else None
+
+
+def run_status(reader: LedgerReader, seq: int) -> RunStatus:
+    return State(reader.documents).need(Run, seq).status
+
+
+def run_state(reader: LedgerReader, id: str, seq: int) -> RunState:
+    run = run_of(State(reader.documents), id, seq)
+    return RunState(seq, run.status, run.failure, verdict(reader, id, seq) if run.status == "judged" else None)
+
+
+def ending_of(reader: LedgerReader, seq: int) -> Record | None:
+    """The entry that holds the run's verdict or its failure; None while it waits."""
+    run = State(reader.documents).need(Run, seq)
+    if run.verdict_seq:
+        return records_at(reader, [run.verdict_seq])[0]
+    for record in newest_first(reader, history_topic(run.experiment).topic) if run.status == "failed" else ():
+        if isinstance(command := record.entry.request.command, FailRun) and command.run == seq:
+            return record
+    return None
+
+
+def run_to_judge(reader: LedgerReader, seq: int) -> RunToJudge:
+    return run_in_state(State(reader.documents), seq)
+
+
+def run_in_state(state: State, seq: int) -> RunToJudge:
+    run = state.need(Run, seq)
+    version = state.need(PlanVersion, run.plan_seq)
+    return RunToJudge(seq, run.experiment, run.status, version.plan, version.method, run.evidence, run.profile)
+
+
+def evidence_to_compare(reader: LedgerReader, seq: int) -> set[str]:
+    """The earlier evidence whose overlap with this run's cases its verdict must state."""
+    state = State(reader.documents)
+    return verdicts.evidence_to_compare(state, state.need(Run, seq))

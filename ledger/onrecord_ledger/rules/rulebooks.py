@@ -1,0 +1,57 @@
+"""Each version of the rules: what it says of plans, and how it handles each command."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.state import Effect, State
+from onrecord_ledger.rules import ladder, lifecycle, links, members, overrides, plans, runs, verdicts
+from onrecord_ledger.rules.context import CommandContext, PlanRules, Unchanged
+from onrecord_ledger.rules.diff import changes_between
+from onrecord_ledger.rules.plan_checks import check_plan
+from onrecord_ledger.rules.rule_definition import rule_hash
+from onrecord_schemas.record import commands
+from onrecord_schemas.record.commands import Role
+from onrecord_schemas.record.events import Event
+
+
+class Handler(NamedTuple):
+    """With no `roles`, `decide` checks authority itself. `own_key` rules out API tokens."""
+
+    decide: Callable[[State, CommandContext, Any], Event | Unchanged]
+    evolve: Callable[[State, Record, Any, Any], Iterator[Effect]]
+    roles: tuple[Role, ...] = ()
+    own_key: bool = False
+
+
+class Rulebook(NamedTuple):
+    plan_rules: PlanRules
+    handlers: Mapping[type, Handler]
+
+
+_MAINTAINERS: tuple[Role, ...] = ("author", "owner", "admin")
+
+_HANDLERS: dict[type, Handler] = {
+    commands.Grant: Handler(members.grant, members.granted, ("admin",), own_key=True),
+    commands.Rotate: Handler(members.rotate, members.rotated),
+    commands.Revoke: Handler(members.revoke, members.revoked, ("admin",), own_key=True),
+    commands.Preregister: Handler(plans.preregister, plans.registered, ("author",)),
+    commands.Amend: Handler(plans.amend, plans.amended, _MAINTAINERS),
+    commands.SubmitRun: Handler(runs.submit, runs.requested),
+    commands.RecordVerdict: Handler(verdicts.record, verdicts.recorded, ("worker",)),
+    commands.FailRun: Handler(runs.fail, runs.failed_or_retried, ("worker",)),
+    commands.RetryRun: Handler(runs.retry, runs.failed_or_retried, ("runner", "admin")),
+    commands.Override: Handler(overrides.override, overrides.overridden, ("owner",), own_key=True),
+    commands.Cosign: Handler(overrides.cosign, overrides.cosigned, ("owner",), own_key=True),
+    commands.Expire: Handler(lifecycle.expire, lifecycle.expired, (*_MAINTAINERS, "runner")),
+    commands.MarkAffected: Handler(lifecycle.mark_affected, lifecycle.affected, _MAINTAINERS),
+    commands.Withdraw: Handler(lifecycle.withdraw, lifecycle.withdrawn, _MAINTAINERS),
+    commands.AttachNote: Handler(lifecycle.attach, lifecycle.attached, (*_MAINTAINERS, "runner")),
+    commands.Erase: Handler(lifecycle.erase, lifecycle.erased, ("admin",), own_key=True),
+    commands.Link: Handler(links.link, links.linked, ("owner",), own_key=True),
+    commands.ExplainDisagreement: Handler(links.explain, links.explained, ("author", "owner")),
+    commands.LogRung: Handler(ladder.log, ladder.logged, ("author", "owner")),
+}
+
+
+RULEBOOKS: dict[int, Rulebook] = {1: Rulebook(PlanRules(check_plan, rule_hash, changes_between), _HANDLERS)}

@@ -1,0 +1,25 @@
+"""The versions that this release writes. It reads and verifies every earlier one (docs/format.md)."""
+
+from onrecord_schemas.base import Message, Seq
+
+FORMAT = 1
+RULES = 1
+METHOD = 1
+
+
+class Versions(Message, frozen=True):
+    """The rules under which entries are decided, and the method that a new rule pins."""
+
+    rules: Seq
+    method: Seq
+
+    def is_newer_than(self, other: "Versions") -> bool:
+        """In either part."""
+        return self.rules > other.rules or self.method > other.method
+
+    def __str__(self) -> str:
+        return f"rules {self.rules} and method {self.method}"
+
+
+def latest() -> Versions:
+    return Versions(RULES, METHOD)

@@ -1,0 +1,26 @@
+"""A packet in brief, as the chain holds it."""
+
+from onrecord_schemas.packet import ChallengerResult, Packet, Reading
+from onrecord_schemas.record.commands import Finding, Result
+
+
+def result_of(packet: Packet) -> Result:
+    findings = {arm: _finding(result) for arm, result in sorted({packet.arm: packet, **packet.rivals}.items())}
+    failed = tuple(name for name, check in packet.checks.items() if not check.passed)
+    harmed = tuple(sorted({item.segment for item in packet.negative_evidence if item.segment}))
+    return Result(packet.method, packet.result_hash, packet.arm, findings, packet.look, failed, harmed)
+
+
+def _finding(result: ChallengerResult) -> Finding:
+    primary = result.primary or Reading()
+    guardrails = result.guardrails.items()
+    return Finding(
+        result.outcome,
+        result.disposition,
+        primary.estimate,
+        primary.low,
+        primary.high,
+        primary.n,
+        {name: reading.status for name, reading in guardrails},
+        tuple(name for name, reading in guardrails if reading.zero_tolerance and reading.status == "breached"),
+    )
