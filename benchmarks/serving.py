@@ -13,12 +13,13 @@ from itertools import product, takewhile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from urllib3 import encode_multipart_formdata
+
 import onrecord
 from benchmarks.inputs import paired_tables, plan, write_tables
 from benchmarks.measuring import ONRECORD, Cost, faster, medians, process, timed
 from benchmarks.peers import peer
 from onrecord.client import Client
-from onrecord.client.remote import multipart
 from onrecord.render.wording import count
 
 CALLERS = 8
@@ -61,11 +62,10 @@ def _by_upload(client: Client) -> Iterator[Submit]:
     def upload(files: dict[str, Path], commit: str) -> bool:
         if not hasattr(own, "connection"):
             own.connection = stack.enter_context(closing(HTTPConnection(address.netloc)))
-        body, kind = multipart([(arm, path.read_bytes()) for arm, path in files.items()])
-        boundary = kind.rpartition("=")[2]
-        field = f'--{boundary}\r\nContent-Disposition: form-data; name="identity.commit"\r\n\r\n{commit}\r\n'
+        tables = {arm: (arm, path.read_bytes()) for arm, path in files.items()}
+        body, kind = encode_multipart_formdata({"identity.commit": commit, **tables})
         headers = {"Authorization": f"Bearer {token}", "Content-Type": kind}
-        own.connection.request("POST", "/api/experiments/trial/runs?wait=60", field.encode() + body, headers)
+        own.connection.request("POST", "/api/experiments/trial/runs?wait=60", body, headers)
         return json.load(own.connection.getresponse())["verdict"]["binding"]
 
     with ExitStack() as stack:

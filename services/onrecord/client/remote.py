@@ -1,13 +1,13 @@
 """A ledger behind the HTTP API, with the interface of a local one."""
 
 import math
-import secrets
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote
 
 import msgspec
+from urllib3 import encode_multipart_formdata
 
 from onrecord.client.transport import Transport
 from onrecord_ledger.log.chain import Record, parse_entry
@@ -93,7 +93,8 @@ class RemoteLedger:
         """The service checks everything, whatever `own` says."""
         self.reader.ahead = {}
         files = [("request", msgspec.json.encode(signed)), *(("blob", data) for data in blobs.values())]
-        return parse_entry(self.reader.transport.request("POST", "/api/requests", *multipart(files)))
+        form = encode_multipart_formdata([(name, (name, data, "application/octet-stream")) for name, data in files])
+        return parse_entry(self.reader.transport.request("POST", "/api/requests", *form))
 
     def wait(self, experiment: str, run: int, seconds: float) -> RunState:
         """The run once it has ended, or after about this long. The service waits, so nobody polls."""
@@ -104,12 +105,3 @@ class RemoteLedger:
             state = transport.decode(transport.request("GET", target), RunState)
             if state.status != "pending" or time.monotonic() >= deadline:
                 return state
-
-
-def multipart(files: Sequence[tuple[str, bytes]]) -> tuple[bytes, str]:
-    """A form's body and content type. Each file is named after its field."""
-    boundary, parts = secrets.token_hex(16), []
-    for name, data in files:
-        head = f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"; filename="{name}"\r\n\r\n'
-        parts += [head.encode(), data, b"\r\n"]
-    return b"".join([*parts, f"--{boundary}--\r\n".encode()]), f"multipart/form-data; boundary={boundary}"

@@ -1,19 +1,19 @@
-"""Signed HTTP requests on one kept connection. `http.client` loads in an eighth of the time that httpx takes."""
+"""Signed HTTP requests on one kept connection. urllib3 loads faster than httpx, and costs less a request."""
 
 import base64
-import http.client
 import secrets
 import ssl
 import time
-import weakref
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from ipaddress import ip_address
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import msgspec
+import urllib3
+from urllib3.exceptions import HTTPError, LocationValueError
 
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.log.keys import Key
@@ -27,6 +27,8 @@ SCHEME = "Onrecord"
 CONNECT_SECONDS, ANSWER_SECONDS, RETRY_SECONDS = 10, 120, 30
 # Every request is a read or carries an idempotency key, so sending it again is safe.
 PAUSES = (0.0, 0.1, 0.3, 0.6, 1.0)
+# A socket takes a body of this size without waiting for the other end.
+_SMALL_BODY_BYTES = 2**14
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -56,24 +58,40 @@ def authorization(key: Key, audience: str, method: str, target: str, body: bytes
     return f"{SCHEME} {signed.actor}.{signed.signature}.{base64.b64encode(signed.body.encode()).decode()}"
 
 
-def _connection(origin: str) -> http.client.HTTPConnection:
+def _pool_for(origin: str) -> urllib3.HTTPConnectionPool:
     parts = urlsplit(origin)
     if parts.scheme == "http":
-        return http.client.HTTPConnection(parts.netloc, timeout=CONNECT_SECONDS)
+        return urllib3.connection_from_url(origin)
+    from urllib.request import getproxies, proxy_bypass
+
+    tls = ssl.create_default_context()
     if not (address := getproxies().get("https")) or is_loopback(parts.hostname or "") or proxy_bypass(parts.netloc):
-        return http.client.HTTPSConnection(parts.netloc, timeout=CONNECT_SECONDS)
-    proxy = urlsplit(address if "://" in address else f"http://{address}")
-    connection = http.client.HTTPSConnection(proxy.hostname or "", proxy.port or 80, timeout=CONNECT_SECONDS)
-    login = base64.b64encode(unquote(proxy.netloc.rpartition("@")[0]).encode()).decode()
-    connection.set_tunnel(parts.netloc, headers={"Proxy-Authorization": f"Basic {login}"} if login else {})
-    return connection
+        return urllib3.connection_from_url(origin, ssl_context=tls)
+    # The login is taken out of the address, which urllib3 quotes in its errors.
+    login, _, proxy = urlsplit(address if "://" in address else f"http://{address}").netloc.rpartition("@")
+    headers = {"Proxy-Authorization": f"Basic {base64.b64encode(unquote(login).encode()).decode()}"} if login else {}
+    try:
+        return urllib3.ProxyManager(f"http://{proxy}", proxy_headers=headers, ssl_context=tls).connection_from_url(
+            origin
+        )
+    except LocationValueError:
+        raise Refused("write HTTPS_PROXY as http://host:port, and percent-encode any login in it") from None
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    """The socket's or TLS's own error, which urllib3 wraps once or twice."""
+    while isinstance(error, HTTPError) and (inner := error.__cause__ or error.__context__):
+        error = inner
+    return error
 
 
 class Transport:
     def __init__(self, url: str, key: Key) -> None:
         self._origin, self._key = origin_of(url), key
-        self._connection = _connection(self._origin)
-        weakref.finalize(self, self._connection.close)
+
+    @cached_property
+    def _pool(self) -> urllib3.HTTPConnectionPool:
+        return _pool_for(self._origin)
 
     def request(self, method: str, target: str, body: bytes = b"", content_type: str | None = None) -> bytes:
         pauses, started = iter(PAUSES), time.monotonic()
@@ -92,24 +110,28 @@ class Transport:
     def _exchange(self, method: str, target: str, body: bytes, content_type: str | None) -> bytes:
         headers = {"Authorization": authorization(self._key, self._origin, method, target, body)}
         headers |= {"Content-Type": content_type} if content_type else {}
-        connection = self._connection
+        # urllib3 sends the body under its timeout for connecting, which is too short for an upload.
+        connect = CONNECT_SECONDS if len(body) <= _SMALL_BODY_BYTES else ANSWER_SECONDS
         try:
-            if connection.sock is None:
-                connection.connect()
-            connection.sock.settimeout(ANSWER_SECONDS)
-            connection.request(method, target, body or None, headers)
-            response = connection.getresponse()
-            answer = response.read()
-        except ssl.SSLCertVerificationError as error:
-            connection.close()
-            advice = "SSL_CERT_FILE names an authority of your own"
-            raise Refused(f"{self._origin} is not trusted: {error.verify_message}; {advice}") from error
-        except (OSError, http.client.HTTPException) as error:
-            connection.close()
-            raise Unreachable(f"{self._origin} did not answer: {error}") from error
+            # A signature is good for one attempt at one target, so urllib3 may neither retry nor follow a redirect.
+            response = self._pool.urlopen(
+                method,
+                target,
+                body or None,
+                headers,
+                retries=False,
+                redirect=False,
+                timeout=urllib3.Timeout(connect=connect, read=ANSWER_SECONDS),
+                decode_content=False,
+            )
+        except HTTPError as error:
+            if isinstance(cause := _cause_of(error), ssl.SSLCertVerificationError):
+                advice = "SSL_CERT_FILE names an authority of your own"
+                raise Refused(f"{self._origin} is not trusted: {cause.verify_message}; {advice}") from error
+            raise Unreachable(f"{self._origin} did not answer: {cause}") from error
         if response.status not in (200, 202):
-            raise error_of(self.decode(answer, Problem, response.status))
-        return answer
+            raise error_of(self.decode(response.data, Problem, response.status))
+        return response.data
 
     def decode(self, answer: bytes, kind: type[T], status: int = 200) -> T:
         try:
@@ -118,4 +140,6 @@ class Transport:
             raise Unreachable(f"{self._origin} answered with status {status}, and not as onrecord does") from None
 
     def close(self) -> None:
-        self._connection.close()
+        """A later request connects again."""
+        if pool := vars(self).pop("_pool", None):
+            pool.close()

@@ -9,8 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import msgspec
 import pytest
+from urllib3 import encode_multipart_formdata
 
-from onrecord.client.remote import RemoteLedger, multipart
+from onrecord.client.remote import RemoteLedger
 from onrecord.client.transport import authorization, origin_of
 from onrecord.server.api import openapi
 from onrecord_ledger.log.hashing import digest
@@ -194,7 +195,7 @@ def test_a_signed_call_serves_once_here_and_for_that_request_alone(served):
 def test_a_signed_upload_cannot_be_swapped_for_another(served, trial):
     key = served.admin.key
     note = key.sign("request", Request(served.ledger, trial, AttachNote(trial, "Swapped in.")))
-    body, content_type = multipart([("request", msgspec.json.encode(note))])
+    body, content_type = encode_multipart_formdata({"request": ("request", msgspec.json.encode(note))})
     headers = {"Authorization": authorization(key, served.url, "POST", "/api/requests", b"another body")}
     with served.http() as http:
         assert (
