@@ -20,7 +20,8 @@ def design_statement(plan: Plan, cases: int | None) -> DesignStatement | None:
     if not cases:
         return None
     assumed, variance = plan.assumptions or Assumptions(), _variance(plan)
-    size = Design(variance, assumed.cluster_size, assumed.icc, _alpha(plan), assumed.power).with_cases(cases)
+    # Without a variance there is no MDE, but the counts still hold.
+    size = Design(variance or 0.0, assumed.cluster_size, assumed.icc, _alpha(plan), assumed.power).with_cases(cases)
     mde = size.mde if 0 < size.mde < math.inf else None
     warnings = [*_margin_warnings(plan, size.n_eff, mde), *_band_warnings(plan, size.n_eff)]
     if cases < plan.n_min:
@@ -54,11 +55,11 @@ def _narrowest(plan: Plan, n_eff: float) -> float:
     return 1 / (1 + n_eff / _critical(plan) ** 2)
 
 
-def _variance(plan: Plan) -> float:
-    """One case's part in the variance of the primary estimate; 0 where the assumptions do not give it."""
+def _variance(plan: Plan) -> float | None:
+    """One case's part in the variance of the primary estimate, if the assumptions give it."""
     assumed, compare = plan.assumptions, plan.primary.compare
     if assumed is None or plan.metrics[plan.primary.metric].summary != "mean":
-        return 0.0
+        return None
     variance = assumed.sd * assumed.sd if assumed.sd else (assumed.rate or 0) * (1 - (assumed.rate or 0))
     if plan.design == "randomized":
         total = sum(arm.share for arm in plan.arms.values())
@@ -68,8 +69,8 @@ def _variance(plan: Plan) -> float:
         # With a rate alone, pairing is taken to gain nothing.
         variance = 2 * variance if assumed.discordance is None else assumed.discordance
     if compare == "ratio":
-        return variance / assumed.rate / assumed.rate if assumed.rate else 0.0
-    return variance
+        return variance / assumed.rate / assumed.rate if assumed.rate else None
+    return variance or None
 
 
 def _expected(plan: Plan) -> float | None:

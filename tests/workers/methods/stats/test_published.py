@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.stats import Moments, Question, Sample
-from onrecord_workers.methods.stats.contrast import read_contrast
+from onrecord_workers.methods.stats.contrast import contrast_estimate
 from onrecord_workers.methods.stats.critical import critical
 from onrecord_workers.methods.stats.rates import paired_rates
 from onrecord_workers.methods.stats.score import score_margin
@@ -66,7 +66,7 @@ def test_newcombe_from_rows_and_from_summaries(new, old, published):
 )
 def test_tango_and_tang_which_the_skewness_term_only_widens(table, compare, published, digits):
     question = Question(compare)
-    plain = read_contrast(paired_rates(*table, 0.05, skew=False), question, (0, 1))
+    plain = contrast_estimate(paired_rates(*table, 0.05, skew=False), question, (0, 1))
     assert bounds(plain) == approx(published, abs=10**-digits / 2)
     arms = (Sample(np.repeat(cells, table)) for cells in ([1.0, 0, 1, 0], [1.0, 1, 0, 0]))
     shipped = stats.estimate(*arms, question)

@@ -7,7 +7,7 @@ import numpy as np
 from onrecord_workers.methods.stats.sample import Codes, Floats, Sample
 
 
-class Arm(NamedTuple):
+class ArmMean(NamedTuple):
     """The error of `mean` is, to first order, the mean of `residuals`."""
 
     mean: float
@@ -21,14 +21,14 @@ class Arm(NamedTuple):
     leverage: float = 1.0
 
 
-def arm_of(sample: Sample, shares: tuple[float, ...]) -> Arm | None:
+def mean_of(sample: Sample, shares: tuple[float, ...]) -> ArmMean | None:
     """None where the mean is undefined: no case, a denominator of zero, or a weighted stratum without either."""
     values, count = sample.values, len(sample.values)
     if not count:
         return None
     if sample.per is None and sample.strata is None:
         mean = float(values.sum()) / count
-        return Arm(mean, _residuals(values, mean), sample.clusters)
+        return ArmMean(mean, _residuals(values, mean), sample.clusters)
     per = np.ones(count) if sample.per is None else sample.per
     strata = np.zeros(count, np.intp) if sample.strata is None else sample.strata
     share = np.array((1.0,) if sample.strata is None else shares) / (1 if sample.strata is None else sum(shares))
@@ -51,7 +51,7 @@ def arm_of(sample: Sample, shares: tuple[float, ...]) -> Arm | None:
     residuals *= factors
     weights = factors * per
     leverage = float(np.abs(factors).max())
-    return Arm(mean, residuals - residuals.mean(), sample.clusters, weights, np.abs(factors * weights), leverage)
+    return ArmMean(mean, residuals - residuals.mean(), sample.clusters, weights, np.abs(factors * weights), leverage)
 
 
 def _residuals(values: Floats, expected: Floats | float) -> Floats:
@@ -61,14 +61,14 @@ def _residuals(values: Floats, expected: Floats | float) -> Floats:
     return residuals
 
 
-def adjusted(samples: list[Sample], arms: list[Arm], shares: tuple[float, ...]) -> list[Arm]:
+def adjusted(samples: list[Sample], arms: list[ArmMean], shares: tuple[float, ...]) -> list[ArmMean]:
     """CUPED: remove from both arms what chance put into the covariate, by one slope fitted within the arms."""
     covariates = []
     for sample in samples:
         if sample.covariate is None:
             return arms
         values = sample.covariate if sample.per is None else sample.covariate * sample.per
-        covariate = arm_of(sample._replace(values=values), shares)
+        covariate = mean_of(sample._replace(values=values), shares)
         assert covariate is not None, "it has the denominators of an arm that is defined"
         covariates.append(covariate)
     pairs = list(zip(arms, covariates, strict=True))

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from onrecord_workers.methods.stats.arms import Arm, adjusted, arm_of
+from onrecord_workers.methods.stats.arms import ArmMean, adjusted, mean_of
 from onrecord_workers.methods.stats.clusters import compact
-from onrecord_workers.methods.stats.contrast import Level, combine, point_of, read_contrast, read_level
+from onrecord_workers.methods.stats.contrast import Level, combine, contrast_estimate, level_estimate, point_of
 from onrecord_workers.methods.stats.means import mean_level, paired_means
 from onrecord_workers.methods.stats.moments import moments_level, scale_of_moments
 from onrecord_workers.methods.stats.quantiles import Quantile, quantile_contrast, quantile_correlation
@@ -39,8 +39,8 @@ def from_moments(baseline: Moments, challenger: Moments, question: Question) -> 
     scale = scale_of_moments(arms, question.range)
     levels = [moments_level(arm, scale, question.alpha) for arm in arms]
     if question.compare == "challenger":
-        return read_level(old, levels[0], question, scale.limits).finite()
-    return read_contrast(combine(*levels), question, scale.limits).finite()
+        return level_estimate(old, levels[0], question, scale.limits).finite()
+    return contrast_estimate(combine(*levels), question, scale.limits).finite()
 
 
 def median_ratio(ratios: Sequence[float], alpha: float) -> tuple[Estimate, tuple[float, float] | None]:
@@ -59,26 +59,28 @@ def _means(baseline: Sample, challenger: Sample, question: Question) -> Estimate
     populations = [_population(baseline), _population(challenger)]
     if not paired:
         baseline, challenger = populations
-    scale = _scale(populations[alone:], question)
-    if paired and scale.pass_fail and _plain(baseline) and _plain(challenger) and len(challenger.values):
+    scale = _scale(populations[1:] if alone else populations, question)
+    if paired and scale.pass_fail and _is_simple(baseline) and _is_simple(challenger) and len(challenger.values):
         old_passes, new_passes = int(np.count_nonzero(baseline.values)), int(np.count_nonzero(challenger.values))
         both = round(float(baseline.values.dot(challenger.values)))
-        return _table(both, new_passes - both, old_passes - both, len(challenger.values), question)
-    old, new = arm_of(baseline, question.shares), arm_of(challenger, question.shares)
+        return _from_pair_counts(both, new_passes - both, old_passes - both, len(challenger.values), question)
+    old, new = mean_of(baseline, question.shares), mean_of(challenger, question.shares)
     before, after = (arm.mean if arm else None for arm in (old, new))
     if new is None or (point := point_of(before, after, question)) is None:
         return Estimate(before, after)
-    risky = scale.with_spikes(populations[1].values) if question.capped else scale
+    new_scale = scale.with_spikes(populations[1].values) if question.capped else scale
     if old is None or alone:
-        return read_level(before, _level(challenger, new, risky, question.alpha), question, scale.limits)
+        return level_estimate(before, _level(challenger, new, new_scale, question.alpha), question, scale.limits)
     if paired:
-        contrast = paired_means(old, new, risky, question.alpha, point if question.compare == "ratio" else 1.0)
+        contrast = paired_means(old, new, new_scale, question.alpha, point if question.compare == "ratio" else 1.0)
     elif challenger.covariate is not None:
         old, new = adjusted(populations, [old, new], question.shares)
-        contrast = combine(mean_level(old, scale, question.alpha), mean_level(new, risky, question.alpha))
+        contrast = combine(mean_level(old, scale, question.alpha), mean_level(new, new_scale, question.alpha))
     else:
-        contrast = combine(_level(baseline, old, scale, question.alpha), _level(challenger, new, risky, question.alpha))
-    return read_contrast(contrast, question, scale.limits)
+        contrast = combine(
+            _level(baseline, old, scale, question.alpha), _level(challenger, new, new_scale, question.alpha)
+        )
+    return contrast_estimate(contrast, question, scale.limits)
 
 
 def _scale(populations: list[Sample], question: Question) -> Scale:
@@ -91,31 +93,31 @@ def _scale(populations: list[Sample], question: Question) -> Scale:
     return scale._replace(floor=0.0 if positive else -math.inf, ceiling=math.inf)
 
 
-def _level(sample: Sample, arm: Arm, scale: Scale, alpha: float) -> Level:
-    if scale.pass_fail and _plain(sample):
+def _level(sample: Sample, arm: ArmMean, scale: Scale, alpha: float) -> Level:
+    if scale.pass_fail and _is_simple(sample):
         return wilson(int(np.count_nonzero(sample.values)), len(sample.values), alpha)
     return mean_level(arm, scale, alpha)
 
 
 @lru_cache(maxsize=2**14)
-def _table(both: int, gains: int, losses: int, cases: int, question: Question) -> Estimate:
+def _from_pair_counts(both: int, gains: int, losses: int, cases: int, question: Question) -> Estimate:
     contrast = paired_rates(both, gains, losses, cases - both - gains - losses, question.alpha)
-    return read_contrast(contrast, question, PASS_FAIL.limits)
+    return contrast_estimate(contrast, question, PASS_FAIL.limits)
 
 
 def _quantiles(baseline: Sample, challenger: Sample, question: Question, q: float) -> Estimate:
     samples = [_population(baseline), _population(challenger)]
-    scale = _scale(samples[question.compare == "challenger" :], question)
+    scale = _scale(samples[1:] if question.compare == "challenger" else samples, question)
     old, new = (Quantile(arm, q, question.alpha, scale.reach) if len(arm.values) else None for arm in samples)
     before, after = (arm.value if arm else None for arm in (old, new))
     if new is None or point_of(before, after, question) is None:
         return Estimate(before, after)
     if old is None or question.compare == "challenger":
-        return read_level(before, new.level(), question, scale.limits)
+        return level_estimate(before, new.level(), question, scale.limits)
     correlation = None
     if question.paired:
         correlation = quantile_correlation((baseline, challenger), (old.value, new.value), question.alpha)
-    return read_contrast(quantile_contrast(old, new, correlation), question, scale.limits)
+    return contrast_estimate(quantile_contrast(old, new, correlation), question, scale.limits)
 
 
 def _simplest(sample: Sample) -> Sample:
@@ -133,5 +135,6 @@ def _population(sample: Sample) -> Sample:
     return _simplest(Sample._make(None if column is None else column[inside] for column in sample))
 
 
-def _plain(sample: Sample) -> bool:
+def _is_simple(sample: Sample) -> bool:
+    """Whether its cases are independent and weigh the same."""
     return sample.per is None and sample.clusters is None and sample.strata is None

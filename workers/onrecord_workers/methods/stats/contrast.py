@@ -71,12 +71,12 @@ def point_of(baseline: float | None, challenger: float | None, question: Questio
     return challenger / baseline if baseline else None
 
 
-def read_level(baseline: float | None, level: Level, question: Question, limits: tuple[float, float]) -> Estimate:
+def level_estimate(baseline: float | None, level: Level, question: Question, limits: tuple[float, float]) -> Estimate:
     low, high = (level.value + side * level.margin(side) for side in (BELOW, ABOVE))
     return _finish(Estimate(baseline, level.value, level.value), low, high, limits, level.information, question)
 
 
-def read_contrast(contrast: Contrast, question: Question, limits: tuple[float, float]) -> Estimate:
+def contrast_estimate(contrast: Contrast, question: Question, limits: tuple[float, float]) -> Estimate:
     """`limits` are the values that one arm's summary can take."""
     point = point_of(contrast.baseline, contrast.challenger, question)
     found = Estimate(contrast.baseline, contrast.challenger, point)

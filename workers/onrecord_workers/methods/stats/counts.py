@@ -28,7 +28,7 @@ def sample_ratio_p(counts: Sequence[int], shares: Sequence[float]) -> float:
     df = len(counts) - 1
     powers = (df / 2 - step for step in range(1, df // 2 + 1))
     series = sum(math.exp(power * math.log(half) - half - math.lgamma(power + 1)) for power in powers)
-    return min(1.0, series + df % 2 * math.erfc(math.sqrt(half)))
+    return min(1.0, series + math.erfc(math.sqrt(half)) if df % 2 else series)
 
 
 def all_of_k(passes: Floats, repeats: Floats, k: int) -> Floats:

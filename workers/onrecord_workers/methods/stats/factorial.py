@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from onrecord_workers.methods.stats.arms import arm_of
+from onrecord_workers.methods.stats.arms import mean_of
 from onrecord_workers.methods.stats.compare import estimate
-from onrecord_workers.methods.stats.contrast import Level, combine, read_contrast
+from onrecord_workers.methods.stats.contrast import Level, combine, contrast_estimate
 from onrecord_workers.methods.stats.means import paired_means
 from onrecord_workers.methods.stats.sample import Estimate, Question, Sample
 from onrecord_workers.methods.stats.scale import UNLIMITED, scale_of
@@ -21,17 +21,17 @@ def interaction(base: Sample, first: Sample, second: Sample, both: Sample, quest
         return Estimate(alone.estimate, beside.estimate)
     if not question.paired or question.summary == "sum":
         contrast = combine(_level(alone.estimate, alone), _level(beside.estimate, beside))
-        return read_contrast(contrast, question, UNLIMITED).finite()
+        return contrast_estimate(contrast, question, UNLIMITED).finite()
     if question.summary != "mean":
         return Estimate(alone.estimate, beside.estimate, beside.estimate - alone.estimate).finite()
     samples = base, first, second, both
-    arms = [arm for sample in samples if (arm := arm_of(sample, question.shares))]
+    arms = [arm for sample in samples if (arm := mean_of(sample, question.shares))]
     old, new = (
         after._replace(mean=after.mean - before.mean, residuals=after.residuals - before.residuals)
         for before, after in (arms[:2], arms[2:])
     )
     scale = scale_of([sample.values for sample in samples], question.range)._replace(floor=-math.inf, ceiling=math.inf)
-    return read_contrast(paired_means(old, new, scale, question.alpha, 1.0), question, UNLIMITED).finite()
+    return contrast_estimate(paired_means(old, new, scale, question.alpha, 1.0), question, UNLIMITED).finite()
 
 
 def _level(value: float, effect: Estimate) -> Level:

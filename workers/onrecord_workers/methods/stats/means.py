@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from onrecord_workers.methods.stats.arms import Arm
+from onrecord_workers.methods.stats.arms import ArmMean
 from onrecord_workers.methods.stats.clusters import Units, design_effect, jackknife, units_of
 from onrecord_workers.methods.stats.contrast import Contrast, Level
 from onrecord_workers.methods.stats.critical import critical
@@ -17,10 +17,10 @@ from onrecord_workers.methods.stats.score import score_margin, skew_term
 FEW_UNITS = 50
 
 # A sum of multiples of the arms' means, whose upper margin is wanted.
-Terms = Sequence[tuple[float, Arm]]
+Terms = Sequence[tuple[float, ArmMean]]
 
 
-def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
+def mean_level(arm: ArmMean, scale: Scale, alpha: float) -> Level:
     units = units_of(len(arm.residuals), arm.clusters, arm.variances)
     deff = 1.0
     if arm.clusters is not None:
@@ -34,7 +34,7 @@ def mean_level(arm: Arm, scale: Scale, alpha: float) -> Level:
     return Level(arm.mean, margin, units.information(deff))
 
 
-def paired_means(old: Arm, new: Arm, scale: Scale, alpha: float, theta: float) -> Contrast:
+def paired_means(old: ArmMean, new: ArmMean, scale: Scale, alpha: float, theta: float) -> Contrast:
     """The design effect is measured once, on the contrast at `theta`."""
     count = len(new.residuals)
     weighted = old.variances is not None or new.variances is not None
@@ -64,7 +64,7 @@ def paired_means(old: Arm, new: Arm, scale: Scale, alpha: float, theta: float) -
     return Contrast(old.mean, new.mean, margin, units.information(deff))
 
 
-def _variances(arm: Arm) -> Floats:
+def _variances(arm: ArmMean) -> Floats:
     return np.ones(len(arm.residuals)) if arm.variances is None else arm.variances
 
 

@@ -74,7 +74,8 @@ def quantile_correlation(samples: tuple[Sample, Sample], cuts: tuple[float, floa
         marks.append(mark if clusters is None else np.bincount(clusters, mark))
     spread = math.sqrt(float(marks[0] @ marks[0]) * float(marks[1] @ marks[1]))
     shared = float(marks[0] @ marks[1])
-    return shared / (spread + (shared > 0) * critical(alpha) ** 2) if spread else 0.0
+    unseen = critical(alpha) ** 2 if shared > 0 else 0.0
+    return shared / (spread + unseen) if spread else 0.0
 
 
 def _below(values: Floats, cut: float) -> Floats:

@@ -27,6 +27,8 @@ def paired_rates(both: int, gains: int, losses: int, neither: int, alpha: float,
     def margin(theta: float, side: int) -> float:
         towards, mean = side * (after - theta * before), new - theta * old
         found = score_margin(towards, shares, 1 - mean if side > 0 else theta + mean, k)
-        return found + skew * max(0.0, skew_term(found, float(shares @ (towards * towards)), k, z))
+        if not skew:
+            return found
+        return found + max(0.0, skew_term(found, float(shares @ (towards * towards)), k, z))
 
     return Contrast(old, new, margin, Information(cases))
