@@ -35,7 +35,8 @@ def member(archive: zipfile.ZipFile, name: str, limit: int = MAX_RECORD_BYTES) -
     if info.compress_type != ZSTANDARD:
         with archive.open(info) as stream:
             return stream.read(info.file_size)
-    # zipfile has no Zstandard before Python 3.14, so it is asked for the bytes as they are stored.
+    # Arrow decompresses the stored bytes, into no more than the declared size. zipfile's own Zstandard, from Python
+    # 3.14 and its backport, stops after a member's first frame, and at first expanded a member without any limit.
     stored = copy.copy(info)
     stored.compress_type, stored.file_size = zipfile.ZIP_STORED, info.compress_size
     del stored.CRC

@@ -119,6 +119,14 @@ def test_inspect_checksum_is_checked():
         both(upload(data.replace(checksum, b"0000")), plan("judge"))
 
 
+@pytest.mark.parametrize("form", [as_deflate, as_zstandard])
+def test_inspect_member_that_understates_its_size_is_refused(form):
+    long = sample(1, "C", events=" " * 2**20)
+    size = struct.pack("<I", len(json.dumps(long)))
+    with pytest.raises(Refused, match=r"damaged|cannot be read"):
+        both(upload(form(inspect_header([1]), [long]).data.replace(size, struct.pack("<I", 100))), plan("judge"))
+
+
 def test_other_model_than_the_plans_is_drift():
     pinned = plan("judge", arms=({"identity": {"model": "lab/small"}}, {"identity": {"model": "lab/large"}}))
     gathered = both(as_document(inspect_header([1]), [sample(1, "C")]), pinned)
