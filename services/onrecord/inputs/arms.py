@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
@@ -10,32 +11,31 @@ import pyarrow.compute as pc
 from onrecord.inputs.arrays import Array, Mask, from_strings, to_mask, to_numpy
 from onrecord.inputs.cells import Cells, filled_rows
 from onrecord.inputs.limits import MAX_ARMS_IN_FILE
-from onrecord.inputs.sheet import ARM, FAILED, ID, Origin, Sheet, fold, listing
+from onrecord.inputs.sheet import ARM, FAILED, ID, LoggedArm, Sheet, fold, listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_workers.evidence import Codes
 
 USUAL_ARM_COLUMN = "arm"
-UNRECORDED = Origin()
+NOT_LOGGED = LoggedArm()
 
 
 @dataclass(frozen=True)
-class Part:
-    """The rows of one sheet that belong to one arm; None is all of them."""
+class SheetPart:
+    """Some `rows` of a sheet, or all of them. `label` is what the sheet calls their arm, if it says."""
 
-    arm: str
     sheet: Sheet
-    id: str
+    id_column: str
     rows: Codes | None
-    origin: Origin = UNRECORDED
-    left_out: int = 0
+    label: str | None = None
+    logged: LoggedArm = NOT_LOGGED
 
     def __len__(self) -> int:
         return self.sheet.rows if self.rows is None else len(self.rows)
 
     @cached_property
     def ids(self) -> Array:
-        return self.cells(self.id).ids()
+        return self.cells(self.id_column).ids()
 
     @cached_property
     def failed(self) -> Mask:
@@ -47,35 +47,35 @@ class Part:
     def cells(self, column: str) -> Cells:
         return Cells(self.sheet, column, self.rows)
 
-    def where(self, keep: Mask) -> "Part":
+    def where(self, keep: Mask) -> Self:
         return (
             self if keep.all() else replace(self, rows=np.flatnonzero(keep) if self.rows is None else self.rows[keep])
         )
 
 
-@dataclass(frozen=True)
-class _Held:
-    """An arm as a sheet has it. The label is None where the sheet does not say whose its rows are."""
+@dataclass(frozen=True, kw_only=True)
+class ArmPart(SheetPart):
+    """The rows of one sheet that belong to one of the plan's arms."""
 
-    label: str | None
-    part: Part
+    arm: str
+    left_out: int = 0
 
 
-def divide(plan: Plan, sheets: Sequence[Sheet], keys: Sequence[str], id: str, *, own: bool) -> list[Part]:
+def split_by_arm(plan: Plan, sheets: Sequence[Sheet], keys: Sequence[str], id: str, *, own: bool) -> list[ArmPart]:
     """The parts of these arms. The sheets are one arm's `own`, or else a table that is said to hold all of them."""
     wide = not own and not plan.evidence.arm and _columns_differ(plan, keys)
     held = [arm for sheet in sheets for arm in _arms_in(plan, sheet, id, own, wide)]
     if not held:
         raise Refused(f"{sheets[0].name}: it has no rows")
     chosen = {key: _choose(plan, key, held, own) for key in keys}
-    parts: list[Part] = []
+    parts: list[ArmPart] = []
     for key, arms in chosen.items():
-        _one_run(key, [arm.part.sheet for arm in arms])
-        parts += [replace(arm.part, arm=key) for arm in arms]
+        _check_one_run(key, [arm.sheet for arm in arms])
+        parts += [ArmPart(arm.sheet, arm.id_column, arm.rows, arm.label, arm.logged, arm=key) for arm in arms]
     taken = [arm for arms in chosen.values() for arm in arms if arm.label is not None]
-    if len({(arm.label, arm.part.sheet.name) for arm in taken}) < len(taken):
+    if len({(arm.label, arm.sheet.name) for arm in taken}) < len(taken):
         raise Refused(f"{sheets[0].name}: two arms of the plan name the same rows; it holds {_labels(held)}")
-    others = sum(len(arm.part) for arm in held if arm.label is not None and not any(arm is one for one in taken))
+    others = sum(len(arm) for arm in held if arm.label is not None and not any(arm is one for one in taken))
     return [replace(parts[0], left_out=others), *parts[1:]]
 
 
@@ -83,13 +83,13 @@ def _columns_differ(plan: Plan, keys: Sequence[str]) -> bool:
     return len({frozenset(plan.arms[key].columns.items()) for key in keys}) == len(keys) > 1
 
 
-def _arms_in(plan: Plan, sheet: Sheet, id: str, own: bool, wide: bool) -> list[_Held]:
+def _arms_in(plan: Plan, sheet: Sheet, id: str, own: bool, wide: bool) -> list[SheetPart]:
     id_column = sheet.require(id, ID)
-    everything = Part("", sheet, id_column, filled_rows(sheet, id_column))
+    everything = SheetPart(sheet, id_column, filled_rows(sheet, id_column))
     column = None if wide else sheet.find(plan.evidence.arm, ARM) or _usual_arm_column(plan, everything, own)
     if column is None:
         if own or wide:
-            return [_Held(None, everything)] if len(everything) else []
+            return [everything] if len(everything) else []
         if plan.evidence.arm:
             sheet.require(plan.evidence.arm)
         raise Refused(
@@ -106,12 +106,12 @@ def _arms_in(plan: Plan, sheet: Sheet, id: str, own: bool, wide: bool) -> list[_
     order = np.argsort(codes.astype(np.min_scalar_type(len(labels))), kind="stable")
     rows = np.split(order if everything.rows is None else everything.rows[order], np.bincount(codes).cumsum()[:-1])
     return [
-        _Held(label, replace(everything, rows=some, origin=_origin(sheet, some)))
+        replace(everything, rows=some, label=label, logged=_logged_arm(sheet, some))
         for label, some in zip(labels, rows, strict=False)
     ]
 
 
-def _usual_arm_column(plan: Plan, part: Part, own: bool) -> str | None:
+def _usual_arm_column(plan: Plan, part: SheetPart, own: bool) -> str | None:
     """In one arm's own file it may mean something else, unless it names an arm: then it shows up swapped files."""
     column = part.sheet.find(USUAL_ARM_COLUMN)
     if column and own:
@@ -120,12 +120,14 @@ def _usual_arm_column(plan: Plan, part: Part, own: bool) -> str | None:
     return column
 
 
-def _origin(sheet: Sheet, rows: Codes) -> Origin:
-    return sheet.origins.get(sheet.columns[ARM][int(rows[0])].as_py(), UNRECORDED) if sheet.origins else UNRECORDED
+def _logged_arm(sheet: Sheet, rows: Codes) -> LoggedArm:
+    if not sheet.logged_arms:
+        return NOT_LOGGED
+    return sheet.logged_arms.get(sheet.columns[ARM][int(rows[0])].as_py(), NOT_LOGGED)
 
 
-def _choose(plan: Plan, key: str, held: Sequence[_Held], own: bool) -> list[_Held]:
-    name, file = plan.arms[key].name.strip(), held[0].part.sheet.name
+def _choose(plan: Plan, key: str, held: Sequence[SheetPart], own: bool) -> list[SheetPart]:
+    name, file = plan.arms[key].name.strip(), held[0].sheet.name
     labels = {arm.label for arm in held}
     if labels == {None}:
         return list(held)
@@ -145,16 +147,16 @@ def _choose(plan: Plan, key: str, held: Sequence[_Held], own: bool) -> list[_Hel
     return list(held)
 
 
-def _called(name: str, held: Sequence[_Held]) -> list[_Held]:
-    return [arm for arm in held if arm.label == name] or [arm for arm in held if name in arm.part.origin.aliases]
+def _called(name: str, held: Sequence[SheetPart]) -> list[SheetPart]:
+    return [arm for arm in held if arm.label == name] or [arm for arm in held if name in arm.logged.aliases]
 
 
-def _labels(held: Sequence[_Held]) -> str:
+def _labels(held: Sequence[SheetPart]) -> str:
     return listing(dict.fromkeys(arm.label for arm in held))
 
 
-def _one_run(key: str, sheets: Sequence[Sheet]) -> None:
-    seen: dict[str, Sheet] = {}
+def _check_one_run(key: str, sheets: Sequence[Sheet]) -> None:
+    seen: dict[str | None, Sheet] = {}
     for sheet in sheets:
         if sheet.task in seen:
             raise Refused(f"two runs could be the {key}: {seen[sheet.task].name} and {sheet.name}; name one of them")

@@ -39,14 +39,14 @@ def repeated(text: str, count: int) -> Array:
     return pa.repeat(from_strings([text])[0], count)
 
 
-def whole(values: Array) -> Array:
+def unchunked(values: Array) -> Array:
     if not isinstance(values, pa.ChunkedArray):
         return values
     return values.chunk(0) if values.num_chunks == 1 else pa.concat_arrays(values.chunks or [pa.nulls(0, values.type)])
 
 
 def to_numpy(values: Array, dtype: type[np.generic], missing: float = 0) -> NDArray[Any]:
-    values = whole(values.cast(pa.from_numpy_dtype(dtype)))
+    values = unchunked(values.cast(pa.from_numpy_dtype(dtype)))
     numbers = np.frombuffer(values.buffers()[1] or b"", dtype, len(values), values.offset * np.dtype(dtype).itemsize)
     return np.where(to_mask(values.is_valid()), numbers, dtype(missing)) if values.null_count else numbers
 
@@ -56,14 +56,14 @@ def to_mask(flags: Array) -> Mask:
     return to_numpy(flags, np.uint8).view(bool)
 
 
-def only(values: Array, keep: Mask) -> Array:
+def masked(values: Array, keep: Mask) -> Array:
     """The values, missing wherever `keep` is false."""
     return values if keep.all() else pc.if_else(from_numpy(keep), values, pa.nulls(1, values.type)[0])
 
 
 def string_buffers(text: Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     """The bytes of all the strings, and the offset of each one's start and of the last one's end."""
-    text = whole(text)
+    text = unchunked(text)
     _, offsets, data = text.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1, text.offset * 4)
     return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]

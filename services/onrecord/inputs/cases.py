@@ -10,12 +10,12 @@ import numpy as np
 from onrecord.inputs.arrays import Array
 from onrecord.inputs.cells import Cells, filled_rows
 from onrecord.inputs.files import File, Upload
+from onrecord.inputs.guesser import ColumnGuesser
 from onrecord.inputs.labels import coded
 from onrecord.inputs.limits import MAX_HELD_BYTES, MAX_ROWS, at_most, within
 from onrecord.inputs.records import to_array
-from onrecord.inputs.sheet import ID, Sheet, Wanted
-from onrecord.inputs.survey import Survey
-from onrecord.inputs.tables import Table, blaming, read_sheets, rereadable
+from onrecord.inputs.sheet import ID, Sheet, WantedColumns
+from onrecord.inputs.tables import Table, read_sheets, refusals_naming, rereadable
 from onrecord_schemas.errors import Refused
 from onrecord_workers.evidence import Labels, Numbers
 from onrecord_workers.progress import Progress, silent
@@ -25,10 +25,10 @@ def read_cases(table: Table, id_column: str | None = None, progress: Progress = 
     """The distinct case ids in a table, with those that a log promises but lacks. An unnamed column is guessed."""
     table = rereadable(table)
     if id_column is None:
-        survey = Survey(read_sheets(table, Wanted(survey=True), progress))
-        id_column = survey.id(survey.arm())
+        guesser = ColumnGuesser(read_sheets(table, WantedColumns(guessing=True), progress))
+        id_column = guesser.id(guesser.arm())
     ids = []
-    for sheet in read_sheets(table, Wanted([id_column]), progress):
+    for sheet in read_sheets(table, WantedColumns([id_column]), progress):
         column = sheet.require(id_column, ID)
         ids.append(Cells(sheet, column, filled_rows(sheet, column)).ids())
     return _distinct(ids)
@@ -36,7 +36,7 @@ def read_cases(table: Table, id_column: str | None = None, progress: Progress = 
 
 def read_numbers(table: Table, column: str) -> Numbers:
     """A column's values in the table's order, NaN where one is missing."""
-    sheets = read_sheets(table, Wanted([column]))
+    sheets = read_sheets(table, WantedColumns([column]))
     return np.concatenate([Cells(sheet, sheet.require(column)).numbers() for sheet in sheets])
 
 
@@ -47,7 +47,7 @@ def _distinct(ids: Sequence[Array]) -> Labels:
 def read_manifest(path: str | os.PathLike[str] | Upload) -> Labels:
     """One id a line. A line in double quotes is a JSON string, which is how an id holds a line break."""
     name = path.name if isinstance(path, Upload) else os.fspath(path)
-    with blaming(name):
+    with refusals_naming(name):
         file = File(path if isinstance(path, Upload) else Path(path))
         within(MAX_HELD_BYTES, file.size)
         with file.text(file.scanned.encoding) as stream:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from onrecord.inputs import numerals
-from onrecord.inputs.arrays import Array, Mask, from_numpy, only, string_buffers, to_mask, to_numpy, whole
+from onrecord.inputs.arrays import Array, Mask, from_numpy, masked, string_buffers, to_mask, to_numpy, unchunked
 from onrecord.inputs.limits import MAX_HELD_BYTES, within
 from onrecord.inputs.records import to_array
 from onrecord.inputs.sheet import Sheet
@@ -36,7 +36,7 @@ class Cells:
             values = _expanded(values, f"{self.sheet.name}: column {self.name!r}")
         if pa.types.is_string_view(values.type):
             values = values.cast(pa.string())
-        return whole(values if self.rows is None else values.take(from_numpy(self.rows, self.rows >= 0)))
+        return unchunked(values if self.rows is None else values.take(from_numpy(self.rows, self.rows >= 0)))
 
     def refuse(self, at: int, problem: str) -> NoReturn:
         place = self.sheet.place(at if self.rows is None else int(self.rows[at]))
@@ -62,7 +62,7 @@ class Cells:
                 self.refuse(int(np.searchsorted(bounds, data.argmin(), "right")) - 1, "it holds a NUL character")
             text = _tidied(text, data)
             bounds, _ = string_buffers(text)
-        return only(text, bounds[1:] > bounds[:-1])
+        return masked(text, bounds[1:] > bounds[:-1])
 
     def _floats_as_text(self) -> Array:
         numbers = self.numbers()

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onrecord.inputs.arms import USUAL_ARM_COLUMN, Part
+from onrecord.inputs.arms import USUAL_ARM_COLUMN, ArmPart
 from onrecord.inputs.arrays import Mask, to_mask, to_numpy
 from onrecord.inputs.cells import Cells, filled_rows
 from onrecord.inputs.labels import coded
-from onrecord.inputs.sheet import ID, Sheet, Wanted, listing
+from onrecord.inputs.sheet import ID, Sheet, WantedColumns, listing
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.plan.columns import ColumnType, column_types, filter_types
 from onrecord_schemas.plan.expression import columns as columns_in
@@ -45,26 +45,26 @@ def fields_of(types: Mapping[str, ColumnType]) -> dict[str, Field]:
     return {name: Field(name, type) for name, type in types.items()}
 
 
-def wanted_by(plan: Plan) -> Wanted:
+def wanted_by(plan: Plan) -> WantedColumns:
     fields = [*stored_fields(plan).values(), *fields_of(filter_types(plan)).values()]
     fields += [Field(id_column(plan), "text"), Field(plan.evidence.arm or USUAL_ARM_COLUMN, "text")]
     own = {Field(arm.columns.get(field.name, field.name), field.type) for field in fields for arm in plan.arms.values()}
     text = {field.name for field in own if field.type == "text"}
-    return Wanted({field.name for field in own}, text, [arm.name for arm in plan.arms.values()])
+    return WantedColumns({field.name for field in own}, text, [arm.name for arm in plan.arms.values()])
 
 
 def pad_tasks(plan: Plan, sheets: Sequence[Sheet]) -> None:
     """A run's tasks have different metrics. One that the plan reads only under a `where` is blank in the others."""
-    everywhere = Wanted(
+    everywhere = WantedColumns(
         {name for metric in plan.metrics.values() if not metric.where for name in columns_in(metric.value)}
     )
     tasks = [sheet for sheet in sheets if sheet.task]
-    names = dict.fromkeys(name for sheet in tasks for name in sheet.scores if name in sheet.columns)
+    names = dict.fromkeys(name for sheet in tasks for name in sheet.score_columns if name in sheet.columns)
     for sheet in tasks:
-        sheet.add({name: pa.nulls(sheet.rows) for name in names if not (sheet.find(name) or everywhere.names(name))})
+        sheet.add({name: pa.nulls(sheet.rows) for name in names if not (sheet.find(name) or everywhere.asks_for(name))})
 
 
-class Side:
+class SideTable:
     """A table that adds columns to every arm's rows, by case id."""
 
     def __init__(self, sheet: Sheet, id: str) -> None:
@@ -78,7 +78,7 @@ class Side:
             at = int(again.argmax())
             cells.refuse(at, f"the case {self._ids[at].as_py()[:80]!r} appears twice; a side table has one row a case")
 
-    def cells(self, name: str, part: Part) -> Cells | None:
+    def cells(self, name: str, part: ArmPart) -> Cells | None:
         column = self.sheet.find(name)
         if column in (None, self._key):
             return None
@@ -87,11 +87,13 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Layout:
-    plan: Plan
-    side: Side | None
+class ColumnFinder:
+    """Finds the plan's columns in an arm's own sheet, or else in the side table."""
 
-    def cells(self, part: Part, field: Field, stand_in: str | None = None) -> Cells:
+    plan: Plan
+    side: SideTable | None
+
+    def cells(self, part: ArmPart, field: Field, stand_in: str | None = None) -> Cells:
         name = self.plan.arms[part.arm].columns.get(field.name, field.name)
         beside = self.side.cells(name, part) if self.side else None
         if beside and not part.sheet.find(name):
@@ -102,7 +104,7 @@ class Layout:
         return cells
 
     def columns(
-        self, parts: Sequence[Part], fields: Mapping[str, Field], sources: Iterable[str]
+        self, parts: Sequence[ArmPart], fields: Mapping[str, Field], sources: Iterable[str]
     ) -> list[dict[str, Column]]:
         """Each part's columns. `sources` are the expressions that read them."""
         cells = {

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from onrecord.inputs.arms import Part
+from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.arrays import Mask
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
@@ -14,7 +14,7 @@ from onrecord_workers.evidence import Column, Rows, Text, take
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
 
 
-def reads_blanks(source: str, part: Part, columns: Mapping[str, Column]) -> Mask:
+def reads_blanks(source: str, part: ArmPart, columns: Mapping[str, Column]) -> Mask:
     """The failed rows on which the expression has a value only because it reads blank text as data."""
     misread = np.zeros(len(part), bool)
     if any(node.op == "text" and not node.value for node in parse(source).walk()) and part.failed.any():
@@ -25,7 +25,7 @@ def reads_blanks(source: str, part: Part, columns: Mapping[str, Column]) -> Mask
     return misread
 
 
-def check_failures_show(plan: Plan, part: Part, columns: Mapping[str, Column]) -> None:
+def check_failures_show(plan: Plan, part: ArmPart, columns: Mapping[str, Column]) -> None:
     """A row that makes the run invalid anyway is let through, so that the run and any breach in it are recorded."""
     for key, source in expressions(plan, rule_only=True):
         if not (hidden := reads_blanks(source, part, columns)).any():

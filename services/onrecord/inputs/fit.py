@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping
 import msgspec
 import numpy as np
 
-from onrecord.inputs import Table, gather, read_manifest
-from onrecord.inputs.layout import id_column, stored_fields
+from onrecord.inputs.cases import read_manifest
+from onrecord.inputs.columns import id_column, stored_fields
+from onrecord.inputs.gathering import gather
+from onrecord.inputs.tables import Table
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Source

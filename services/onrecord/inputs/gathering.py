@@ -7,11 +7,11 @@ from types import MappingProxyType
 import numpy as np
 import pyarrow.compute as pc
 
-from onrecord.inputs.arms import Part, divide
+from onrecord.inputs.arms import ArmPart, split_by_arm
 from onrecord.inputs.arrays import repeated
+from onrecord.inputs.columns import ColumnFinder, SideTable, id_column, pad_tasks, stored_fields, wanted_by
 from onrecord.inputs.failures import check_failures_show
 from onrecord.inputs.labels import as_array, coded
-from onrecord.inputs.layout import Layout, Side, id_column, pad_tasks, stored_fields, wanted_by
 from onrecord.inputs.provenance import check_one_scoring, check_same_questions, drift_of, sources_of
 from onrecord.inputs.selection import select
 from onrecord.inputs.sheet import Sheet, listing
@@ -42,14 +42,14 @@ def gather(
     """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id."""
     parts = _read_parts(plan, results, arms, progress)
     pad_tasks(plan, [part.sheet for part in parts])
-    beside = None if side is None else Side(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
-    layout = Layout(plan, beside)
-    selected = select(layout, parts, plan.evidence.where) if plan.evidence.where else parts
+    beside = None if side is None else SideTable(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
+    finder = ColumnFinder(plan, beside)
+    selected = select(finder, parts, plan.evidence.where) if plan.evidence.where else parts
     parts = [part for part in selected if len(part)]
     check_one_scoring(parts)
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
     check_same_questions(parts, cases)
-    columns = _stored_columns(layout, parts)
+    columns = _stored_columns(finder, parts)
     for part, some in zip(parts, columns, strict=True):
         check_failures_show(plan, part, some)
     rows = [Rows(case.codes, some) for case, some in zip(cases, columns, strict=False)]
@@ -67,7 +67,7 @@ def _only(sheets: Sequence[Sheet]) -> Sheet:
     return sheets[0]
 
 
-def _read_parts(plan: Plan, results: Table | None, arms: Mapping[str, Table], progress: Progress) -> list[Part]:
+def _read_parts(plan: Plan, results: Table | None, arms: Mapping[str, Table], progress: Progress) -> list[ArmPart]:
     rest = [key for key in plan.arms if key not in arms]
     if unknown := [key for key in arms if key not in plan.arms]:
         raise Refused(f"the plan has no arm {unknown[0]!r}; its arms are {listing(plan.arms)}")
@@ -82,13 +82,13 @@ def _read_parts(plan: Plan, results: Table | None, arms: Mapping[str, Table], pr
     return [
         part
         for keys, table, own in tables
-        for part in divide(plan, read_sheets(table, wanted, progress), keys, id_column(plan), own=own)
+        for part in split_by_arm(plan, read_sheets(table, wanted, progress), keys, id_column(plan), own=own)
     ]
 
 
-def _stored_columns(layout: Layout, parts: Sequence[Part]) -> list[dict[str, Column]]:
-    plan = layout.plan
-    columns = layout.columns(parts, stored_fields(plan), (source for _, source in expressions(plan)))
+def _stored_columns(finder: ColumnFinder, parts: Sequence[ArmPart]) -> list[dict[str, Column]]:
+    plan = finder.plan
+    columns = finder.columns(parts, stored_fields(plan), (source for _, source in expressions(plan)))
     if not plan.evidence.repeat and not plan.evidence.summaries:
         logged = [part.cells(REPEAT).text if REPEAT in part.sheet.columns else None for part in parts]
         if any(repeats is not None and len(pc.unique(repeats)) > 1 for repeats in logged):

@@ -17,11 +17,11 @@ SEGMENT_NAMES = ("segment", "slice", "category", "subset")
 CLUSTER_NAMES = ("cluster", "cluster_id")
 
 
-class Survey:
-    """The sheets of one table. The first speaks for them all, since a folder's logs are alike."""
+class ColumnGuesser:
+    """Guesses from the first of a table's sheets, since a folder's logs are alike."""
 
-    def __init__(self, sheets: Sequence[Sheet], doubts: list[str] | None = None) -> None:
-        self.sheets, self.sheet, self._doubts = sheets, sheets[0], doubts
+    def __init__(self, sheets: Sequence[Sheet], ambiguities: list[str] | None = None) -> None:
+        self.sheets, self.sheet, self._ambiguities = sheets, sheets[0], ambiguities
         self.columns = [name for name in self.sheet.columns if name.strip() and name not in OWN_COLUMNS]
 
     def text(self, column: str) -> Array:
@@ -30,25 +30,25 @@ class Survey:
     def named(self, names: Collection[str], but: Collection[str | None] = ()) -> list[str]:
         return [name for name in self.columns if fold(name.rpartition(".")[2]) in names and name not in but]
 
-    def doubt(self, problem: str, option: str) -> None:
+    def report_ambiguity(self, problem: str, option: str) -> None:
         """Refuses, unless the guess is for a plan that someone will edit."""
         problem = "; ".join([problem, *self.sheet.notes])
-        if self._doubts is None:
+        if self._ambiguities is None:
             raise Refused(f"{self.sheet.name}: {problem}; choose with {option}")
-        self._doubts.append(problem)
+        self._ambiguities.append(problem)
 
     def metric(self, candidates: Sequence[str]) -> str:
         if len(candidates) > 1:
-            self.doubt(f"the metric could be any of {listing(candidates)}", "--metric")
-        return self.one(candidates[:1], "metric", "--metric")
+            self.report_ambiguity(f"the metric could be any of {listing(candidates)}", "--metric")
+        return self.the_only(candidates[:1], "metric", "--metric")
 
-    def one(self, candidates: Sequence[str], what: str, option: str) -> str:
+    def the_only(self, candidates: Sequence[str], what: str, option: str) -> str:
         if len(candidates) == 1:
             return candidates[0]
         problem = f"the {what} could be any of" if candidates else f"no column looks like the {what} among"
         raise Refused(f"{self.sheet.name}: {problem} {listing(candidates or self.columns)}; choose with {option}")
 
-    def distinct(self, columns: Iterable[str | None]) -> bool:
+    def identify_rows(self, columns: Iterable[str | None]) -> bool:
         """Whether no two rows agree in all of these columns."""
         texts = [self.text(column) for column in columns if column]
         keys = pc.binary_join_element_wise(*texts, from_strings(["\0"])[0]).drop_null() if len(texts) > 1 else texts[0]
@@ -59,12 +59,12 @@ class Survey:
         if ARM in self.sheet.columns:
             return None
         several = [name for name in self.named(ARM_NAMES) if len(pc.unique(self.text(name)).drop_null()) > 1]
-        return self.one(self.named(["arm"]) or several, "arm column", "--arm-column") if several else None
+        return self.the_only(self.named(["arm"]) or several, "arm column", "--arm-column") if several else None
 
     def arm_labels(self, column: str | None) -> list[str]:
         """In a log's own order, or else sorted."""
-        if not column and self.sheet.origins:
-            return list(dict.fromkeys(label for sheet in self.sheets for label in sheet.origins))
+        if not column and self.sheet.logged_arms:
+            return list(dict.fromkeys(label for sheet in self.sheets for label in sheet.logged_arms))
         texts = (Cells(sheet, found).text for sheet in self.sheets if (found := sheet.find(column, ARM)))
         return sorted({label for text in texts for label in pc.unique(text).drop_null().to_pylist()})
 
@@ -79,14 +79,14 @@ class Survey:
             return likely[0]
         repeats = self.named(REPEAT_NAMES)
         candidates = likely or [name for name in self.columns if not Cells(self.sheet, name).is_numeric()]
-        unique = [name for name in candidates if self.distinct([name, arm, *repeats])]
-        return self.one([name for name in unique if name in suffixed] or unique or likely, "case id", "--id")
+        unique = [name for name in candidates if self.identify_rows([name, arm, *repeats])]
+        return self.the_only([name for name in unique if name in suffixed] or unique or likely, "case id", "--id")
 
     def repeat(self, id: str, arm: str | None) -> str | None:
         column = self.sheet.find(id)
         if REPEAT in self.sheet.columns or not column or not (named := self.named(REPEAT_NAMES, but=[id, arm])):
             return None
-        return None if self.distinct([column, arm]) else self.one(named, "repeat", "--repeat")
+        return None if self.identify_rows([column, arm]) else self.the_only(named, "repeat", "--repeat")
 
     def grouping(self, names: Collection[str], id: str, but: Collection[str | None]) -> str | None:
         """The one column of such a name in which every case has a label."""
@@ -95,7 +95,7 @@ class Survey:
         return full[0] if len(full) == 1 else None
 
     def score(self, taken: Collection[str | None]) -> str:
-        if logged := list(dict.fromkeys(name for sheet in self.sheets for name in sheet.scores)):
+        if logged := list(dict.fromkeys(name for sheet in self.sheets for name in sheet.score_columns)):
             return self.metric(logged)
         if len(usual := self.named(SCORE_NAMES, but=taken)) == 1:
             return usual[0]

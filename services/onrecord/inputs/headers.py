@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from onrecord.inputs.sheet import Wanted
+from onrecord.inputs.sheet import WantedColumns
 
 SEARCHED_ROWS = 60
 
 
-def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[int, int]:
+def find_header(rows: Sequence[Sequence[str]], wanted: WantedColumns) -> tuple[int, int]:
     """The header's position, and how many wanted columns it names. Failing those, it is the first full row."""
-    named = [len({cell for cell in row if wanted.names(cell)}) for row in rows]
+    named = [len({cell for cell in row if wanted.asks_for(cell)}) for row in rows]
     filled = [sum(1 for cell in row if cell.strip()) for row in rows]
     usual = sorted(filter(None, filled))[-1 - sum(map(bool, filled)) // 4] if any(filled) else 0
     full = [count * 3 > usual * 2 or count >= max(2, usual - 1) for count in filled]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onrecord.inputs.arrays import Array, from_numpy, from_strings, string_buffers, to_numpy, whole
+from onrecord.inputs.arrays import Array, from_numpy, from_strings, string_buffers, to_numpy, unchunked
 from onrecord_workers.evidence import Codes, Labels, Text
 
 KEY_BYTES = 8
@@ -16,10 +16,10 @@ _LEADING_BYTES = np.array([2**64 - 2 ** (64 - 8 * count) for count in range(KEY_
 
 def coded(columns: Sequence[Array]) -> list[Text]:
     """Each column as positions in one list of labels that all of them share."""
-    first = whole(columns[0])
-    if len(columns) > 1 and all(first.equals(whole(column)) for column in columns[1:]):
+    first = unchunked(columns[0])
+    if len(columns) > 1 and all(first.equals(unchunked(column)) for column in columns[1:]):
         return coded([first]) * len(columns)
-    distinct, codes = _rank(pa.concat_arrays([whole(column) for column in columns]))
+    distinct, codes = _rank(pa.concat_arrays([unchunked(column) for column in columns]))
     terminated = pc.binary_join_element_wise(distinct, *from_strings(["", "\0"]))
     labels = Labels(string_buffers(terminated)[1].tobytes())
     ends = np.cumsum([len(column) for column in columns])

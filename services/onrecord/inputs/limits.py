@@ -1,4 +1,4 @@
-"""The most that a reader accepts. docs/inputs.md lists these."""
+"""The most that a file may hold. docs/inputs.md lists these."""
 
 from onrecord_schemas.errors import Refused
 

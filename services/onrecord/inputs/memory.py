@@ -9,11 +9,11 @@ import pyarrow as pa
 from onrecord.inputs.arrays import Array, from_numpy
 from onrecord.inputs.limits import MAX_NESTING, at_most
 from onrecord.inputs.records import batched, from_records
-from onrecord.inputs.sheet import Sheet, Wanted
+from onrecord.inputs.sheet import Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 
-def read_object(table: Any, wanted: Wanted) -> Sheet:
+def read_object(table: Any, wanted: WantedColumns) -> Sheet:
     if isinstance(table, Mapping):
         return from_columns("python", table.items(), wanted)
     if hasattr(table, "iloc") and hasattr(table, "columns"):
@@ -28,7 +28,7 @@ def read_object(table: Any, wanted: Wanted) -> Sheet:
     raise Refused(f"{type(table).__name__} is not a path, a list of dicts, a dict of columns or a data frame")
 
 
-def from_columns(format: str, columns: Iterable[tuple[Any, Any]], wanted: Wanted) -> Sheet:
+def from_columns(format: str, columns: Iterable[tuple[Any, Any]], wanted: WantedColumns) -> Sheet:
     header, lengths = [], {}
     arrays: dict[str, Array] = {}
     for key, values in columns:
@@ -44,7 +44,7 @@ def from_columns(format: str, columns: Iterable[tuple[Any, Any]], wanted: Wanted
     return Sheet(format, _with_nested(header, arrays), arrays, max(lengths, default=0))
 
 
-def _arrays(name: str, values: Any, wanted: Wanted) -> dict[str, Array]:
+def _arrays(name: str, values: Any, wanted: WantedColumns) -> dict[str, Array]:
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
         return {name: from_numpy(values)}
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -58,7 +58,7 @@ def _arrays(name: str, values: Any, wanted: Wanted) -> dict[str, Array]:
     return from_records("python", batched(({name: value} for value in values), 50_000), wanted).columns
 
 
-def from_arrow(format: str, header: Sequence[str], table: Any, wanted: Wanted) -> Sheet:
+def from_arrow(format: str, header: Sequence[str], table: Any, wanted: WantedColumns) -> Sheet:
     arrays: dict[str, Array] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         arrays |= _flattened(name, column, wanted)
@@ -70,7 +70,7 @@ def _with_nested(header: Sequence[str], arrays: Mapping[str, Array]) -> list[str
     return [*header, *(name for name in arrays if name not in top)]
 
 
-def _flattened(name: str, column: Array, wanted: Wanted, depth: int = 1) -> dict[str, Array]:
+def _flattened(name: str, column: Array, wanted: WantedColumns, depth: int = 1) -> dict[str, Array]:
     at_most(MAX_NESTING, depth, "levels of nesting")
     arrays = {name: column} if name in wanted else {}
     if arrays and pa.types.is_struct(column.type):

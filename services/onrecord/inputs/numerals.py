@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onrecord.inputs.arrays import Array, Mask, from_numpy, from_strings, only, to_mask, to_numpy
+from onrecord.inputs.arrays import Array, Mask, from_numpy, from_strings, masked, to_mask, to_numpy
 from onrecord_workers.evidence import Numbers
 
 _TRUE = ("true", "t", "yes", "y", "pass", "passed", "wahr", "vrai", "verdadero")
@@ -65,7 +65,7 @@ def parse(text: Array, decimal_points: bool) -> Numbers:
 
 def _parse_distinct(text: Array, decimal_points: bool) -> Numbers:
     word = to_numpy(pc.index_in(text, from_strings(list(WORDS))), np.int32, -1)
-    text = pc.replace_substring(only(text, word < 0), "\u2212", "-")
+    text = pc.replace_substring(masked(text, word < 0), "\u2212", "-")
     text = pc.replace_substring_regex(text, "^([-+]?)[$€£] ?|[ \u00a0]?[$€£]$", r"\1")
     percent = _matches(text, "^[^e]*%$")
     text = pc.replace_substring_regex(text, "^([^e]*?)[ \u00a0\u202f]?%$", r"\1")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from onrecord.inputs.arms import Part
+from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.labels import coded
 from onrecord.inputs.sheet import Sheet, listing
 from onrecord_schemas.errors import Refused
@@ -16,9 +16,9 @@ from onrecord_workers.evidence import Text
 LONGEST_LABEL = 512
 
 
-def check_one_scoring(parts: Sequence[Part]) -> None:
+def check_one_scoring(parts: Sequence[ArmPart]) -> None:
     for part in parts:
-        column = part.sheet.scoring
+        column = part.sheet.scoring_column
         if column and len(choices := pc.unique(part.cells(column).text).drop_null().to_pylist()) > 1:
             raise Refused(
                 f"{part.sheet.name}: each case is scored once for each {column} ({listing(choices)}); "
@@ -26,9 +26,11 @@ def check_one_scoring(parts: Sequence[Part]) -> None:
             )
 
 
-def check_same_questions(parts: Sequence[Part], cases: Sequence[Text]) -> None:
-    for column in dict.fromkeys(name for part in parts for name in part.sheet.question):
-        having = [(part, case) for part, case in zip(parts, cases, strict=False) if column in part.sheet.question]
+def check_same_questions(parts: Sequence[ArmPart], cases: Sequence[Text]) -> None:
+    for column in dict.fromkeys(name for part in parts for name in part.sheet.question_columns):
+        having = [
+            (part, case) for part, case in zip(parts, cases, strict=False) if column in part.sheet.question_columns
+        ]
         first = np.full(len(cases[0].labels), -1)
         for (part, case), text in zip(having, coded([part.cells(column).text for part, _ in having]), strict=True):
             known, codes = case.codes[text.codes >= 0], text.codes[text.codes >= 0]
@@ -40,18 +42,18 @@ def check_same_questions(parts: Sequence[Part], cases: Sequence[Text]) -> None:
             first[known] = codes
 
 
-def drift_of(plan: Plan, parts: Sequence[Part]) -> dict[str, dict[str, str]]:
+def drift_of(plan: Plan, parts: Sequence[ArmPart]) -> dict[str, dict[str, str]]:
     return {
         part.arm: {"model": model[:LONGEST_LABEL]}
         for part in parts
-        if (model := part.origin.model)
-        and plan.arms[part.arm].identity.get("model", model) not in (model, *part.origin.model_aliases)
+        if (model := part.logged.model)
+        and plan.arms[part.arm].identity.get("model", model) not in (model, *part.logged.model_aliases)
     }
 
 
-def sources_of(parts: Sequence[Part], side: Sheet | None) -> tuple[Source, ...]:
+def sources_of(parts: Sequence[ArmPart], side: Sheet | None) -> tuple[Source, ...]:
     return (
-        *(_source(part.sheet, part.arm, len(part), part.left_out, part.origin.model) for part in parts),
+        *(_source(part.sheet, part.arm, len(part), part.left_out, part.logged.model) for part in parts),
         *([_source(side, None, side.rows, 0, None)] if side else []),
     )
 

@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from onrecord.inputs.arrays import Array, from_numpy, from_strings
 from onrecord.inputs.limits import MAX_COLUMNS, MAX_NESTING, MAX_ROWS, MAX_VALUES, at_most
-from onrecord.inputs.sheet import ID, Sheet, Wanted
+from onrecord.inputs.sheet import ID, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 T = TypeVar("T")
 Record = Mapping[str, Any]
 
-# Text that is longer than this on average is a prompt or an answer, which a survey need not hold.
-LONGEST_SURVEYED = 1000
+# Text that is longer than this on average is a prompt or an answer, which no guess needs.
+PROSE_BYTES = 1000
 _DTYPES: dict[frozenset[type], type] = {frozenset({bool}): bool, frozenset({int}): np.int64, frozenset({float}): float}
 
 
@@ -28,13 +28,13 @@ def batched(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     return iter(lambda: list(islice(remaining, size)), [])
 
 
-def thinned(records: Iterable[Record], wanted: Wanted) -> Iterator[list[Record]]:
+def wanted_batches(records: Iterable[Record], wanted: WantedColumns) -> Iterator[list[Record]]:
     """Batches of a log's records that keep only the names of unwanted fields, any of which may be megabytes long."""
     keep = cache(wanted.__contains__)
     return batched(({key: value if keep(key) else None for key, value in record.items()} for record in records), 100)
 
 
-def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: Wanted) -> Sheet:
+def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: WantedColumns) -> Sheet:
     header: dict[str, None] = {}
     chunks: dict[str, list[Array]] = {}
     ends: dict[str, int] = {}
@@ -53,12 +53,12 @@ def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: Wante
             values = [record.get(key) for record in records]
             if dict in set(map(type, values)):
                 add([value if isinstance(value, dict) else {} for value in values], f"{name}.", depth + 1)
-                if wanted.survey:
+                if wanted.guessing:
                     continue
             if ends.get(name, 0) > rows:
                 raise Refused(f"{name!r} is both a field and the path of a nested one; rename one")
             array = to_array(values)
-            if wanted.survey and not wanted.names(name) and name != ID and array.nbytes > LONGEST_SURVEYED * len(array):
+            if wanted.guessing and not wanted.asks_for(name) and name != ID and array.nbytes > PROSE_BYTES * len(array):
                 continue
             chunks.setdefault(name, []).extend([pa.nulls(rows - ends.get(name, 0)), array])
             ends[name] = rows + len(records)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from onrecord.inputs.arms import Part
+from onrecord.inputs.arms import ArmPart
+from onrecord.inputs.columns import ColumnFinder, fields_of, stored_fields
 from onrecord.inputs.failures import reads_blanks
-from onrecord.inputs.layout import Layout, fields_of, stored_fields
 from onrecord.inputs.sheet import listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan.columns import column_types, filter_types
@@ -15,26 +15,26 @@ from onrecord_workers.evidence import Column, Text
 from onrecord_workers.methods.evaluation import compute
 
 
-def select(layout: Layout, parts: Sequence[Part], where: str) -> list[Part]:
+def select(finder: ColumnFinder, parts: Sequence[ArmPart], where: str) -> list[ArmPart]:
     selected = []
-    columns = layout.columns(parts, fields_of(filter_types(layout.plan)), [where])
+    columns = finder.columns(parts, fields_of(filter_types(finder.plan)), [where])
     for part, some in zip(parts, columns, strict=True):
         truth = compute(where, some, len(part))
         if (undecided := np.isnan(truth) & ~part.failed).any():
-            _check_undecided(layout, part.where(undecided), where)
+            _check_undecided(finder, part.where(undecided), where)
         kept = part.where((truth != 0) | reads_blanks(where, part, some))
         selected.append(replace(kept, left_out=part.left_out + len(part) - len(kept)))
-    for key in layout.plan.arms:
+    for key in finder.plan.arms:
         if not any(len(part) for part in selected if part.arm == key):
             raise Refused(f"evidence.where ({where}) leaves no row of the {key}{_labels(columns[0])}")
     return selected
 
 
-def _check_undecided(layout: Layout, part: Part, where: str) -> None:
+def _check_undecided(finder: ColumnFinder, part: ArmPart, where: str) -> None:
     """A failed case stays, so that it cannot slip out unseen. A row with results must be decided by the plan."""
-    plan = layout.plan
+    plan = finder.plan
     fields = stored_fields(plan) if plan.evidence.summaries else fields_of(column_types(plan, rule_only=True))
-    failed = np.any([layout.cells(part, field).blank() for field in fields.values()], axis=0)
+    failed = np.any([finder.cells(part, field).blank() for field in fields.values()], axis=0)
     if not failed.all():
         raise Refused(
             f"{part.place(int(failed.argmin()))}: evidence.where ({where}) needs a value that is blank here; "

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import IntEnum
 from functools import cached_property, lru_cache
 
 from onrecord.inputs.arrays import Array
@@ -28,17 +29,27 @@ def listing(names: Iterable[object], most: int = 20) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
+class Confidence(IntEnum):
+    """What a format recognises in a file. The format with the strongest evidence parses it."""
+
+    NONE = 0
+    ANY_TEXT = 1
+    SYNTAX = 2
+    HARNESS = 3
+    SIGNATURE = 4
+
+
 @dataclass(frozen=True)
-class Wanted:
+class WantedColumns:
     """The columns to read, those of them that the plan uses as text, and the names of its arms.
 
-    A `survey` has no plan yet: it wants every possible score or label, and of a long log only the start.
+    While `guessing` a plan, every possible score or label is wanted, and of a long log only the start.
     """
 
     columns: Collection[str] = ()
     text: Collection[str] = ()
     arms: Collection[str] = ()
-    survey: bool = False
+    guessing: bool = False
 
     @cached_property
     def _folded(self) -> set[str]:
@@ -48,30 +59,30 @@ class Wanted:
     def _parents(self) -> set[str]:
         return {name[: dot.start()] for name in self._folded for dot in re.finditer(r"\.", name)}
 
-    def names(self, name: str) -> bool:
+    def asks_for(self, name: str) -> bool:
         """Whether this column, or one nested in it, is asked for by name."""
         return fold(name) in self._folded or fold(name) in self._parents
 
-    def also_under(self, *parents: str) -> "Wanted":
+    def also_under(self, *parents: str) -> "WantedColumns":
         """Asks too for each column as a field of these, for `Sheet.lift`."""
         nested = [f"{parent}.{name}" for parent in parents for name in self.columns]
         return replace(self, columns=[*self.columns, *nested])
 
     def __contains__(self, name: str) -> bool:
-        return self.survey or name in OWN_COLUMNS or self.names(name)
+        return self.guessing or name in OWN_COLUMNS or self.asks_for(name)
 
 
 @dataclass(frozen=True)
-class Origin:
+class LoggedArm:
     """What a log records of one of its arms. A plan may call the arm by any of its `aliases`.
 
-    Where the arm's label quotes a prompt, a guessed plan uses the `discreet` alias, since plans are recorded for good.
+    Where the arm's label quotes a prompt, a guessed plan uses its `redacted_name`, since plans are recorded for good.
     """
 
     model: str | None = None
     aliases: Collection[str] = ()
     model_aliases: Collection[str] = ()
-    discreet: str | None = None
+    redacted_name: str | None = None
 
 
 @dataclass
@@ -89,15 +100,15 @@ class Sheet:
     hand_edited: bool = False
 
     # The rest is for harness logs.
-    origins: Mapping[str, Origin] = field(default_factory=dict)
+    logged_arms: Mapping[str, LoggedArm] = field(default_factory=dict)
     created: datetime | None = None
-    scores: Sequence[str] = ()
+    score_columns: Sequence[str] = ()
     # An arm may be made of several files only if each holds another task.
-    task: str = ""
+    task: str | None = None
     # A column that tells apart several scorings of the same cases, of which the plan must choose one.
-    scoring: str | None = None
+    scoring_column: str | None = None
     # Columns in which all arms must hold the same value for a case, or they did not answer the same question.
-    question: Sequence[str] = ()
+    question_columns: Sequence[str] = ()
     # These are recorded for good, so they quote nothing from the file.
     notes: Sequence[str] = ()
 

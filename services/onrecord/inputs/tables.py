@@ -15,7 +15,7 @@ from onrecord.inputs import formats
 from onrecord.inputs.files import File, Upload
 from onrecord.inputs.limits import MAX_COLUMNS, MAX_FILES, MAX_HELD_BYTES, MAX_ROWS, at_most, within
 from onrecord.inputs.memory import read_object
-from onrecord.inputs.sheet import Sheet, Wanted
+from onrecord.inputs.sheet import Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 from onrecord_workers.progress import Progress, silent
 
@@ -30,7 +30,7 @@ Table: TypeAlias = str | os.PathLike[str] | Upload | Sequence[Mapping[str, Any]]
 
 
 @contextmanager
-def blaming(name: object) -> Iterator[None]:
+def refusals_naming(name: object) -> Iterator[None]:
     """Turns each way in which a library rejects content into a refusal that names the file."""
     try:
         yield
@@ -49,7 +49,7 @@ def rereadable(table: Table) -> Table:
     """The table in a form that can be read twice: standard input and pipes are taken into memory."""
     if not isinstance(table, str | os.PathLike):
         return table
-    with blaming(table):
+    with refusals_naming(table):
         if table == "-":
             return _drain("standard input", sys.stdin.buffer)
         path = Path(table)
@@ -65,15 +65,15 @@ def _drain(name: str, stream: IO[bytes]) -> Upload:
     return Upload(name, data)
 
 
-def read_sheets(table: Table, wanted: Wanted, progress: Progress = silent) -> list[Sheet]:
+def read_sheets(table: Table, wanted: WantedColumns, progress: Progress = silent) -> list[Sheet]:
     """One sheet, or one for each log in a folder."""
     table = rereadable(table)
     if isinstance(table, Upload):
         return [_read_file(table, table.name, wanted, progress)]
     if not isinstance(table, Path):
-        with blaming("the table"):
+        with refusals_naming("the table"):
             return [_checked(read_object(table, wanted))]
-    with blaming(table):
+    with refusals_naming(table):
         logs = formats.logs_of(table)
         at_most(MAX_FILES, len(logs), "logs")
         if table.is_dir() and not logs:
@@ -81,14 +81,16 @@ def read_sheets(table: Table, wanted: Wanted, progress: Progress = silent) -> li
     return [_read_file(path, str(path), wanted, progress, bool(logs)) for path in logs or [table]]
 
 
-def _read_file(origin: Path | Upload, name: str, wanted: Wanted, progress: Progress, in_folder: bool = False) -> Sheet:
-    with blaming(name):
+def _read_file(
+    origin: Path | Upload, name: str, wanted: WantedColumns, progress: Progress, in_folder: bool = False
+) -> Sheet:
+    with refusals_naming(name):
         file = File(origin, in_folder=in_folder)
         if not file.opening:
             raise Refused("it is empty")
         with progress(f"Reading {file.name}", file.size) as file.advance:
             sheet = _checked(formats.read(file, wanted))
-            sheet.name, sheet.digest = name, None if wanted.survey else file.digest()
+            sheet.name, sheet.digest = name, None if wanted.guessing else file.digest()
         return sheet
 
 

@@ -72,29 +72,34 @@ def _explain(message: str, fields: Any) -> str:
 def _advice(problem: str, where: str) -> str:
     """The values that would have fitted, or the key that was probably meant."""
     plan = types.type_info(Plan)
-    found = plan
+    expected = plan
     for step in re.findall(r"(?<=\.)\w+|\[[^]]*\]", where):
-        found = _parts(found).get("[]" if step.startswith("[") else step, found)
+        expected = _item_type(expected) if step.startswith("[") else _key_types(expected).get(step, expected)
     if problem.startswith("Invalid enum"):
-        choices = [repr(value) for own in _options(found) if isinstance(own, types.LiteralType) for value in own.values]
-        return f"; use {' or '.join(choices + ['a number'] * isinstance(found, types.UnionType))}"
+        literals = [option for option in _options(expected) if isinstance(option, types.LiteralType)]
+        choices = [repr(value) for literal in literals for value in literal.values]
+        if isinstance(expected, types.UnionType):
+            choices.append("a number")
+        return f"; use {' or '.join(choices)}"
     if not (unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem)):
         return ""
-    if where and unknown[1] in _parts(plan):
+    if where and unknown[1] in _key_types(plan):
         return "; it belongs at the top of the plan, above the first [table]"
-    close = get_close_matches(unknown[1][:100], _parts(found), 1)
-    return f"; did you mean `{close[0]}`?" if close else f"; the keys here are {', '.join(_parts(found))}"
+    close = get_close_matches(unknown[1][:100], _key_types(expected), 1)
+    return f"; did you mean `{close[0]}`?" if close else f"; the keys here are {', '.join(_key_types(expected))}"
 
 
-def _options(found: types.Type) -> tuple[types.Type, ...]:
-    return found.types if isinstance(found, types.UnionType) else (found,)
+def _options(kind: types.Type) -> tuple[types.Type, ...]:
+    return kind.types if isinstance(kind, types.UnionType) else (kind,)
 
 
-def _parts(found: types.Type) -> dict[str, types.Type]:
-    """A table's keys, or under `[]` what a collection holds."""
-    for own in _options(found):
-        if isinstance(own, types.StructType):
-            return {field.name: field.type for field in own.fields}
-        if isinstance(own, types.DictType | types.VarTupleType):
-            return {"[]": own.value_type if isinstance(own, types.DictType) else own.item_type}
-    return {}
+def _key_types(table: types.Type) -> dict[str, types.Type]:
+    structs = (option for option in _options(table) if isinstance(option, types.StructType))
+    return {field.name: field.type for struct in structs for field in struct.fields}
+
+
+def _item_type(collection: types.Type) -> types.Type:
+    for option in _options(collection):
+        if isinstance(option, types.DictType | types.VarTupleType):
+            return option.value_type if isinstance(option, types.DictType) else option.item_type
+    return collection

@@ -9,8 +9,8 @@ from typing import Literal
 
 import pyarrow.compute as pc
 
-from onrecord.inputs.sheet import ARM, ID, Origin, Wanted, fold, listing
-from onrecord.inputs.survey import CLUSTER_NAMES, SEGMENT_NAMES, Survey
+from onrecord.inputs.guesser import CLUSTER_NAMES, SEGMENT_NAMES, ColumnGuesser
+from onrecord.inputs.sheet import ARM, ID, LoggedArm, WantedColumns, fold, listing
 from onrecord.inputs.tables import Table, read_sheets
 from onrecord.plans import load_plan
 from onrecord.plans.writing import render_plan, starter_plan
@@ -48,12 +48,12 @@ def infer_plan(
     arms: Mapping[str, Table] = MappingProxyType({}),
     hints: Hints = Hints(),
     progress: Progress = silent,
-    doubts: list[str] | None = None,
+    ambiguities: list[str] | None = None,
 ) -> Plan:
     """Takes tables as `gather` does, though `results` may hold the baseline alone, and with none the plan is generic.
 
-    An arm whose results are among the tables is marked `preexisting`. Given a list of `doubts`, it takes the first of
-    several possible metrics or arms and adds a line there, where it would otherwise refuse.
+    An arm whose results are among the tables is marked `preexisting`. Where several metrics or arms are possible it
+    refuses, unless it is given a list of `ambiguities`: then it takes the first, and adds a line to the list.
     """
     names = [name for name in (hints.baseline, hints.challenger) if name]
     tables = [results] if results is not None else [arms[key] for key in _KEYS if key in arms]
@@ -63,9 +63,11 @@ def infer_plan(
         return load_plan(
             starter_plan(named, spec, Metric(hints.metric or "score", missing=hints.missing), hints.lower_is_better)
         )
-    wanted = Wanted([*filter(None, [hints.id, hints.arm]), *_columns_of(hints.metric)], arms=names, survey=True)
-    surveys = [Survey(read_sheets(table, wanted, progress), doubts) for table in tables]
-    first = surveys[0]
+    wanted = WantedColumns(
+        [*filter(None, [hints.id, hints.arm]), *_columns_of(hints.metric)], arms=names, guessing=True
+    )
+    guessers = [ColumnGuesser(read_sheets(table, wanted, progress), ambiguities) for table in tables]
+    first = guessers[0]
     arm = first.sheet.require(hints.arm, ARM) if hints.arm else first.arm() if results is not None else None
     wide = results is not None and not arm and len(names) == 2 and all(map(first.sheet.find, names))
     spec = _evidence(first, hints, None if arm == ARM else arm)
@@ -73,9 +75,9 @@ def infer_plan(
         planned = {key: Arm(name, True, columns={WIDE_COLUMN: name}) for key, name in zip(_KEYS, names, strict=True)}
         value = hints.metric or WIDE_COLUMN
     else:
-        planned = _shared_arms(first, arm, hints) if results is not None else _own_arms(surveys, arm, hints)
+        planned = _shared_arms(first, arm, hints) if results is not None else _own_arms(guessers, arm, hints)
         value = _value(first, hints.metric, [spec.id, spec.arm, spec.segment, spec.cluster, spec.repeat])
-    randomized = not wide and _share_no_case(surveys, spec)
+    randomized = not wide and _share_no_case(guessers, spec)
     metric = Metric(value, missing=hints.missing)
     return load_plan(starter_plan(planned, spec, metric, hints.lower_is_better, randomized=randomized))
 
@@ -87,17 +89,17 @@ def _columns_of(metric: str | None) -> set[str]:
         return {str(metric)}
 
 
-def _evidence(survey: Survey, hints: Hints, arm: str | None) -> EvidenceSpec:
-    id = hints.id or survey.id(arm)
-    tasks = "task" if len({sheet.task for sheet in survey.sheets}) > 1 else None
-    cluster = hints.cluster or survey.grouping(CLUSTER_NAMES, id, [id, arm])
-    segment = hints.segment or tasks or survey.grouping(SEGMENT_NAMES, id, [id, arm, cluster])
-    return EvidenceSpec(id, arm, segment, cluster, hints.repeat or survey.repeat(id, arm), hints.where)
+def _evidence(guesser: ColumnGuesser, hints: Hints, arm: str | None) -> EvidenceSpec:
+    id = hints.id or guesser.id(arm)
+    tasks = "task" if len({sheet.task for sheet in guesser.sheets}) > 1 else None
+    cluster = hints.cluster or guesser.grouping(CLUSTER_NAMES, id, [id, arm])
+    segment = hints.segment or tasks or guesser.grouping(SEGMENT_NAMES, id, [id, arm, cluster])
+    return EvidenceSpec(id, arm, segment, cluster, hints.repeat or guesser.repeat(id, arm), hints.where)
 
 
-def _value(survey: Survey, metric: str | None, taken: Sequence[str | None]) -> str:
+def _value(guesser: ColumnGuesser, metric: str | None, taken: Sequence[str | None]) -> str:
     """The metric as an expression. A hint may be one already, or the bare name of a column such as `pass@1`."""
-    column = survey.sheet.find(metric) if metric else survey.score(taken)
+    column = guesser.sheet.find(metric) if metric else guesser.score(taken)
     if column is None:
         return str(metric)
     words = column.split(".")
@@ -105,55 +107,55 @@ def _value(survey: Survey, metric: str | None, taken: Sequence[str | None]) -> s
     return column if plain and words[0] not in ("baseline", "true", "false") else f"col({column!r})"
 
 
-def _arm(survey: Survey, name: str, label: str | None) -> Arm:
-    origins = [(own, origin) for sheet in survey.sheets for own, origin in sheet.origins.items()]
-    exact = [origin for own, origin in origins if label == own]
-    origin = next(iter(exact or [origin for _, origin in origins if label in origin.aliases]), Origin())
-    name = origin.discreet if exact and name == label and origin.discreet else name
-    return Arm(name[:512], True, {"model": origin.model} if origin.model else {})
+def _arm(guesser: ColumnGuesser, name: str, label: str | None) -> Arm:
+    known = [(own, logged) for sheet in guesser.sheets for own, logged in sheet.logged_arms.items()]
+    exact = [logged for own, logged in known if label == own]
+    logged = next(iter(exact or [logged for _, logged in known if label in logged.aliases]), LoggedArm())
+    name = logged.redacted_name if exact and name == label and logged.redacted_name else name
+    return Arm(name[:512], True, {"model": logged.model} if logged.model else {})
 
 
-def _shared_arms(survey: Survey, column: str | None, hints: Hints) -> dict[str, Arm]:
-    labels = survey.arm_labels(column)
+def _shared_arms(guesser: ColumnGuesser, column: str | None, hints: Hints) -> dict[str, Arm]:
+    labels = guesser.arm_labels(column)
     if len(labels) < 2:
-        return _own_arms([survey], column, hints)
+        return _own_arms([guesser], column, hints)
     free = [label for label in labels if label not in (hints.baseline, hints.challenger)]
     free.sort(key=lambda label: fold(label) not in BASELINE_NAMES)
     if not (hints.baseline and hints.challenger) and len(free) != [hints.baseline, hints.challenger].count(None):
-        _doubt_arms(survey, labels)
+        _report_ambiguous_arms(guesser, labels)
     names = {key: getattr(hints, key) or free.pop(0) for key in _KEYS}
-    return {key: _arm(survey, name, name) for key, name in names.items()}
+    return {key: _arm(guesser, name, name) for key, name in names.items()}
 
 
-def _own_arms(surveys: Sequence[Survey], column: str | None, hints: Hints) -> dict[str, Arm]:
+def _own_arms(guessers: Sequence[ColumnGuesser], column: str | None, hints: Hints) -> dict[str, Arm]:
     labels: dict[str, str | None] = {}
-    for key, survey in zip(_KEYS, surveys, strict=False):
-        held = survey.arm_labels(column)
+    for key, guesser in zip(_KEYS, guessers, strict=False):
+        held = guesser.arm_labels(column)
         if len(held) > 1 and not getattr(hints, key):
-            _doubt_arms(survey, held)
+            _report_ambiguous_arms(guesser, held)
             held = held[:1]
         labels[key] = held[0] if len(held) == 1 else getattr(hints, key)
-    stems = [PurePath(survey.sheet.name).stem for survey in surveys]
+    stems = [PurePath(guesser.sheet.name).stem for guesser in guessers]
     choices = (list(labels.values()), stems)
     names = next((some for some in choices if all(some) and len(set(some)) == len(some)), _KEYS)
     arms = {
-        key: _arm(survey, getattr(hints, key) or str(name), labels[key])
-        for key, survey, name in zip(_KEYS, surveys, names, strict=False)
+        key: _arm(guesser, getattr(hints, key) or str(name), labels[key])
+        for key, guesser, name in zip(_KEYS, guessers, names, strict=False)
     }
     unseen = CHALLENGER if arms[BASELINE].name != CHALLENGER else "next"
     return arms | {CHALLENGER: arms.get(CHALLENGER) or Arm(hints.challenger or unseen)}
 
 
-def _doubt_arms(survey: Survey, labels: Sequence[str]) -> None:
-    survey.doubt(f"it holds the arms {listing(labels)}", "--baseline-name and --challenger-name")
+def _report_ambiguous_arms(guesser: ColumnGuesser, labels: Sequence[str]) -> None:
+    guesser.report_ambiguity(f"it holds the arms {listing(labels)}", "--baseline-name and --challenger-name")
 
 
-def _share_no_case(surveys: Sequence[Survey], spec: EvidenceSpec) -> bool:
+def _share_no_case(guessers: Sequence[ColumnGuesser], spec: EvidenceSpec) -> bool:
     """Whether each unit is in one arm only, as in an online test. Harness logs are always paired."""
-    if any(survey.sheet.scores for survey in surveys):
+    if any(guesser.sheet.score_columns for guesser in guessers):
         return False
-    ids = [survey.text(survey.sheet.require(spec.id, ID)).drop_null() for survey in surveys]
+    ids = [guesser.text(guesser.sheet.require(spec.id, ID)).drop_null() for guesser in guessers]
     if len(ids) == 2:
         return not any(pc.any(pc.is_in(some, ids[1])).as_py() for some in (ids[0][:1000], ids[0]) if len(some))
-    several = len(surveys[0].arm_labels(spec.arm)) > 1
+    several = len(guessers[0].arm_labels(spec.arm)) > 1
     return several and len(pc.unique(ids[0])) == len(ids[0])

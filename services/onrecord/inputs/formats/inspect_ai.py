@@ -12,14 +12,13 @@ import msgspec
 from onrecord.inputs import jsontext
 from onrecord.inputs.arrays import repeated
 from onrecord.inputs.files import File
-from onrecord.inputs.formats import Claim
 from onrecord.inputs.limits import MAX_ROWS, at_most
-from onrecord.inputs.records import from_records, thinned
-from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Origin, Sheet, Wanted, fold
+from onrecord.inputs.records import from_records, wanted_batches
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, LoggedArm, Sheet, WantedColumns, fold
 from onrecord_schemas.errors import Refused
 
 KEYS = (r'"eval"\s*:\s*\{', '"dataset"', '"status"|"epoch"')
-SURVEYED_SAMPLES = 500
+SAMPLES_TO_GUESS_FROM = 500
 GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 TOKENS = ("input_tokens", "output_tokens", "total_tokens", "reasoning_tokens")
 CUT_SHORT = ("max_tokens", "model_length")
@@ -51,12 +50,12 @@ class _Sample(msgspec.Struct):
 _SAMPLE, _HEADER = msgspec.json.Decoder(_Sample), msgspec.json.Decoder(_Header)
 
 
-def claim(file: File) -> Claim:
+def recognise(file: File) -> Confidence:
     if file.head.startswith(b"PK"):
         archive = file.suffix == ".eval" or re.match(rb"_journal/|samples/|header\.json", file.head[30:50])
-        return Claim.SIGNATURE if archive else Claim.NONE
+        return Confidence.SIGNATURE if archive else Confidence.NONE
     ours = file.opening.startswith("{") and all(re.search(key, file.opening) for key in KEYS)
-    return Claim.HARNESS if ours and not jsontext.is_lines(file) else Claim.NONE
+    return Confidence.HARNESS if ours and not jsontext.is_lines(file) else Confidence.NONE
 
 
 def logs(path: Path) -> list[Path]:
@@ -65,34 +64,34 @@ def logs(path: Path) -> list[Path]:
     return [*path.glob("*.eval"), *path.glob("????-??-??T??-??-??*_*.json")]
 
 
-def read(file: File, wanted: Wanted) -> Sheet:
+def read(file: File, wanted: WantedColumns) -> Sheet:
     log = _Log(wanted)
-    samples = log.archived(file) if file.head.startswith(b"PK") else log.documented(file)
-    records = islice(log.records(samples), SURVEYED_SAMPLES if wanted.survey else None)
+    samples = log.from_archive(file) if file.head.startswith(b"PK") else log.from_document(file)
+    records = islice(log.records(samples), SAMPLES_TO_GUESS_FROM if wanted.guessing else None)
     wanted = wanted.also_under("metadata")
-    sheet = from_records("inspect", thinned(records, wanted), wanted)
-    if log.scorers and not wanted.survey:
+    sheet = from_records("inspect", wanted_batches(records, wanted), wanted)
+    if log.scorers and not wanted.guessing:
         sheet.lift("metadata")
     about = log.header.eval
     model = str(about.get("model") or "unknown")
     sheet.add({ARM: repeated(model, sheet.rows)})
     short = [model.partition("/")[2], model.rpartition("/")[2]]
-    sheet.origins = {model: Origin(model, short, model_aliases=short)}
+    sheet.logged_arms = {model: LoggedArm(model, short, model_aliases=short)}
     sheet.created = datetime.fromisoformat(str(about["created"])).astimezone() if "created" in about else None
-    sheet.scores = [name for name in sheet.columns if name.partition(".")[0] in log.scorers]
+    sheet.score_columns = [name for name in sheet.columns if name.partition(".")[0] in log.scorers]
     sheet.place = lambda row: f"sample {sheet.columns[ID][row]}, epoch {sheet.columns[REPEAT][row]}"
     sheet.notes = list(log.notes())
     return sheet
 
 
 class _Log:
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: WantedColumns) -> None:
         self.wanted, self.header = wanted, _Header()
         self.as_text = {fold(name) for name in wanted.text}
         self.scorers: set[str] = set()
         self.failed = self.absent = 0
 
-    def archived(self, file: File) -> Iterator[_Sample]:
+    def from_archive(self, file: File) -> Iterator[_Sample]:
         from onrecord.inputs import archives
 
         with archives.opened(file) as archive:
@@ -110,7 +109,7 @@ class _Log:
                         raise Refused(f"{name} is not an Inspect sample: {error}") from error
                     file.advance(archive.getinfo(name).compress_size)
 
-    def documented(self, file: File) -> Iterator[_Sample]:
+    def from_document(self, file: File) -> Iterator[_Sample]:
         with jsontext.document(file) as cursor:
             for key in cursor.members():
                 if key == "samples" and cursor.peek() == "[":
@@ -148,14 +147,14 @@ class _Log:
         failed = sample.error is not None or sample.invalidation is not None
         self.failed += failed
         record = {"metadata": sample.metadata} | _keys(sample.id, sample.epoch, failed)
-        if not self.wanted.survey:
+        if not self.wanted.guessing:
             record |= {"input": sample.input, "target": sample.target}
         if failed:
             return record
         scores = sample.scores or {}
         self.scorers.update(scores)
         values = {name: self._graded(name, score.get("value")) for name, score in scores.items()}
-        return record | _measured(sample, self.wanted) | values | ({} if self.wanted.survey else {"scores": scores})
+        return record | _measured(sample, self.wanted) | values | ({} if self.wanted.guessing else {"scores": scores})
 
     def _graded(self, name: str, value: Any) -> Any:
         """A letter is its number, unless the plan compares that column with text."""
@@ -178,7 +177,7 @@ def _keys(case: int | str, epoch: int, failed: bool) -> dict[str, Any]:
     return {ID: case, REPEAT: epoch, FAILED: failed, "id": case, "epoch": epoch, "error": failed}
 
 
-def _measured(sample: _Sample, wanted: Wanted) -> dict[str, Any]:
+def _measured(sample: _Sample, wanted: WantedColumns) -> dict[str, Any]:
     record: dict[str, Any] = {"total_time": sample.total_time, "working_time": sample.working_time}
     usage = (sample.model_usage or {}).values()
     for name in TOKENS:
@@ -187,7 +186,7 @@ def _measured(sample: _Sample, wanted: Wanted) -> dict[str, Any]:
     choices = msgspec.convert((sample.output or {}).get("choices") or [], list[dict[str, Any]])
     stop = choices[0].get("stop_reason") if choices else None
     record |= {"stop_reason": stop, "truncated": stop in CUT_SHORT or sample.limit is not None}
-    if not wanted.survey:
+    if not wanted.guessing:
         message = choices[0].get("message") if choices else None
         content = message.get("content") if isinstance(message, dict) else None
         record["output"] = (sample.output or {}).get("completion", content)

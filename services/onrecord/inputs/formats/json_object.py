@@ -8,11 +8,10 @@ import msgspec
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.files import File
-from onrecord.inputs.formats import Claim
 from onrecord.inputs.limits import MAX_RECORD_BYTES, within
 from onrecord.inputs.memory import from_columns
 from onrecord.inputs.records import Record, batched, from_records
-from onrecord.inputs.sheet import ARM, ID, REPEAT, Sheet, Wanted, listing
+from onrecord.inputs.sheet import ARM, ID, REPEAT, Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
 BARE_VALUE = "score"
@@ -36,11 +35,11 @@ def _pairs(fields: dict[str, Any]) -> Iterable[tuple[str, Any]]:
     return fields.pairs if isinstance(fields, _Repeating) else fields.items()
 
 
-def claim(file: File) -> Claim:
-    return Claim.SYNTAX if file.opening.startswith("{") and not jsontext.is_lines(file) else Claim.NONE
+def recognise(file: File) -> Confidence:
+    return Confidence.SYNTAX if file.opening.startswith("{") and not jsontext.is_lines(file) else Confidence.NONE
 
 
-def read(file: File, wanted: Wanted) -> Sheet:
+def read(file: File, wanted: WantedColumns) -> Sheet:
     within(MAX_RECORD_BYTES, file.size, "as one JSON object (JSON Lines may be larger), it")
     with jsontext.document(file) as cursor:
         top = cursor.value(json.JSONDecoder(object_pairs_hook=_object))
@@ -57,32 +56,32 @@ def read(file: File, wanted: Wanted) -> Sheet:
     return sheet
 
 
-def _only_table(top: dict[str, Any], wanted: Wanted) -> str | None:
+def _only_table(top: dict[str, Any], wanted: WantedColumns) -> str | None:
     """The one member whose records have the plan's columns. A summary beside it may use the same names."""
     if any(name in wanted.arms for name in top):
         return None
-    tables = [name for name, value in top.items() if not wanted.names(name) and _holds_records(value, wanted)]
+    tables = [name for name, value in top.items() if not wanted.asks_for(name) and _holds_records(value, wanted)]
     return tables[0] if len(tables) == 1 else None
 
 
-def _holds_records(value: Any, wanted: Wanted) -> bool:
+def _holds_records(value: Any, wanted: WantedColumns) -> bool:
     if isinstance(value, dict):
-        value = [] if any(map(wanted.names, value)) else list(value.values())
-    return _is_records(value) and all(isinstance(item, dict) for item in value) and any(map(wanted.names, value[0]))
+        value = [] if any(map(wanted.asks_for, value)) else list(value.values())
+    return _is_records(value) and all(isinstance(item, dict) for item in value) and any(map(wanted.asks_for, value[0]))
 
 
-def _is_columns(top: dict[str, Any], wanted: Wanted) -> bool:
+def _is_columns(top: dict[str, Any], wanted: WantedColumns) -> bool:
     lists = {name: value for name, value in top.items() if isinstance(value, list) and not _is_records(value)}
-    if wanted.survey:
+    if wanted.guessing:
         return len(lists) == len(top) > 1 and any(isinstance(value[0], str) for value in lists.values() if value)
-    return any(map(wanted.names, lists))
+    return any(map(wanted.asks_for, lists))
 
 
 def _is_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _records(top: dict[str, Any], wanted: Wanted) -> Iterable[Record]:
+def _records(top: dict[str, Any], wanted: WantedColumns) -> Iterable[Record]:
     objects = {name: value for name, value in top.items() if isinstance(value, dict)}
     lists = {name: value for name, value in top.items() if _is_records(value)}
     if isinstance(top.get("columns"), list) and isinstance(top.get("data"), list) and not _is_records(top["data"]):
@@ -94,8 +93,8 @@ def _records(top: dict[str, Any], wanted: Wanted) -> Iterable[Record]:
         return [top]
     if any(name in wanted.arms for name in objects | lists):
         return _by_arm(top)
-    if any(map(wanted.names, objects)):
-        return _by_column({name: value for name, value in objects.items() if wanted.names(name)})
+    if any(map(wanted.asks_for, objects)):
+        return _by_column({name: value for name, value in objects.items() if wanted.asks_for(name)})
     if lists and (len(lists) == 1 or len(lists) < len(top)):
         return _wrapped(lists, wanted)
     # No name settles it, so the level with the most keys is the cases.
@@ -103,25 +102,25 @@ def _records(top: dict[str, Any], wanted: Wanted) -> Iterable[Record]:
         return _by_case(top)
     largest = max(objects.values(), key=len)
     if not all(isinstance(value, dict) for value in largest.values()):
-        return _by_column(objects) if wanted.survey or _has_lists(largest) else _by_case(top)
+        return _by_column(objects) if wanted.guessing or _has_lists(largest) else _by_case(top)
     return _by_arm(top) if len(objects) == len(top) > 1 else _by_case(largest)
 
 
-def _has_score(fields: dict[str, Any], wanted: Wanted) -> bool:
+def _has_score(fields: dict[str, Any], wanted: WantedColumns) -> bool:
     """Whether this is one record, and not a table with a case that is named like a column."""
-    return any(wanted.names(name) and name not in wanted.text for name in fields)
+    return any(wanted.asks_for(name) and name not in wanted.text for name in fields)
 
 
-def _has_wanted_fields(objects: dict[str, dict[str, Any]], wanted: Wanted) -> bool:
-    return any(map(wanted.names, next(iter(objects.values()), ())))
+def _has_wanted_fields(objects: dict[str, dict[str, Any]], wanted: WantedColumns) -> bool:
+    return any(map(wanted.asks_for, next(iter(objects.values()), ())))
 
 
 def _has_lists(fields: dict[str, Any]) -> bool:
     return isinstance(next(iter(fields.values())), list)
 
 
-def _wrapped(lists: dict[str, list[Record]], wanted: Wanted) -> list[Record]:
-    fitting = [name for name, records in lists.items() if any(map(wanted.names, records[0]))] or list(lists)
+def _wrapped(lists: dict[str, list[Record]], wanted: WantedColumns) -> list[Record]:
+    fitting = [name for name, records in lists.items() if any(map(wanted.asks_for, records[0]))] or list(lists)
     if len(fitting) > 1:
         raise Refused(f"the results could be any of the lists {listing(fitting)}; keep one")
     return lists[fitting[0]]

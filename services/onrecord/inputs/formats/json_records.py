@@ -5,18 +5,21 @@ from functools import partial
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.files import File
-from onrecord.inputs.formats import Claim
 from onrecord.inputs.records import from_records
-from onrecord.inputs.sheet import Sheet, Wanted
+from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 
-def claim(file: File) -> Claim:
+def recognise(file: File) -> Confidence:
     named = file.suffix in (".json", ".jsonl", ".ndjson") and not file.opening.startswith("{")
-    return Claim.SYNTAX if named or re.match(r"\[\s*[\[\]{]", file.opening) or jsontext.is_lines(file) else Claim.NONE
+    return (
+        Confidence.SYNTAX
+        if named or re.match(r"\[\s*[\[\]{]", file.opening) or jsontext.is_lines(file)
+        else Confidence.NONE
+    )
 
 
-def read(file: File, wanted: Wanted) -> Sheet:
+def read(file: File, wanted: WantedColumns) -> Sheet:
     if jsontext.is_lines(file):
         sheet = from_records("jsonl", jsontext.line_batches(file), wanted)
         sheet.place = partial(jsontext.line_of, file)

@@ -15,18 +15,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from onrecord.inputs import jsontext
-from onrecord.inputs.arrays import from_numpy, from_strings, repeated, to_numpy, whole
+from onrecord.inputs.arrays import from_numpy, from_strings, repeated, to_numpy, unchunked
 from onrecord.inputs.files import File
-from onrecord.inputs.formats import Claim
 from onrecord.inputs.limits import MAX_FILTERS, MAX_RECORD_BYTES, MAX_ROWS, at_most, within
 from onrecord.inputs.records import from_records
-from onrecord.inputs.sheet import ARM, FAILED, ID, Origin, Sheet, Wanted, listing
+from onrecord.inputs.sheet import ARM, FAILED, ID, Confidence, LoggedArm, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
 STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
 SAMPLES = re.compile(rf"samples_(?P<task>.+)_(?P<stamp>{STAMP})\.jsonl(\.gz|\.zst)?")
 RESULTS = re.compile(rf".+_(?P<stamp>{STAMP})\.json")
-SURVEYED_MIB = 1
+MIB_TO_GUESS_FROM = 1
 QUESTION = ("doc_hash", "filter")
 BULKY = ("doc", "target", "arguments", "resps", "filtered_resps", "metrics", "prompt_hash", "target_hash")
 
@@ -41,12 +40,12 @@ class _Results(msgspec.Struct):
     counts: dict[str, _Count] = msgspec.field(name="n-samples", default_factory=dict)
 
 
-def claim(file: File) -> Claim:
+def recognise(file: File) -> Confidence:
     fields = jsontext.first_line(file) if '"doc_id"' in file.opening else {}
     # A retrieval experiment's own records may well have a doc_id, a doc_hash and metrics.
     marked = "filtered_resps" in fields or isinstance(fields.get("metrics"), list)
     ours = marked and isinstance(fields.get("doc_id"), int) and "id" not in fields
-    return Claim.HARNESS if ours or SAMPLES.fullmatch(file.name) else Claim.NONE
+    return Confidence.HARNESS if ours or SAMPLES.fullmatch(file.name) else Confidence.NONE
 
 
 def logs(path: Path) -> list[Path]:
@@ -78,42 +77,43 @@ def _results(folder: Path, stamp: str) -> _Results:
     return _Results()
 
 
-def read(file: File, wanted: Wanted) -> Sheet:
+def read(file: File, wanted: WantedColumns) -> Sheet:
     name = SAMPLES.fullmatch(file.name)
     first = jsontext.first_line(file)
     scores = [str(score) for score in first["metrics"]] if isinstance(first.get("metrics"), list) else []
     asked = [field for field in dict.fromkeys([*first, *scores]) if field in wanted]
-    fields = {"doc_id", *QUESTION, *(field for field in asked if not (wanted.survey and field in BULKY))}
+    fields = {"doc_id", *QUESTION, *(field for field in asked if not (wanted.guessing and field in BULKY))}
     # A metric that the first document lacks can only be known by the plan's name for it.
     fields.update(name for name in wanted.columns if "." not in name)
     wanted = replace(wanted, columns=[*wanted.columns, "doc_id", *QUESTION])
-    sheet = from_records("lm-eval", _batches(file, sorted(fields), wanted.survey), wanted)
+    sheet = from_records("lm-eval", _batches(file, sorted(fields), wanted.guessing), wanted)
     sheet.place = partial(jsontext.line_of, file)
     sheet.header = list(dict.fromkeys([*first, *sheet.header]))
-    sheet.scores, sheet.task = scores, name["task"] if name else ""
-    sheet.scoring = "filter" if "filter" in sheet.columns else None
-    sheet.question = [column for column in QUESTION if column in sheet.columns]
+    sheet.score_columns, sheet.task = scores, name["task"] if name else None
+    sheet.scoring_column = "filter" if "filter" in sheet.columns else None
+    sheet.question_columns = [column for column in QUESTION if column in sheet.columns]
     if "doc_id" not in sheet.columns or not pa.types.is_integer(sheet.columns["doc_id"].type):
         raise Refused("its records have no whole number as doc_id")
     results = _results(file.path.parent, name["stamp"]) if name and file.path else _Results()
-    if not wanted.survey:
-        _account_for(sheet, results.counts.get(sheet.task, _Count()).effective, file.in_folder)
+    if not wanted.guessing:
+        counted = results.counts.get(sheet.task) if sheet.task else None
+        _add_absent_documents(sheet, counted.effective if counted else 0, file.in_folder)
     _identify(sheet, results, name["stamp"] if name else None)
     return sheet
 
 
-def _batches(file: File, fields: list[str], survey: bool) -> Iterator[list[dict[str, Any]]]:
+def _batches(file: File, fields: list[str], guessing: bool) -> Iterator[list[dict[str, Any]]]:
     """Decodes only these fields: documents, prompts and responses are nearly all of a file."""
     names = {f"f{position}": field for position, field in enumerate(fields)}
     record = msgspec.defstruct("Sample", [(name, Any, msgspec.UNSET) for name in names], rename=names, gc=False)
     batches = map(msgspec.to_builtins, jsontext.line_batches(file, msgspec.json.Decoder(record)))
-    return islice(batches, SURVEYED_MIB if survey else None)
+    return islice(batches, MIB_TO_GUESS_FROM if guessing else None)
 
 
-def _account_for(sheet: Sheet, promised: int, whole_run: bool) -> None:
+def _add_absent_documents(sheet: Sheet, promised: int, whole_run: bool) -> None:
     """Where the user named the run, each document that its results count and its samples lack becomes a blank row."""
     documents = to_numpy(sheet.columns["doc_id"], np.int64)
-    filters = whole(sheet.columns["filter"] if sheet.scoring else pa.nulls(sheet.rows))
+    filters = unchunked(sheet.columns["filter"] if sheet.scoring_column else pa.nulls(sheet.rows))
     filters = filters.cast(pa.string()).dictionary_encode(null_encoding="encode")
     at_most(MAX_FILTERS, len(filters.dictionary), "filters")
     codes = to_numpy(filters.indices, np.int32)
@@ -146,7 +146,7 @@ def _identify(sheet: Sheet, results: _Results, stamp: str | None) -> None:
     added = {ID: ids, "id": ids} | ({"task": repeated(sheet.task, sheet.rows)} if sheet.task else {})
     if model := results.model_name:
         added[ARM] = repeated(model, sheet.rows)
-        sheet.origins = {model: Origin(model, [model.rpartition("/")[2], model.replace("/", "__")])}
+        sheet.logged_arms = {model: LoggedArm(model, [model.rpartition("/")[2], model.replace("/", "__")])}
     sheet.add(added)
     if results.date is not None:
         sheet.created = datetime.fromtimestamp(results.date, UTC)

@@ -1,17 +1,16 @@
 """Parquet."""
 
 from onrecord.inputs.files import File
-from onrecord.inputs.formats import Claim
 from onrecord.inputs.limits import MAX_COLUMNS, MAX_ROWS, MAX_VALUES, at_most, check_expansion
 from onrecord.inputs.memory import from_arrow
-from onrecord.inputs.sheet import Sheet, Wanted
+from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns
 
 
-def claim(file: File) -> Claim:
-    return Claim.SIGNATURE if file.head.startswith(b"PAR1") else Claim.NONE
+def recognise(file: File) -> Confidence:
+    return Confidence.SIGNATURE if file.head.startswith(b"PAR1") else Confidence.NONE
 
 
-def read(file: File, wanted: Wanted) -> Sheet:
+def read(file: File, wanted: WantedColumns) -> Sheet:
     from pyarrow.parquet import ParquetFile
 
     with file.open() as stream:

@@ -12,9 +12,8 @@ from blake3 import blake3
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.files import File
-from onrecord.inputs.formats import Claim
-from onrecord.inputs.records import from_records, thinned, to_array
-from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Origin, Sheet, Wanted
+from onrecord.inputs.records import from_records, to_array, wanted_batches
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, LoggedArm, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 PROVIDER_ERROR = 2
@@ -62,46 +61,54 @@ class _Case(NamedTuple):
     digest: str
 
 
-def claim(file: File) -> Claim:
+def recognise(file: File) -> Confidence:
     if file.opening.startswith("["):
-        return Claim.HARNESS if '"testIdx"' in file.opening and '"success"' in file.opening else Claim.NONE
+        return Confidence.HARNESS if '"testIdx"' in file.opening and '"success"' in file.opening else Confidence.NONE
     if not file.opening.startswith("{") or not ('"results"' in file.opening or '"prompt' in file.opening):
-        return Claim.NONE
+        return Confidence.NONE
     if jsontext.is_lines(file):
         fields = jsontext.first_line(file).keys()
-        return Claim.HARNESS if {"success", "prompt"} <= fields and fields & {"testIdx", "namedScores"} else Claim.NONE
+        return (
+            Confidence.HARNESS
+            if {"success", "prompt"} <= fields and fields & {"testIdx", "namedScores"}
+            else Confidence.NONE
+        )
     versioned = re.search(r'"version"\s*:\s*[123]\b', file.opening) and all(
         key in file.opening for key in ('"raw"', '"vars"')
     )
-    return Claim.HARNESS if '"results"' in file.opening and ('"evalId"' in file.opening or versioned) else Claim.NONE
+    return (
+        Confidence.HARNESS
+        if '"results"' in file.opening and ('"evalId"' in file.opening or versioned)
+        else Confidence.NONE
+    )
 
 
-def read(file: File, wanted: Wanted) -> Sheet:
+def read(file: File, wanted: WantedColumns) -> Sheet:
     log = _Log(wanted)
-    rows = chain.from_iterable(jsontext.line_batches(file)) if jsontext.is_lines(file) else log.documented(file)
+    rows = chain.from_iterable(jsontext.line_batches(file)) if jsontext.is_lines(file) else log.from_document(file)
     wanted = wanted.also_under("metadata", "vars")
-    sheet = from_records("promptfoo", thinned(map(log.record, rows), wanted), wanted)
+    sheet = from_records("promptfoo", wanted_batches(map(log.record, rows), wanted), wanted)
     names, ids = _arm_names(log.arms), _case_ids(log.cases)
     cases, arms = to_array([ids[case] for case in log.cases]), to_array([names[arm] for arm in log.arms])
     questions = to_array([case.question for case in log.cases])
     sheet.add({ID: cases, "id": cases, ARM: arms, REPEAT: to_array(log.repeats()), "vars_hash": questions})
-    if not wanted.survey:
+    if not wanted.guessing:
         sheet.lift("metadata")
         sheet.lift("vars")
-    discreet = _arm_names([_untold(arm) for arm in names])
-    sheet.origins = {
-        name: Origin(
-            arm.provider or None, _names(arm) + _names(_untold(arm)), [arm.provider_label], discreet[_untold(arm)]
+    redacted = _arm_names([_redacted(arm) for arm in names])
+    sheet.logged_arms = {
+        name: LoggedArm(
+            arm.provider or None, _names(arm) + _names(_redacted(arm)), [arm.provider_label], redacted[_redacted(arm)]
         )
         for arm, name in names.items()
     }
-    sheet.created, sheet.scores, sheet.question = log.created, ["success"], ["vars_hash"]
+    sheet.created, sheet.score_columns, sheet.question_columns = log.created, ["success"], ["vars_hash"]
     sheet.notes = [f"a provider error left {log.errors:,} of its rows without a result"] if log.errors else []
     return sheet
 
 
 class _Log:
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: WantedColumns) -> None:
         self.wanted, self.errors = wanted, 0
         self.created: datetime | None = None
         self.arms: list[_Arm] = []
@@ -109,7 +116,7 @@ class _Log:
         self._turns: list[tuple[int | None, int]] = []
         self._groups: dict[Hashable, _Case] = {}
 
-    def documented(self, file: File) -> Iterator[Any]:
+    def from_document(self, file: File) -> Iterator[Any]:
         with jsontext.document(file) as cursor:
             yield from self._rows_under(cursor)
             cursor.finish()
@@ -143,14 +150,14 @@ class _Log:
         self.errors += failed
         metadata = (test.metadata or {}) | (row.metadata or {})
         record = {"metadata": metadata, "error": failed, FAILED: failed}
-        if not self.wanted.survey:
+        if not self.wanted.guessing:
             record |= {"vars": row.vars, "description": test.description}
         if failed:
             return record | dict.fromkeys(("success", "score", "latencyMs", "cost"))
         named = row.named_scores or {}
         record |= named | {"success": row.success, "score": row.score, "latencyMs": row.latency_ms, "cost": row.cost}
         more = {"namedScores": named, "latency_ms": row.latency_ms, "output": response.get("output")}
-        return record | {"tokenUsage": response.get("tokenUsage")} | ({} if self.wanted.survey else more)
+        return record | {"tokenUsage": response.get("tokenUsage")} | ({} if self.wanted.guessing else more)
 
     def repeats(self) -> list[int]:
         """Older versions mark a repeat only by a new `testIdx`. A row that was written twice keeps one number."""
@@ -199,7 +206,7 @@ def _names(arm: _Arm) -> list[str]:
     return [provider, prompt, both, f"{both} #{arm.position}", f"{both} #{_hash(arm)}", arm.provider, arm.prompt]
 
 
-def _untold(arm: _Arm) -> _Arm:
+def _redacted(arm: _Arm) -> _Arm:
     """A prompt that was given no label has its own text as one."""
     return arm if re.fullmatch(r"[^{\n]{0,60}", arm.prompt) else arm._replace(prompt=f"prompt {_hash(arm.prompt)[:8]}")
 

@@ -5,21 +5,20 @@ import re
 from typing import Any
 
 from onrecord.inputs.files import File
-from onrecord.inputs.formats import Claim
 from onrecord.inputs.headers import SEARCHED_ROWS, find_header
 from onrecord.inputs.limits import MAX_CELLS, MAX_HELD_BYTES, at_most, check_expansion, within
 from onrecord.inputs.numerals import has_decimal_points
 from onrecord.inputs.records import as_text, to_array
-from onrecord.inputs.sheet import Sheet, Wanted, listing
+from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
 
-def claim(file: File) -> Claim:
+def recognise(file: File) -> Confidence:
     named = file.suffix in (".xlsx", ".xlsm") or re.search(rb"\0(xl/|\[Content_Types\]\.xml)", file.head[:2000])
-    return Claim.SIGNATURE if file.head.startswith(b"PK") and named else Claim.NONE
+    return Confidence.SIGNATURE if file.head.startswith(b"PK") and named else Confidence.NONE
 
 
-def read(file: File, wanted: Wanted) -> Sheet:
+def read(file: File, wanted: WantedColumns) -> Sheet:
     from python_calamine import CalamineError, CalamineWorkbook
 
     _check_extent(file)
@@ -66,7 +65,7 @@ def _column_number(letters: bytes) -> int:
     return sum(int(26**place) * (letter - ord("A") + 1) for place, letter in enumerate(reversed(letters[:9].upper())))
 
 
-def _sheet(grid: list[list[Any]], top: int, wanted: Wanted) -> Sheet:
+def _sheet(grid: list[list[Any]], top: int, wanted: WantedColumns) -> Sheet:
     header, rows = [as_text(cell) for cell in grid[top]], grid[top + 1 :]
     columns = {
         name: to_array([None if row[position] == "" else row[position] for row in rows])
