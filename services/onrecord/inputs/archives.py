@@ -32,11 +32,14 @@ def member(archive: zipfile.ZipFile, name: str, limit: int = MAX_RECORD_BYTES) -
     within(limit, max(info.file_size, info.compress_size), name)
     if info.flag_bits & 1:
         raise Refused("the archive is encrypted")
+    # zipfile may expand these far past their declared size. Neither Inspect nor Excel writes them.
+    if info.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+        raise Refused(f"{name} is compressed with bzip2 or LZMA; zip it again with Deflate")
     if info.compress_type != ZSTANDARD:
         with archive.open(info) as stream:
             return stream.read(info.file_size)
-    # Arrow decompresses the stored bytes, into no more than the declared size. zipfile's own Zstandard, from Python
-    # 3.14 and its backport, stops after a member's first frame, and at first expanded a member without any limit.
+    # Arrow decompresses the stored bytes, into no more than the declared size. zipfile's own Zstandard (Python 3.14,
+    # backports.zstd) stops after a member's first frame, and its early releases expand a member without any limit.
     stored = copy.copy(info)
     stored.compress_type, stored.file_size = zipfile.ZIP_STORED, info.compress_size
     del stored.CRC

@@ -36,7 +36,11 @@ def members(header, samples):
 
 
 def as_deflate(header, samples):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    return as_archive(header, samples, zipfile.ZIP_DEFLATED)
+
+
+def as_archive(header, samples, compression):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", compression) as archive:
         for name, content in members(header, samples):
             archive.writestr(name, json.dumps(content))
     return upload(buffer.getvalue())
@@ -105,6 +109,8 @@ def test_inspect_metadata_never_stands_in_for_a_failed_score():
         (as_document(inspect_header([1], status="error"), []), "no samples"),
         (as_document(inspect_header(None, status="cancelled"), [sample(1, "C")]), "cancelled"),
         (upload(as_deflate(inspect_header([1]), [sample(1, "C")]).data[:-30]), "damaged"),
+        (as_archive(inspect_header([1]), [sample(1, "C")], zipfile.ZIP_BZIP2), "again with Deflate"),
+        (as_archive(inspect_header([1]), [sample(1, "C")], zipfile.ZIP_LZMA), "again with Deflate"),
     ],
 )
 def test_inspect_refusals(log, message):
