@@ -36,7 +36,11 @@ def members(header, samples):
 
 
 def as_deflate(header, samples):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    return as_archive(header, samples, zipfile.ZIP_DEFLATED)
+
+
+def as_archive(header, samples, compression):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", compression) as archive:
         for name, content in members(header, samples):
             archive.writestr(name, json.dumps(content))
     return upload(buffer.getvalue())
@@ -105,6 +109,8 @@ def test_inspect_metadata_never_stands_in_for_a_failed_score():
         (as_document(inspect_header([1], status="error"), []), "no samples"),
         (as_document(inspect_header(None, status="cancelled"), [sample(1, "C")]), "cancelled"),
         (upload(as_deflate(inspect_header([1]), [sample(1, "C")]).data[:-30]), "damaged"),
+        (as_archive(inspect_header([1]), [sample(1, "C")], zipfile.ZIP_BZIP2), "again with Deflate"),
+        (as_archive(inspect_header([1]), [sample(1, "C")], zipfile.ZIP_LZMA), "again with Deflate"),
     ],
 )
 def test_inspect_refusals(log, message):
@@ -117,6 +123,14 @@ def test_inspect_checksum_is_checked():
     checksum = struct.pack("<I", zlib.crc32(json.dumps(sample(1, "C")).encode()))
     with pytest.raises(Refused, match="checksum"):
         both(upload(data.replace(checksum, b"0000")), plan("judge"))
+
+
+@pytest.mark.parametrize("form", [as_deflate, as_zstandard])
+def test_inspect_member_that_understates_its_size_is_refused(form):
+    long = sample(1, "C", events=" " * 2**20)
+    size = struct.pack("<I", len(json.dumps(long)))
+    with pytest.raises(Refused, match=r"damaged|cannot be read"):
+        both(upload(form(inspect_header([1]), [long]).data.replace(size, struct.pack("<I", 100))), plan("judge"))
 
 
 def test_other_model_than_the_plans_is_drift():
