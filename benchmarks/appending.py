@@ -14,7 +14,7 @@ from benchmarks.peers import FOLDER, peer
 from onrecord.client import Client
 from onrecord_ledger.log.chain import parse_entry
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import Projector, replay
+from onrecord_ledger.replay import Projector
 from onrecord_ledger.stores import pages
 from onrecord_ledger.stores.sqlite import SqliteStore
 
@@ -58,7 +58,8 @@ def replaying(work: Path, scale: float) -> None:
         def ours() -> None:
             projector = Projector(State())
             for page in pages(store, until=length):
-                replay(projector, page)
+                for line in page:
+                    projector.follow(line)
 
         (sample := work / "sample.jsonl").write_bytes(b"\n".join(store.lines(1, 100)))
 

@@ -12,15 +12,14 @@ from onrecord.inputs.submission import Results, prepare
 from onrecord.plans import load_plan
 from onrecord_ledger.log.chain import format_entry, parse_entry
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.projections.documents import PlanVersion
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.replay import Projector
-from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules import decide
 from onrecord_ledger.rules.context import experiment_of
 from onrecord_schemas.record.commands import AttachNote, Command, Preregister, RecordVerdict, Request
-from onrecord_workers.evidence.profile import result_of
+from onrecord_schemas.record.versions import latest
 from onrecord_workers.methods.evaluation import evaluate
+from onrecord_workers.methods.results import result_of
 
 RUNS_PER_EXPERIMENT = 48
 
@@ -30,12 +29,12 @@ class Filler:
 
     def __init__(self, client: Client) -> None:
         self.key, self.ledger, self.store = client.key, client.create(), client.ledger.reader
-        self.projector = Projector(State(self.store.documents), position_of(self.store))
+        self.projector = Projector.resume(self.store)
 
     def add(self, command: Command, blobs: dict[str, bytes] | None = None) -> int:
         projector, now = self.projector, datetime.now(UTC)
         request = Request(self.ledger, f"{projector.seq:024x}", command)
-        event = decide(projector.state, self.key.public, now, request)
+        event = decide(projector.state, self.key.public, now, request, latest())
         line = format_entry(projector.seq + 1, projector.hash, now, self.key.sign("request", request), event)
         projector.apply(parse_entry(line))
         projector.batch.lines[projector.seq] = line
@@ -49,7 +48,7 @@ class Filler:
     def add_experiment(self, id: str, length: int) -> None:
         """A standing plan, 48 commits with their verdicts and three notes: 100 entries, or as many as fit."""
         self.add(Preregister(load_plan(plan(id, standing=True))))
-        version: PlanVersion = experiment_of(self.projector.state, id)[1]
+        version = experiment_of(self.projector.state, id)[1]
         tables = paired_tables(500, seed=self.projector.seq)
         run = prepare(self.store, version, Results(arms=tables, identity={"challenger": {"commit": "0"}}))
         packet = evaluate(version.plan, run.evidence, run.command.evidence)

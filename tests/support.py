@@ -10,6 +10,10 @@ from pathlib import Path
 
 import redis
 
+from onrecord.inputs.submission import Results, prepare
+from onrecord_ledger.queries.entries import run_in
+from onrecord_ledger.queries.runs import plan_to_run
+
 ROOT = Path(__file__).resolve().parent.parent
 ONRECORD = str(Path(sys.executable).with_name("onrecord"))
 
@@ -98,3 +102,11 @@ def wait_for_redis(url):
         except redis.ConnectionError:
             assert time.monotonic() < deadline, "Redis did not start"
             time.sleep(0.02)
+
+
+def queue(client, tables, id="trial", **identity):
+    """Records a run and leaves it for a worker, on either store."""
+    reader = client.reader()
+    given = Results(arms=tables, identity={"challenger": identity})
+    prepared = prepare(reader, plan_to_run(reader, id, client.key.public), given)
+    return run_in(client.send(prepared.command, prepared.blobs))

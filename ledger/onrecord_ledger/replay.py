@@ -1,28 +1,18 @@
 """Keeps the projections level with the chain: entry by entry when writing, or all over again."""
 
-from onrecord_ledger.projections.position import Position, UpgradeDue, parse_position, position_of
-from onrecord_ledger.stores import PAGE
-from onrecord_schemas.errors import NotAuthorized, Refused
-from collections.abc import Callable, Iterable
-from datetime import datetime
+from collections.abc import Callable
 
 import msgspec
 
 from onrecord_ledger.log.chain import NO_PREV, Record, parse_entry
-from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections import documents
+from onrecord_ledger.projections.position import Position, parse_position, position_of
 from onrecord_ledger.projections.state import Delete, Index, Queue, State
 from onrecord_ledger.rules import evolve
-from onrecord_ledger.stores import POSITION, Batch, LedgerReader, Store, pages
-from onrecord_schemas.errors import Tampered, Unreachable
+from onrecord_ledger.stores import PAGE, POSITION, Batch, LedgerReader, Store
+from onrecord_schemas.errors import NotAuthorized, Tampered, Unreachable
 
 _encode = msgspec.json.Encoder().encode
-
-
-
-
-
-
 
 
 class Projector:
@@ -69,10 +59,6 @@ class Projector:
             batch.documents[POSITION] = _encode(Position(self.seq, self.hash, self.time, documents.VERSION, partial))
         self.batch, self._changed = Batch(batch.documents.get(POSITION)), set()
         return batch
-
-
-
-
 
 
 def rebuild(store: Store, advance: Callable[[int], None] = lambda count: None) -> int:

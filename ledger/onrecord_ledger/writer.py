@@ -1,29 +1,33 @@
 """Appends signed requests: decide, chain, write atomically, and decide again on conflict."""
 
-import secrets
-from typing import TYPE_CHECKING
-from onrecord_ledger.blobs import blobs_of
-from onrecord_schemas.record.versions import latest
-from onrecord_schemas.record.commands import Command, Head
 import random
+import secrets
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
+import msgspec
+
+from onrecord_ledger.blobs import blobs_of
 from onrecord_ledger.log.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.documents import HandledRequest
+from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.replay import Projector
-from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.rules import decide, request_id
 from onrecord_ledger.rules.context import Unchanged
 from onrecord_ledger.stores import POSITION, LedgerReader, Store
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered, Unreachable
-from onrecord_schemas.record.commands import Amend, Preregister, RecordVerdict, Request, Signed, SubmitRun
-from onrecord_schemas.record.events import Entry, RunRequested
+from onrecord_schemas.record.commands import (
+    Command,
+    Head,
+    Request,
+    Signed,
+)
+from onrecord_schemas.record.versions import latest
 
 if TYPE_CHECKING:
     from onrecord_ledger.log.keys import Key
@@ -31,8 +35,6 @@ if TYPE_CHECKING:
 CONTENTION_SECONDS = 60
 MAX_CACHED_DOCUMENTS = 20_000
 RECALLED_DOCUMENTS = 200
-
-
 
 
 class Ledger(Protocol):
@@ -44,17 +46,23 @@ class Ledger(Protocol):
     def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record: ...
 
 
-class Sender(NamedTuple):
-    """Signs commands with one key, and sends them to one ledger. `after` is the newest entry that the signer saw."""
+class Sender(msgspec.Struct, frozen=True):
+    """Signs commands with one key, and sends them to one ledger.
+
+    `after` is the newest entry that the signer has seen, and `saw` is told of each entry that comes back.
+    """
 
     ledger: Ledger
     ledger_id: str
     key: "Key"
     after: Head | None = None
+    saw: Callable[[Head], None] = lambda head: None
 
     def send(self, command: Command, blobs: Mapping[str, bytes] = {}, idempotency_key: str | None = None) -> Record:
         request = Request(self.ledger_id, idempotency_key or secrets.token_hex(12), command, self.after)
-        return self.ledger.submit(self.key.sign("request", request), blobs, own=True)
+        record = self.ledger.submit(self.key.sign("request", request), blobs, own=True)
+        self.saw(record.head)
+        return record
 
 
 @dataclass(slots=True)

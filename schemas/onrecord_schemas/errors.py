@@ -35,3 +35,7 @@ class Unreachable(OnrecordError):
     """The ledger or a worker did not answer. Sending the same request again is safe."""
 
     exit_status = 4
+
+
+class UpgradeDue(Unreachable):
+    """The projections are from an earlier release, or half rebuilt. Whoever can write to the store can finish them."""

@@ -1,6 +1,7 @@
 """A stored ledger opens, whole, and verifies in every later release."""
 
 import ast
+import json
 import sys
 from pathlib import Path
 from typing import get_args
@@ -11,8 +12,7 @@ import onrecord
 from onrecord_ledger.log.chain import parse_entry
 from onrecord_schemas.record.events import Event
 from onrecord_workers.methods import stats
-
-EXPORTS = sorted(path.parent for path in Path(__file__).parent.glob("*/ledger.jsonl"))
+from tests.golden.support import EXPORTS
 
 
 @pytest.mark.parametrize("export", EXPORTS, ids=lambda path: path.name)
@@ -23,6 +23,13 @@ def test_it_verifies_and_opens_in_either_store(export, address):
         assert client.restore(export) == audit.entries
         verdicts = [(item.id, verdict.seq) for item in client.list() for verdict in client.show(item.id).verdicts]
         assert len([client.verdict(*verdict) for verdict in verdicts]) == audit.recomputed + len(audit.not_recomputable)
+
+
+@pytest.mark.parametrize("export", EXPORTS, ids=lambda path: path.name)
+def test_its_gates_answer_as_they_did_in_the_release_that_wrote_it(client, export):
+    client.restore(export)
+    for id, arm, identity, status, _ in json.loads(export.with_suffix(".gates.json").read_text()):
+        assert client.gate(id, identity, arm=arm).exit_status == status, (id, arm, identity)
 
 
 def test_together_they_hold_every_event_type():

@@ -6,10 +6,10 @@ import pytest
 
 import onrecord
 from onrecord_ledger.log.chain import parse_entry, signed_request
-from onrecord_ledger.stores import POSITION, Batch
+from onrecord_ledger.replay import drop_projections
 from onrecord_schemas.record.commands import AttachNote, Head, Request, Signed
 from onrecord_workers.judge import fail, judge
-from tests.support import plan, results, tie, win
+from tests.support import plan, queue, results, tie, win
 
 
 @pytest.fixture
@@ -21,17 +21,6 @@ def client(address):
 
 def note(client, key="one", text="A note."):
     return client.key.sign("request", Request(client.create(), key, AttachNote("trial", text)))
-
-
-def queue(client, tables):
-    """Records a run and leaves it for a worker, on either store."""
-    from onrecord.inputs.submission import Results, prepare
-    from onrecord_ledger.projections.state import State
-    from onrecord_ledger.rules.context import experiment_of
-
-    reader = client.reader()
-    submission = prepare(reader, experiment_of(State(reader.documents), "trial")[1], Results(arms=tables))
-    return client.send(submission.command, submission.blobs).seq
 
 
 def test_a_repeated_request_is_one_entry(client):
@@ -78,7 +67,7 @@ def test_a_refusal_is_not_decided_on_stale_state(client, address):
 def test_runs_racing_for_the_last_look_do_not_both_bind(client, address):
     runs = [queue(client, results(20 + number, 1, cases=80 + number)) for number in range(6)]
     with ThreadPoolExecutor(12) as pool:
-        list(pool.map(lambda run: judge(onrecord.open(address).ledger, client.key, run), runs * 2))
+        list(pool.map(lambda run: judge(onrecord.open(address).sender(), run), runs * 2))
     verdicts = client.show("trial").verdicts
     assert sorted(verdict.run for verdict in verdicts) == runs
     assert sum(verdict.binding for verdict in verdicts) == 1
@@ -89,17 +78,17 @@ def test_results_count_as_seen_from_their_request_not_their_verdict(client):
     first = queue(client, tie())
     client.amend(plan(bar=-0.5), "Looser.")
     second = queue(client, tie())
-    judge(client.ledger, client.key, second)
+    judge(client.sender(), second)
     assert client.verdict("trial", second).not_binding == "seen"
     assert client.reader().pending(5) == [first]
 
 
 def test_the_gate_waits_for_a_run_that_could_hold_a_breach(client):
-    judge(client.ledger, client.key, queue(client, win()))
+    judge(client.sender(), queue(client, win()))
     assert client.gate("trial").open
     run = queue(client, tie())
     assert (client.gate("trial").exit_status, client.gate("trial").basis) == (11, "pending")
-    fail(client.ledger, client.key, run, "Out of time.")
+    fail(client.sender(), run, "Out of time.")
     assert "gave up" in client.gate("trial").reason and client.reader().pending(5) == []
     client.affect("trial", run, "Sent by mistake.")
     assert client.gate("trial").open
@@ -108,7 +97,7 @@ def test_the_gate_waits_for_a_run_that_could_hold_a_breach(client):
 def test_a_runner_who_is_no_worker_retries_and_leaves_the_judging_to_one(client, address, tmp_path):
     runner = onrecord.open(address, home=tmp_path / "runner")
     client.grant("ci", runner.key.public, ["runner"])
-    fail(client.ledger, client.key, run := queue(client, win()), "Out of time.")
+    fail(client.sender(), run := queue(client, win()), "Out of time.")
     with pytest.raises(onrecord.Unreachable, match="no worker judged it"):
         runner.retry("trial", run, timeout=0)
     assert client.reader().pending(5) == [run]
@@ -119,7 +108,7 @@ def test_a_run_with_false_fingerprints_gets_no_verdict(client, monkeypatch):
 
     honest = submission.profile_of
     monkeypatch.setattr(submission, "profile_of", lambda e: msgspec.structs.replace(honest(e), cases="0" * 64))
-    judge(client.ledger, client.key, queue(client, win()))
+    judge(client.sender(), queue(client, win()))
     [run] = client.show("trial").runs
     assert (run.status, client.gate("trial").open) == ("failed", False)
     assert "fingerprints" in run.failure
@@ -151,22 +140,14 @@ def test_time_never_runs_backwards(client, monkeypatch):
 
 
 def test_projections_and_queue_are_rebuilt_from_the_chain_alone(client):
-    judge(client.ledger, client.key, queue(client, win()))
+    judge(client.sender(), queue(client, win()))
     waiting = queue(client, tie())
     before, store = client.show("trial"), client.ledger.reader
-    store.clear_projections()
+    drop_projections(store)
     with pytest.raises(onrecord.Unreachable, match="rebuild"):
         client.gate("trial")
     assert client.rebuild() == 5
     assert (client.show("trial"), store.pending(5)) == (before, [waiting])
-
-
-def test_projections_of_an_earlier_release_are_remade_on_opening(client, address):
-    store = client.ledger.reader
-    [position] = store.documents([POSITION])
-    older = msgspec.json.encode(msgspec.json.decode(position) | {"version": 0})
-    store.append(Batch(position, documents={POSITION: older, "experiment:trial": b"[]"}))
-    assert onrecord.open(address).show("trial").stage == "planned"
 
 
 @pytest.mark.parametrize("seq", [1, 2, 3])

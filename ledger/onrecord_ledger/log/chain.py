@@ -6,6 +6,7 @@ from datetime import datetime
 import msgspec
 from blake3 import blake3
 
+from onrecord_ledger.log.hashing import id_of
 from onrecord_schemas.base import SLUG_IN_WORDS
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.record.commands import Head, Request, Signed, SubmitRun
@@ -84,3 +85,8 @@ def signatures_hold(signed: Signed, request: Request) -> bool:
 
     publication = request.command.publication if isinstance(request.command, SubmitRun) else None
     return is_signed("request", signed) and (publication is None or is_signed("publication", publication))
+
+
+def derive_ledger_id(founder: str, request_key: str) -> str:
+    """Derived from the first key, so that nobody else can found a ledger under the same id."""
+    return id_of(["ledger", founder, request_key])

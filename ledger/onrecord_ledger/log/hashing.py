@@ -68,5 +68,3 @@ def meaning(plan: Plan) -> dict[str, Any]:
 
 def plan_hash(plan: Plan) -> str:
     return digest_of(meaning(plan))
-
-

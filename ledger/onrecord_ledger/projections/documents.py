@@ -31,13 +31,17 @@ class Document(Value, frozen=True):
 
 
 class LedgerInfo(Document, frozen=True):
-    """The ledger itself. There is one, and its id is empty."""
+    """The ledger itself. There is one, and its id is empty. `versions` gives each pair by the entry that raised it."""
 
     prefix = "ledger"
     ledger: str
-    versions: Versions
+    versions: dict[int, Versions]
     founder: str
     admins: tuple[str, ...] = ()
+
+    def versions_at(self, seq: int | None = None) -> Versions:
+        """By default, at the end of the chain."""
+        return self.versions[max(start for start in self.versions if seq is None or start <= seq)]
 
 
 class Access(Document, frozen=True):

@@ -7,7 +7,7 @@ import msgspec
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.documents import VERSION
 from onrecord_ledger.stores import POSITION, LedgerReader
-from onrecord_schemas.errors import Tampered, Unreachable
+from onrecord_schemas.errors import Tampered, Unreachable, UpgradeDue
 
 
 class Position(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,14 +18,6 @@ class Position(msgspec.Struct, frozen=True, omit_defaults=True):
     time: datetime | None
     version: int
     partial: bool = False
-
-
-class Outdated(Unreachable):
-    """The projections are absent, behind, or from a newer release. The chain itself may be sound."""
-
-
-class UpgradeDue(Outdated):
-    """The projections are from an earlier release, or half rebuilt. Whoever can write to the store can finish them."""
 
 
 def parse_position(data: bytes | None) -> Position | None:
@@ -44,11 +36,11 @@ def position_of(reader: LedgerReader) -> Position | None:
         return None
     position = parse_position(data)
     if position and position.version > VERSION:
-        raise Outdated("a newer release has opened this ledger; upgrade onrecord")
+        raise Unreachable("a newer release has opened this ledger; upgrade onrecord")
     if position and position.partial:
         raise UpgradeDue("the ledger's projections are being made again; if that was cut off, run `onrecord rebuild`")
     if position is None or (last and position.seq < last[0]):
-        raise Outdated("the ledger's projections are out of date; `onrecord rebuild` makes them again")
+        raise Unreachable("the ledger's projections are out of date; `onrecord rebuild` makes them again")
     line = last[1] if last and last[0] == position.seq else reader.lines_at([position.seq])[0]
     if line is None or digest(line) != position.hash:
         raise Tampered(f"entry {position.seq} was changed or removed; `onrecord verify` shows the damage")

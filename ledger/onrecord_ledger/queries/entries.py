@@ -1,6 +1,5 @@
 """Entries by number and by topic, and each in a line of words."""
 
-from onrecord_schemas.words import count
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
@@ -13,6 +12,7 @@ from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Tampered
 from onrecord_schemas.record import commands, events
 from onrecord_schemas.views import RUNGS, Logged
+from onrecord_schemas.words import count
 
 TOPIC_PAGE = 200
 
@@ -52,7 +52,9 @@ def log(
     """The newest entries, of the whole ledger or of one experiment, in the order in which they were written."""
     if experiment is not None:
         experiment_of(State(reader.documents), experiment)
-        return [logged(item) for item in islice(newest_first(reader, history_topic(experiment).topic, before), limit)][::-1]
+        return [logged(item) for item in islice(newest_first(reader, history_topic(experiment).topic, before), limit)][
+            ::-1
+        ]
     length = (reader.last() or (0,))[0]
     last = length if before is None else min(length, before - 1)
     size = min(limit, last)

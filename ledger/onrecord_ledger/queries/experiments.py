@@ -1,7 +1,5 @@
 """Where each experiment stands, and one experiment's whole record, now or at a past entry."""
 
-from onrecord_ledger.rules.context import status_of
-from onrecord_ledger.queries.plans import plan_view
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
@@ -11,24 +9,26 @@ import msgspec
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import (
     Breach,
-    Experiment,
+    CandidateStatus,
     CaseFamily,
-    WrittenOverride,
+    Experiment,
+    LedgerInfo,
     PlanVersion,
     Run,
-    CandidateStatus,
     StoredBlob,
+    WrittenOverride,
 )
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import experiment_in, logged, newest_first, oldest_first, records_at, stamp
+from onrecord_ledger.queries.plans import plan_view
 from onrecord_ledger.replay import Projector
-from onrecord_ledger.rules.context import candidate_id, experiment_of, history_topic, status_id
+from onrecord_ledger.rules.context import candidate_id, experiment_of, history_topic, status_id, status_of
 from onrecord_ledger.rules.gate import clearance, gate
 from onrecord_ledger.rules.plans import EXPERIMENTS
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound
 from onrecord_schemas.record import commands, events
-from onrecord_schemas.views import UNDECIDED, Dossier, OverrideView, PlanView, RunView, Stage, Summary, VerdictView
+from onrecord_schemas.views import UNDECIDED, Dossier, OverrideView, RunView, Stage, Summary, VerdictView
 
 _STAGES: dict[str, Stage] = {
     "withdrawn": "withdrawn",
@@ -149,13 +149,12 @@ def _state_at(reader: LedgerReader, now: State, id: str, own: list[Record], at: 
         related.update(breach.experiments if (breach := now.get(Breach, candidate_id(candidate))) else ())
     records = {item.seq: item for name in related for item in oldest_first(reader, history_topic(name).topic, at + 1)}
     projector = Projector(State())
+    projector.state.put(now.need(LedgerInfo, ""))
     for _, record in sorted(records.items()):
         command = record.entry.request.command
         if not isinstance(command, commands.Link) or {command.offline, command.online} <= related:
             projector.apply(record)
     return projector.state
-
-
 
 
 def _run_view(state: State, record: Record) -> RunView:

@@ -1,10 +1,13 @@
 """The ledger as a whole: its id and its newest entry."""
 
+from contextlib import suppress
+
+from onrecord_ledger.log.chain import parse_entry
 from onrecord_ledger.projections.documents import LedgerInfo
 from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.stores import LedgerReader
-from onrecord_schemas.errors import NotFound
+from onrecord_schemas.errors import NotFound, Tampered
 from onrecord_schemas.record.commands import Head
 
 
@@ -18,3 +21,10 @@ def ledger_id(reader: LedgerReader) -> str:
     if (info := State(reader.documents).get(LedgerInfo, "")) is None:
         raise NotFound("there is no ledger here yet")
     return info.ledger
+
+
+def claimed_ledger_id(reader: LedgerReader) -> str | None:
+    """The id in the first entry, for when the projections cannot be relied on."""
+    with suppress(Tampered, IndexError):
+        return parse_entry(reader.lines(0, 1)[0]).entry.request.ledger
+    return None

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from onrecord_ledger.projections.documents import LedgerInfo, PlanVersion, Run
+from onrecord_ledger.projections.documents import LedgerInfo, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules import decide
 from onrecord_ledger.rules.context import status_of

@@ -1,11 +1,11 @@
 """Plans: whether the ledger would accept one, and those that it holds."""
 
-from typing import NamedTuple
+import msgspec
 
-from onrecord_ledger.projections.documents import Experiment, PlanVersion
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import PlanVersion
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import records_at, stamp
-from onrecord_ledger.log.chain import Record
 from onrecord_ledger.rules import rulebook
 from onrecord_ledger.rules.context import experiment_of, run_of
 from onrecord_ledger.stores import LedgerReader
@@ -14,7 +14,6 @@ from onrecord_schemas.plan import Plan
 from onrecord_schemas.record import commands
 from onrecord_schemas.record.versions import latest
 from onrecord_schemas.views import PlanView
-import msgspec
 
 
 def check_plan(plan: Plan) -> None:

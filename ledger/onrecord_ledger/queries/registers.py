@@ -1,19 +1,17 @@
 """The registers: members, offline against online, ladders, predictions and negative results."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import groupby, islice
 
 import msgspec
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Access, PlanVersion, Run, CandidateStatus
+from onrecord_ledger.projections.documents import CandidateStatus, PlanVersion, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import newest_first, oldest_first, records_at, stamp
 from onrecord_ledger.rules.context import status_id
 from onrecord_ledger.rules.ladder import LADDERS
 from onrecord_ledger.rules.links import LINKS
-from onrecord_ledger.rules.members import MEMBERS
 from onrecord_ledger.rules.verdicts import NEGATIVE_RESULTS, PREDICTIONS
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas import views
@@ -23,8 +21,6 @@ from onrecord_schemas.record.events import Candidate, ExperimentsLinked, Verdict
 
 # The interval score's penalty, 2 / alpha, for a prediction meant to hold four times in five.
 MISS_PENALTY = 10
-
-
 
 
 def links(reader: LedgerReader) -> list[views.LinkView]:

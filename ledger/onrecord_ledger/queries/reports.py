@@ -1,13 +1,12 @@
 """Everything on record that one memo shows."""
 
-from onrecord_ledger.rules.context import status_of
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from onrecord_ledger.projections.documents import LedgerInfo, Run, CandidateStatus
+from onrecord_ledger.projections.documents import LedgerInfo, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import experiments, next_step, plans, verdicts
-from onrecord_ledger.rules.context import experiment_of, status_id
+from onrecord_ledger.rules.context import experiment_of, status_of
 from onrecord_ledger.rules.gate import clearance
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.plan import Plan
@@ -38,7 +37,7 @@ def report_data(
     dossier = experiments.dossier(reader, id)
     seq = seq or (_cited(state, clearance(state, id, now, candidate)) if candidate else dossier.verdict)
     verdict = verdicts.verdict(reader, id, seq) if seq else None
-    run = state.need(Run, verdict.run_seq) if verdict else None
+    run = state.need(Run, verdict.run) if verdict else None
     registered = plans.plan_at(reader, id, run.plan_seq if run else experiment.plan_seq)
     stands = clearance(state, id, now, candidate or (verdict.candidate if verdict else None))
     return ReportData(
@@ -55,8 +54,6 @@ def report_data(
 
 def declared_arms(plan: Plan) -> dict[str, Candidate]:
     return {key: Candidate(arm.name, arm.identity) for key, arm in plan.arms.items()}
-
-
 
 
 def _cited(state: State, ruling: Ruling) -> int | None:

@@ -1,37 +1,35 @@
 """One verdict in full: its packet, whether it binds, and what to do next."""
 
-from onrecord_ledger.rules.context import status_of
-from typing import NamedTuple
 from datetime import UTC, datetime
-from typing import Any, TypedDict, Unpack
+from typing import NamedTuple
 
 import msgspec
 
+from onrecord_ledger.blobs import checked_blob
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run, CandidateStatus
+from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import next_step
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.queries.experiments import summary
-from onrecord_ledger.rules.context import experiment_of, run_of, status_id
+from onrecord_ledger.rules.context import experiment_of, status_of
 from onrecord_ledger.rules.gate import clearance, gate
 from onrecord_ledger.stores import LedgerReader
-from onrecord_ledger.blobs import checked_blob
 from onrecord_schemas.errors import NotFound, Refused
-from onrecord_schemas.packet import CasePage, Packet, PrimaryReading
+from onrecord_schemas.packet import Packet, PrimaryReading
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import RecordVerdict, SubmitRun
 from onrecord_schemas.record.events import NotBinding, VerdictRecorded
 from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
 
 BINDING_REASONS: dict[NotBinding | None, str] = {
-    None: "Binding: the rule was on record before these results, and a look was left.",
+    None: "This verdict counts: the rule was registered before the results.",
     "invalid": "Not binding: an invalid run decides nothing, and spends no look.",
     "screening": "Not binding: a screening run only ranks.",
     "exploratory": "Not binding: this run is exploratory.",
     "retrospective": "Not binding: retrospective, since the challenger's results are older than the plan.",
     "seen": "Not binding: these results were on the ledger before this rule was.",
-    "look-spent": "Not binding: these two arms have had their look at these cases.",
+    "look-spent": "Not binding: these two arms were already compared on these cases.",
     "cases-shed": "Not binding: it leaves out cases that an invalid run of these arms held.",
 }
 
@@ -78,8 +76,6 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
     )
 
 
-
-
 def _packet(reader: LedgerReader, version: PlanVersion, run: Run, command: RecordVerdict) -> Packet:
     if data := checked_blob(reader, command.packet):
         return msgspec.json.decode(data, type=Packet)
@@ -113,10 +109,6 @@ def _next_step(state: State, record: Record, plan: Plan, packet: Packet, event: 
     if proposed and proposed.verdict_seq == record.seq and stands.basis != "withdrawn":
         return next_step.awaiting_cosigners(proposed.by, proposed.disposition, proposed.awaiting)
     return next_step.after_verdict(plan, packet, event.not_binding, stands)
-
-
-
-
 
 
 class JudgedEvidence(NamedTuple):

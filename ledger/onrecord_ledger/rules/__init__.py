@@ -26,18 +26,18 @@ def rulebook(versions: Versions) -> Rulebook:
     return RULEBOOKS[versions.rules]
 
 
-def versions_before(state: State, request: Request) -> Versions:
+def _named_versions(state: State, request: Request, seq: int | None = None) -> Versions:
     """The versions that the chain names so far. The first request names its own rules."""
     if isinstance(request.command, CreateLedger):
         return Versions(request.command.rules, 1)
     if (info := state.get(LedgerInfo, "")) is None:
         raise NotAuthorized("the request was signed for another ledger")
-    return info.versions
+    return info.versions_at(seq)
 
 
 def versions_of(state: State, entry: Entry) -> Versions:
-    """The versions under which an entry was written, given the state before it."""
-    return entry.event.raises or versions_before(state, entry.request)
+    """The versions under which an entry was written."""
+    return entry.event.raises or _named_versions(state, entry.request, entry.seq)
 
 
 def decide(state: State, actor: str, time: datetime, request: Request, versions: Versions) -> Event | Unchanged:
@@ -47,7 +47,7 @@ def decide(state: State, actor: str, time: datetime, request: Request, versions:
     """
     if handled := state.get(HandledRequest, request_id(actor, request.key)):
         return Unchanged(handled.seq)
-    if (before := versions_before(state, request)).is_newer_than(versions):
+    if (before := _named_versions(state, request)).is_newer_than(versions):
         raise Refused(f"the ledger follows {before}, and cannot go back to {versions}; upgrade onrecord")
     event = _handle(state, actor, time, request, versions)
     return event if versions == before or isinstance(event, Unchanged) else replace(event, raises=versions)
@@ -77,5 +77,6 @@ def evolve(state: State, record: Record) -> list[Effect]:
         effects = list(handlers[type(command)].evolve(state, record, command, entry.event))
     if entry.event.raises:
         info = next((effect for effect in effects if isinstance(effect, LedgerInfo)), None)
-        effects.append(replace(info or state.need(LedgerInfo, ""), versions=versions))
+        info = info or state.need(LedgerInfo, "")
+        effects.append(replace(info, versions=info.versions | {entry.seq: versions}))
     return [*effects, HandledRequest(request_id(entry.actor, entry.request.key), entry.seq)]

@@ -1,23 +1,29 @@
 """Which verdict binds: was the rule there before the results, and was a look left? (docs/record.md)"""
 
-from onrecord_schemas.errors import OverlapUnknown
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from onrecord_ledger.log.hashing import id_of
-from onrecord_ledger.projections.documents import ConfirmedResults, LookVerdicts, Look, Looks, PlanVersion, Run, Sighting, FirstLook
+from onrecord_ledger.projections.documents import (
+    ConfirmedResults,
+    FirstLook,
+    Look,
+    Looks,
+    LookVerdicts,
+    PlanVersion,
+    Run,
+    Sighting,
+)
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules.context import candidate_id
 from onrecord_ledger.rules.sightings import confirmed_id, marks_of, own_columns, primary_columns, seen_before_the_rule
-from onrecord_schemas.errors import Refused
+from onrecord_schemas.errors import OverlapUnknown
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import Result
 from onrecord_schemas.record.events import NotBinding, VerdictRecorded
 
 Overlaps = Mapping[str, int | None]
-
-
 
 
 def bind(state: State, run: Run, result: Result, overlaps: Overlaps) -> tuple[NotBinding | None, int]:
@@ -41,8 +47,6 @@ def bind(state: State, run: Run, result: Result, overlaps: Overlaps) -> tuple[No
 
 def _evidence_id(plan: Plan, run: Run) -> str:
     return id_of([run.experiment, run.evidence, [run.arms[arm] for arm in plan.challengers]])
-
-
 
 
 def _verdicts(state: State, run: Run, first_run_seq: int) -> LookVerdicts:
@@ -146,7 +150,9 @@ def remember(state: State, run: Run, result: Result, event: VerdictRecorded) -> 
         if not any(replace(known, run_seq=seq, evidence=run.evidence) == look for known in looks.taken):
             yield replace(looks, taken=(*looks.taken, look))
         if event.binding and outcome == "CONFIRMED":
-            yield from (ConfirmedResults(confirmed_id(run, mark)) for key in (BASELINE, arm) for mark in marks_of(run, key))
+            yield from (
+                ConfirmedResults(confirmed_id(run, mark)) for key in (BASELINE, arm) for mark in marks_of(run, key)
+            )
         if event.not_binding in ("look-spent", "cases-shed"):
             sightings = (state.need(Sighting, mark) for mark in marks_of(run, arm))
             yield from (replace(sighting, denied=True) for sighting in sightings if sighting.first_run_seq == seq)

@@ -1,20 +1,18 @@
 """The circumstances of a command, and the small checks that many rules share."""
 
 from collections.abc import Callable
-from onrecord_schemas.plan import Plan
-from onrecord_schemas.record.events import Change
-from onrecord_schemas.views import KeyView
-from onrecord_ledger.projections.documents import CandidateStatus
 from datetime import datetime
 
 import msgspec
 
 from onrecord_ledger.log.hashing import id_of
-from onrecord_ledger.projections.documents import Access, Experiment, PlanVersion, Run
+from onrecord_ledger.projections.documents import Access, CandidateStatus, Experiment, PlanVersion, Run
 from onrecord_ledger.projections.state import Index, State
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
+from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Role
-from onrecord_schemas.record.events import Candidate
+from onrecord_schemas.record.events import Candidate, Change
+from onrecord_schemas.views import KeyView
 
 
 class PlanRules(msgspec.Struct, frozen=True):

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from onrecord_ledger.log.hashing import stated
-from onrecord_schemas.plan import Plan
 from onrecord_ledger.rules.rule_definition import NOT_THE_RULE
+from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.events import Change
 
 Path = tuple[str, ...]

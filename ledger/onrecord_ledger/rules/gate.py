@@ -1,13 +1,18 @@
 """The gate: may this candidate be deployed? The first rule that applies decides (docs/record.md)."""
 
-from onrecord_ledger.rules.context import status_of
 from datetime import UTC, datetime
 
 import msgspec
 
-from onrecord_ledger.projections.documents import Breach, Experiment, ChallengerVerdict, WrittenOverride, Run, CandidateStatus
+from onrecord_ledger.projections.documents import (
+    Breach,
+    ChallengerVerdict,
+    Experiment,
+    Run,
+    WrittenOverride,
+)
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.context import candidate_id, experiment_of, status_id
+from onrecord_ledger.rules.context import candidate_id, experiment_of, status_of
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Identity, Plan
@@ -69,7 +74,12 @@ class _Gate:
             return self._say_pending()
         # A runner must not be able to shed an owner's veto by sending results that are already known.
         veto, decisive = self.status.override, self.status.decisive
-        if ruling.open and veto and veto.disposition not in OPENING and not (decisive and decisive.first_run_seq > veto.seq):
+        if (
+            ruling.open
+            and veto
+            and veto.disposition not in OPENING
+            and not (decisive and decisive.first_run_seq > veto.seq)
+        ):
             return self._say_override(veto)
         return ruling
 
@@ -109,7 +119,9 @@ class _Gate:
 
     def _by_override(self) -> Ruling | None:
         override, newest, breach = self.status.override, self.status.newest, self._breach()
-        if not (override and newest and override.verdict_seq == newest.seq and newest.rule_seq == self.version.rule_seq):
+        if not (
+            override and newest and override.verdict_seq == newest.seq and newest.rule_seq == self.version.rule_seq
+        ):
             return None
         # Its author could not have weighed a breach that came to light afterwards.
         return None if breach and breach.seq > override.seq else self._say_override(override)

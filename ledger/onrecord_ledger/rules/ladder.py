@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Experiment, ChallengerVerdict, Ladder
+from onrecord_ledger.projections.documents import ChallengerVerdict, Experiment, Ladder
 from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules.context import CommandContext, require_text
 from onrecord_ledger.rules.gate import lapse

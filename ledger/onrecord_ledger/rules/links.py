@@ -1,12 +1,11 @@
 """Offline against online: two experiments on one change, and what was learned when they disagreed."""
 
-from onrecord_ledger.rules.context import status_of
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Experiment, ExperimentLink, CandidateStatus
+from onrecord_ledger.projections.documents import Experiment, ExperimentLink
 from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules.context import (
     CommandContext,
@@ -14,7 +13,7 @@ from onrecord_ledger.rules.context import (
     history_topic,
     live_experiment,
     require_text,
-    status_id,
+    status_of,
 )
 from onrecord_ledger.rules.overrides import allowed_dispositions, safeguarding_plans
 from onrecord_schemas.errors import NotAuthorized, Refused

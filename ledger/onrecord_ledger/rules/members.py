@@ -1,25 +1,19 @@
 """Identity and authority: the first key, and the keys granted, rotated and revoked after it."""
 
-from onrecord_schemas.record.versions import FORMAT, Versions
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.log.chain import Record
-from onrecord_ledger.log.hashing import id_of
+from onrecord_ledger.log.chain import Record, derive_ledger_id
 from onrecord_ledger.projections.documents import Access, LedgerInfo, Member
 from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules.context import CommandContext, require_text
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
 from onrecord_schemas.record.commands import ROLES, CreateLedger, Grant, Request, Revoke, Rotate
 from onrecord_schemas.record.events import KeyGranted, KeyRotated, KeysRevoked, LedgerCreated
+from onrecord_schemas.record.versions import FORMAT, Versions
 
 MEMBERS = Index("members")
-
-
-def ledger_id(founder: str, request_key: str) -> str:
-    """Derived from the first key, so that nobody else can found a ledger under the same id."""
-    return id_of(["ledger", founder, request_key])
 
 
 def create(state: State, actor: str, request: Request, command: CreateLedger) -> LedgerCreated:
@@ -27,14 +21,14 @@ def create(state: State, actor: str, request: Request, command: CreateLedger) ->
         raise Refused("the ledger already exists")
     if command.format != FORMAT or command.rules < 1:
         raise Refused(f"this release writes format {FORMAT}, under rules that count from 1")
-    if request.ledger != ledger_id(actor, request.key):
+    if request.ledger != derive_ledger_id(actor, request.key):
         raise Refused("the ledger's id does not derive from its first key")
     return LedgerCreated(command.name)
 
 
 def created(record: Record, command: CreateLedger, versions: Versions) -> Iterator[Effect]:
     key = record.entry.actor
-    yield LedgerInfo("", record.entry.request.ledger, versions, key, admins=(key,))
+    yield LedgerInfo("", record.entry.request.ledger, {record.seq: versions}, key, admins=(key,))
     yield Access(key, command.name, ROLES)
     yield Member(command.name, (key,))
     yield MEMBERS

@@ -1,14 +1,27 @@
 """Overrides: an owner's written decision beside the computed one, with any cosigners that the plan demands."""
 
-from onrecord_ledger.rules.context import status_of
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Experiment, ChallengerVerdict, WrittenOverride, PlanVersion, Run, Sighting, CandidateStatus
+from onrecord_ledger.projections.documents import (
+    CandidateStatus,
+    ChallengerVerdict,
+    Experiment,
+    PlanVersion,
+    Run,
+    Sighting,
+    WrittenOverride,
+)
 from onrecord_ledger.projections.state import Effect, State
-from onrecord_ledger.rules.context import CommandContext, history_topic, live_experiment, require_text, status_id
+from onrecord_ledger.rules.context import (
+    CommandContext,
+    history_topic,
+    live_experiment,
+    require_text,
+    status_of,
+)
 from onrecord_ledger.rules.gate import lapse, past_expiry
 from onrecord_ledger.rules.sightings import telling_marks
 from onrecord_schemas.base import Disposition
@@ -98,7 +111,16 @@ def _require_current(
 
 def overridden(state: State, record: Record, command: Override, event: VerdictOverridden) -> Iterator[Effect]:
     verdict = state.need(ChallengerVerdict, command.verdict).seq
-    written = WrittenOverride(record.hash, record.seq, command.experiment, event.candidate, verdict, command.disposition, event.by, event.awaiting)
+    written = WrittenOverride(
+        record.hash,
+        record.seq,
+        command.experiment,
+        event.candidate,
+        verdict,
+        command.disposition,
+        event.by,
+        event.awaiting,
+    )
     return _signed(state, written)
 
 
@@ -124,7 +146,5 @@ def cosigned(state: State, record: Record, command: Cosign, event: OverrideCosig
 def _signed(state: State, written: WrittenOverride) -> Iterator[Effect]:
     status = status_of(state, written.experiment, written.candidate)
     yield written
-    yield (
-        replace(status, proposed=written) if written.awaiting else replace(status, override=written, proposed=None)
-    )
+    yield (replace(status, proposed=written) if written.awaiting else replace(status, override=written, proposed=None))
     yield history_topic(written.experiment)

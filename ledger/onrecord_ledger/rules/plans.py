@@ -1,6 +1,5 @@
 """Preregistering a plan, and amending it."""
 
-from onrecord_schemas.record.events import Change
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -23,7 +22,7 @@ from onrecord_ledger.rules.ladder import require_descent
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Amend, Preregister
-from onrecord_schemas.record.events import Candidate, PlanAmended, PlanRegistered
+from onrecord_schemas.record.events import Candidate, Change, PlanAmended, PlanRegistered
 
 EXPERIMENTS = Index("experiments")
 
@@ -43,8 +42,6 @@ def preregister(state: State, context: CommandContext, command: Preregister) -> 
         rule_hash = context.plan_rules.rule_hash(plan, context.method)
         owner = plan.owner or _default_owner(state, context)
         return PlanRegistered(context.by, plan_hash(plan), rule_hash, owner, context.method)
-            context.by, plan_hash(plan), rule_hash(plan), plan.owner or _default_owner(state, context)
-        )
     experiment, version = live_experiment(state, plan.id)
     if version.plan_hash == plan_hash(plan):
         return Unchanged(experiment.plan_seq)
@@ -87,7 +84,11 @@ def amend(state: State, context: CommandContext, command: Amend) -> PlanAmended 
     owner = plan.owner or experiment.owner
     if experiment.owner not in (owner, context.by) and "admin" not in context.access.roles:
         raise NotAuthorized(f"only its owner ({experiment.owner}) or an admin may give {plan.id} another owner")
-    changes, rule_hash, method = context.plan_rules.changes_between(version.plan, plan), version.rule_hash, version.method
+    changes, rule_hash, method = (
+        context.plan_rules.changes_between(version.plan, plan),
+        version.rule_hash,
+        version.method,
+    )
     # A new rule pins today's method. Rewording a plan must not change how its results are judged.
     if context.plan_rules.rule_hash(plan, method) != context.plan_rules.rule_hash(version.plan, method):
         rule_hash, method = context.plan_rules.rule_hash(plan, context.method), context.method
@@ -113,7 +114,9 @@ def amended(state: State, record: Record, command: Amend, event: PlanAmended) ->
     before = state.need(PlanVersion, experiment.plan_seq)
     version = replace(before, id=str(seq), plan=plan, plan_hash=event.plan_hash)
     if event.rule_hash != before.rule_hash:
-        version = replace(version, rule_hash=event.rule_hash, method=event.method, rule_seq=seq, rule_time=record.entry.time)
+        version = replace(
+            version, rule_hash=event.rule_hash, method=event.method, rule_seq=seq, rule_time=record.entry.time
+        )
     if _declared(plan) != _declared(before.plan):
         version = replace(version, declared_seq=seq)
         experiment = replace(experiment, candidates=_declared(plan), arm="challenger", last_run_seq=None)

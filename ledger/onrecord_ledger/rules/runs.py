@@ -1,25 +1,22 @@
 """Requesting a run, and recording that a worker could not judge it."""
 
-from onrecord_ledger.rules.context import status_of
-from onrecord_ledger.projections.documents import HandledPublication
 from collections.abc import Iterator
 from datetime import datetime
 
-import msgspec
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import (
-    HandledRequest,
+    CandidateStatus,
     Experiment,
+    FirstSubmission,
+    HandledPublication,
     LedgerInfo,
     PlanVersion,
     Run,
     Sighting,
-    CandidateStatus,
     StoredBlob,
-    FirstSubmission,
 )
 from onrecord_ledger.projections.state import Effect, Queue, State
 from onrecord_ledger.rules.context import (
@@ -30,13 +27,13 @@ from onrecord_ledger.rules.context import (
     live_experiment,
     require_role,
     run_of,
-    status_id,
+    status_of,
 )
 from onrecord_ledger.rules.gate import clearance
 from onrecord_ledger.rules.sightings import marks_of
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.plan import Identity, Plan
-from onrecord_schemas.record.commands import FailRun, Publication, RetryRun, Signed, SubmitRun
+from onrecord_schemas.record.commands import FailRun, RetryRun, Signed, SubmitRun, read_publication
 from onrecord_schemas.record.events import Candidate, RunFailed, RunRepeated, RunRequested, RunRetried
 
 
@@ -97,13 +94,6 @@ def _require_newer_logs(version: PlanVersion, command: SubmitRun) -> None:
             )
 
 
-def read_publication(signed: Signed) -> Publication:
-    try:
-        return msgspec.json.decode(signed.body, type=Publication)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        raise Refused(f"the publication is not valid: {error}") from error
-
-
 def publication_id(signed: Signed) -> str:
     return f"{signed.actor}:{read_publication(signed).key}"
 
@@ -143,7 +133,9 @@ def requested(state: State, record: Record, command: SubmitRun, event: RunReques
         run = state.need(Run, event.run)
     else:
         files = {key: tuple(s.digest for s in command.sources if s.arm == key and s.digest) for key in event.arms}
-        run = Run(str(record.seq), experiment.id, experiment.plan_seq, command.evidence, command.profile, event.arms, files)
+        run = Run(
+            str(record.seq), experiment.id, experiment.plan_seq, command.evidence, command.profile, event.arms, files
+        )
         experiment = replace(experiment, runs=experiment.runs + 1)
         yield run
         yield FirstSubmission(_submission_id(version, command, event.arms), record.seq)

@@ -29,8 +29,6 @@ def telling_marks(plan: Plan, run: Run, arm: str) -> list[str]:
     return [*(run.profile.fingerprints[arm][name] for name in sorted(names)), *run.files.get(arm, ())]
 
 
-
-
 def confirmed_id(run: Run, mark: str) -> str:
     return f"{run.experiment}:{mark}"
 
@@ -39,7 +37,9 @@ def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str)
     def seen(mark: str) -> bool:
         sighting = state.need(Sighting, mark)
         # Renaming the challenger must not give a second try the look that it was denied.
-        early = sighting.first_run_seq < version.rule_seq or (sighting.denied and sighting.first_run_seq < version.declared_seq)
+        early = sighting.first_run_seq < version.rule_seq or (
+            sighting.denied and sighting.first_run_seq < version.declared_seq
+        )
         return early and state.get(ConfirmedResults, confirmed_id(run, mark)) is None
 
     primary = [mark for name, mark in run.profile.fingerprints[arm].items() if name in primary_columns(version.plan)]

@@ -8,15 +8,15 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import (
     Breach,
-    CaseSet,
-    Experiment,
     CaseFamily,
+    CaseSet,
     ChallengerVerdict,
-    TriedCandidate,
+    Experiment,
     PlanVersion,
     Run,
     StoredBlob,
     Suite,
+    TriedCandidate,
 )
 from onrecord_ledger.projections.state import Effect, Index, Queue, State
 from onrecord_ledger.rules.binding import Overlaps, bind, earlier_looks, remember

@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from onrecord_ledger.log.hashing import digest
-from onrecord_schemas.errors import Tampered
-
 POSITION = "position"
 PAGE = 1_000
 
@@ -70,5 +67,3 @@ def pages(reader: LedgerReader, after: int = 0, until: int | None = None) -> Ite
     while (limit := PAGE if until is None else min(PAGE, until - after)) > 0 and (page := reader.lines(after, limit)):
         yield page
         after += len(page)
-
-

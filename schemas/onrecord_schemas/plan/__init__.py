@@ -214,8 +214,6 @@ class Plan(Message, frozen=True):
         return counts and guardrail.compare == "challenger" and guardrail.at_most == 0
 
 
-
-
 class DesignStatement(Message, frozen=True):
     """What a design can resolve, stated before any result."""
 

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, get_args
 
+import msgspec
 from msgspec import Meta
 
 from onrecord_schemas.base import (
@@ -19,6 +20,7 @@ from onrecord_schemas.base import (
     Slug,
     Status,
 )
+from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import DesignStatement, Identity, Plan
 
 Role = Literal["admin", "author", "runner", "worker", "owner", "reader"]
@@ -303,3 +305,10 @@ class Request(Message, frozen=True):
     key: Label
     command: Command
     after: Head | None = None
+
+
+def read_publication(signed: Signed) -> Publication:
+    try:
+        return msgspec.json.decode(signed.body, type=Publication)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise Refused(f"the publication is not valid: {error}") from error

@@ -1,12 +1,13 @@
 """Events: what the rules concluded from a signed command, and the entry that holds both."""
 
-from msgspec import field
-from onrecord_schemas.record.versions import Versions
 from typing import Any, Literal
+
+from msgspec import field
 
 from onrecord_schemas.base import Count, Hash, Label, Message, Outcome, PublicKey, Seq, Signature, Slug
 from onrecord_schemas.plan import Identity
 from onrecord_schemas.record.commands import Moment, Request
+from onrecord_schemas.record.versions import Versions
 
 NotBinding = Literal["invalid", "screening", "exploratory", "retrospective", "seen", "look-spent", "cases-shed"]
 

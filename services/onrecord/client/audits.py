@@ -7,9 +7,8 @@ from pathlib import Path
 
 from onrecord.client.session import Session
 from onrecord.client.settings import PathLike
-from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.members import valid_key
 from onrecord_ledger.replay import rebuild
-from onrecord_ledger.rules.context import access_of, require_role
 from onrecord_schemas.errors import NotAuthorized, NotFound
 from onrecord_schemas.record.checkpoints import Checkpoint
 from onrecord_schemas.record.commands import ROLES
@@ -21,9 +20,9 @@ class Audits(Session):
         """A signed head to keep elsewhere. `authority` is the URL of an RFC 3161 timestamping service."""
         from onrecord_ledger.log.checkpoints import sign_checkpoint
 
-        (ledger, head), now = self._existing(), datetime.now(UTC)
-        require_role(access_of(State(self.ledger.reader.documents), self.key.public, now), ROLES)
-        checkpoint = sign_checkpoint(self.key, ledger, head, now)
+        current = self._existing()
+        valid_key(self.ledger.reader, self.key.public, ROLES)
+        checkpoint = sign_checkpoint(self.key, current.ledger, current.head, datetime.now(UTC))
         if authority is None:
             return checkpoint
         from onrecord_workers.audit.timestamps import timestamped
@@ -38,7 +37,7 @@ class Audits(Session):
             checkpoint = self.checkpoint(authority=authority)
         except NotAuthorized:
             # Somebody with no role can still pass on an imported ledger, under the checkpoint that came with it.
-            if authority or not (path := self._imported_checkpoint(self._existing()[1].hash)).exists():
+            if authority or not (path := self._imported_checkpoint(self._existing().head.hash)).exists():
                 raise
             checkpoint = read_checkpoint(path)
         return write_export(self.ledger.reader, checkpoint, Path(folder), self.progress)
@@ -63,8 +62,8 @@ class Audits(Session):
         held = [item if isinstance(item, Checkpoint) else read_checkpoint(Path(item)) for item in checkpoints]
         subject = Live(self.ledger) if export is None else Export(Path(export))
         certificate = None if authority_certificate is None else Path(authority_certificate)
-        memories = self._heads.memories(subject.ledger_id(), here=export is None)
-        return audit(subject, Anchors(held, key, certificate, memories), jobs, self.progress)
+        remembered = self._heads.remembered(subject.ledger_id(), here=export is None)
+        return audit(subject, Anchors(held, key, certificate, remembered), jobs, self.progress)
 
     def restore(self, export: PathLike, *, jobs: int = 1) -> int:
         """Imports a verified export into this store, which must be empty, or hold the start of the same chain."""
@@ -74,6 +73,7 @@ class Audits(Session):
         self.location.require_creatable()
         with closing(self.location.store()) as store:
             audit = self.verify(export, jobs=jobs)
+            self._upgraded_head()
             entries = import_export(Path(export), store, audit, self.progress)
         kept = self._imported_checkpoint(audit.head)
         kept.parent.mkdir(parents=True, exist_ok=True)

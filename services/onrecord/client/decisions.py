@@ -2,22 +2,22 @@
 
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
 
 from onrecord.client.session import Session
-from onrecord_ledger.projections.documents import Access, Run, Standing
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.queries import entries, experiments, verdicts
-from onrecord_ledger.rules.context import access_of, experiment_of, require_role, standing_id
-from onrecord_ledger.rules.gate import candidate_for, gate
-from onrecord_ledger.rules.runs import require_clearance
+from onrecord.client.submit import submit_run
+from onrecord_ledger.queries import entries, runs
+from onrecord_ledger.queries.gate import gate
+from onrecord_ledger.queries.members import valid_key
+from onrecord_ledger.queries.overrides import newest_verdict
+from onrecord_ledger.queries.plans import plan_view
 from onrecord_ledger.writer import Writer
 from onrecord_schemas.base import Disposition
-from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Unreachable
+from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
 from onrecord_schemas.messages import RunState
-from onrecord_schemas.plan import CHALLENGER, Identity
-from onrecord_schemas.record.commands import Amend, Cosign, Ground, Head, Override, Preregister, RetryRun
+from onrecord_schemas.plan import Identity
+from onrecord_schemas.plan.identity import with_challenger
+from onrecord_schemas.record.commands import Amend, Cosign, Ground, Head, Override, Preregister, RetryRun, SubmitRun
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
 if TYPE_CHECKING:
@@ -64,8 +64,7 @@ class Decisions(Session):
         """Submits results and waits for their verdict. `identity` is the challenger's."""
         from onrecord.inputs.submission import Results, by_arm
 
-        identities = {**(arm_identity or {})}
-        identities[CHALLENGER] = {**identities.get(CHALLENGER, {}), **(identity or {})}
+        identities = with_challenger(arm_identity or {}, identity or {})
         tables = Results(results, by_arm(baseline, challenger, arms), side, identities, evaluator)
         return self.wait(experiment, self.submit(experiment, tables), timeout)
 
@@ -73,36 +72,33 @@ class Decisions(Session):
         """Records a run and returns its entry number, without waiting for a worker."""
         from onrecord.inputs.submission import prepare
 
-        state, now = self._state(), datetime.now(UTC)
-        version = experiment_of(state, experiment)[1]
-        # Whatever can be refused before the files are read is.
-        access = access_of(state, self.key.public, now)
-        require_role(access, ("runner",))
-        judging = self._judges_here(access)
-        if self.location.transport == "folder" and not (judging or self.location.redis_url):
-            raise NotAuthorized("a ledger in a folder has no separate worker, so running also needs the role worker")
-        require_clearance(state, version.plan, now)
-        submission = prepare(self.ledger.reader, version, results, self.progress)
-        record = self.send(submission.command, submission.blobs)
-        seq = entries.run_in(record)
-        if self._run(seq).failure is not None:
-            self.send(RetryRun(experiment, seq))
+        reader, evidence = self._existing_reader(), None
+        judging = self._judges_here()
+
+        def read(current: runs.CurrentPlan) -> tuple[SubmitRun, dict[str, bytes]]:
+            nonlocal evidence
+            if self.location.transport == "folder" and not (judging or self.location.redis_url):
+                raise NotAuthorized(
+                    "a ledger in a folder has no separate worker, so running also needs the role worker"
+                )
+            prepared = prepare(reader, current, results, self.progress)
+            evidence = prepared.evidence
+            return prepared.command, prepared.blobs
+
+        seq = submit_run(self.sender(), experiment, read)
         if judging:
             from onrecord_workers.judge import judge
 
             # A process that died between its request and its verdict has no other worker to finish for it.
-            abandoned = [run for run in self.ledger.reader.pending(ABANDONED_RUNS_PER_CALL) if run < seq]
+            abandoned = [run for run in reader.pending(ABANDONED_RUNS_PER_CALL) if run < seq]
             with self.progress("Judging", None):
                 for earlier in abandoned:
-                    judge(self.ledger, self.key, earlier)
-                judge(self.ledger, self.key, seq, submission.evidence)
+                    judge(self.sender(), earlier)
+                judge(self.sender(), seq, evidence)
         return seq
 
-    def _judges_here(self, access: Access) -> bool:
-        return self.location.transport == "folder" and "worker" in access.roles
-
-    def _run(self, seq: int) -> Run:
-        return State(self.ledger.reader.documents).need(Run, seq)
+    def _judges_here(self) -> bool:
+        return self.location.transport == "folder" and "worker" in valid_key(self.ledger.reader, self.key.public).roles
 
     def wait(self, experiment: str, run: int, timeout: float = WAIT_SECONDS) -> Verdict:
         with self.progress("Waiting for a worker", None):
@@ -120,20 +116,20 @@ class Decisions(Session):
         return state.verdict
 
     def _poll(self, experiment: str, run: int, timeout: float) -> RunState:
-        started = time.monotonic()
-        while not (current := self._run(run)).verdict:
-            if current.failure is not None or (waited := time.monotonic() - started) > timeout:
-                return RunState(run, "pending" if current.failure is None else "failed", current.failure)
+        reader, started = self.reader(), time.monotonic()
+        while (state := runs.run_state(reader, experiment, run)).status == "pending":
+            if (waited := time.monotonic() - started) > timeout:
+                break
             time.sleep(min(0.25, 0.002 + waited / 10))
-        return RunState(run, "judged", verdict=verdicts.verdict(self.reader(), experiment, run))
+        return state
 
     def retry(self, experiment: str, run: int, timeout: float = WAIT_SECONDS) -> Verdict:
         """Queues a run that a worker gave up on."""
         self.send(RetryRun(experiment, run))
-        if self._judges_here(self._state().need(Access, self.key.public)):
+        if self._judges_here():
             from onrecord_workers.judge import judge
 
-            judge(self.ledger, self.key, run)
+            judge(self.sender(), run)
         return self.wait(experiment, run, timeout)
 
     def compare(
@@ -153,18 +149,7 @@ class Decisions(Session):
 
     def gate(self, experiment: str, identity: Identity | None = None, *, arm: str | None = None) -> Ruling:
         """May this be deployed? With `identity`, that very candidate must be the one that was tested."""
-        state = self._state()
-        return gate(state, experiment, datetime.now(UTC), candidate_for(state, experiment, identity or {}, arm))
-
-    def _newest_verdict(self, experiment: str, identity: Identity | None, arm: str | None) -> tuple[str, str]:
-        """Its hash, and the candidate's arm in it."""
-        state = self._state()
-        candidate = candidate_for(state, experiment, identity or {}, arm)
-        standing = state.get(Standing, standing_id(experiment, candidate))
-        if standing is None or standing.newest is None:
-            raise NotFound(f"{experiment} has no verdict on {candidate}")
-        arms = state.need(Run, standing.newest.run).arms
-        return standing.newest.id, next(key for key in reversed(arms) if arms[key] == candidate and key != "baseline")
+        return gate(self._existing_reader(), experiment, identity or {}, arm)
 
     def override(
         self,
@@ -179,7 +164,7 @@ class Decisions(Session):
     ) -> Logged:
         """The owner's decision. Pass the hash of the `verdict` that you read, to be refused if a newer one came."""
         if verdict is None:
-            verdict, arm = self._newest_verdict(experiment, identity, arm)
+            _, verdict, arm = newest_verdict(self._existing_reader(), experiment, identity or {}, arm)
         return entries.logged(self.send(Override(experiment, verdict, disposition, reason, ground, arm)))
 
     def cosign(self, experiment: str, override: str) -> Logged:
@@ -188,7 +173,7 @@ class Decisions(Session):
 
 
 def _plan_view(session: Session, command: Preregister | Amend, blobs: dict[str, bytes]) -> PlanView:
-    view = experiments.plan_view(session.send(command, blobs))
+    view = plan_view(session.send(command, blobs))
     if view is None:
         raise Refused("the ledger answered with an entry that holds no plan")
     return view

@@ -35,26 +35,26 @@ class HeadCache:
     def _paths(self, ledger: str | None) -> list[Path]:
         return [self._place, *([self._folder / f"{ledger}.json"] if ledger else [])]
 
-    def memories(self, ledger: str | None, *, here: bool = True) -> list[RememberedHead]:
+    def remembered(self, ledger: str | None, *, here: bool = True) -> list[RememberedHead]:
         """What was seen of this ledger and, with `here`, of whichever one stood at this address."""
         paths = self._paths(ledger)[0 if here else 1 :]
         return list(dict.fromkeys(filter(None, [self.newest if here else None, *map(_load, paths)])))
 
-    def check(self, reader: LedgerReader, ledger: str | None, head: Head | None) -> None:
-        memories = self.memories(ledger)
-        earlier = [memory.head.seq for memory in memories if memory.head != head]
-        lines = dict(zip(earlier, reader.lines_at(earlier), strict=True)) if earlier else {}
-        for memory in memories:
-            seq = memory.head.seq
-            if ledger is None or head is None or memory.ledger != ledger:
-                raise Tampered(f"the ledger that was at {self._address}, with {seq} entries, is gone. {ADVICE}")
-            if memory.head != head:
-                line = lines[seq]
-                if line is None or digest(line) != memory.head.hash:
-                    what = "rewound: entry {} is gone" if line is None else "forked: entry {} is not what it was"
-                    raise Tampered(f"the ledger at {self._address} was {what.format(seq)}. {ADVICE}")
-        if ledger and head:
-            self.saw(ledger, head)
+    def check(self, reader: LedgerReader, current: RememberedHead | None) -> None:
+        """Raises unless the ledger continues every head that is remembered of it."""
+        others = [seen for seen in self.remembered(current.ledger if current else None) if seen != current]
+        for seen in others:
+            if current is None or seen.ledger != current.ledger:
+                raise Tampered(
+                    f"the ledger that was at {self._address}, with {seen.head.seq} entries, is gone. {ADVICE}"
+                )
+        lines = reader.lines_at([seen.head.seq for seen in others]) if others else []
+        for seen, line in zip(others, lines, strict=True):
+            if line is None or digest(line) != seen.head.hash:
+                what = "rewound: entry {} is gone" if line is None else "forked: entry {} is not what it was"
+                raise Tampered(f"the ledger at {self._address} was {what.format(seen.head.seq)}. {ADVICE}")
+        if current:
+            self.saw(current.ledger, current.head)
 
     def saw(self, ledger: str, head: Head) -> None:
         with self._lock:
@@ -90,12 +90,12 @@ def _load(path: Path) -> RememberedHead | None:
 
 def _save(unsaved: dict[Path, RememberedHead]) -> None:
     while unsaved:
-        path, memory = unsaved.popitem()
+        path, seen = unsaved.popitem()
         # Somebody who can only read, in a sandbox with no writable home, can still read.
         with suppress(OSError, Refused):
-            if (known := _load(path)) is None or known.head.seq < memory.head.seq:
+            if (known := _load(path)) is None or known.head.seq < seen.head.seq:
                 path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(exist_ok=True)
                 draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-                draft.write_bytes(msgspec.json.encode(memory))
+                draft.write_bytes(msgspec.json.encode(seen))
                 draft.replace(path)

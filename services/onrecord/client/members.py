@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from onrecord.client.session import Session
 from onrecord.client.settings import key_from_environment
-from onrecord_ledger.projections.documents import LedgerInfo
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.queries import entries, registers
+from onrecord_ledger.queries import entries, members
+from onrecord_ledger.queries.ledger import ledger_id
+from onrecord_ledger.writer import Sender, Writer
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.record.commands import Credential, Grant, Request, Revoke, Role, Rotate
+from onrecord_schemas.record.commands import Credential, Grant, Revoke, Role, Rotate
 from onrecord_schemas.views import KeyView, Logged
 
 TOKEN_DAYS = 90
@@ -45,10 +45,11 @@ class Members(Session):
         from onrecord_ledger.log.keys import Key
 
         with Session(self.location.address, home=self.home, key=Key.parse(invitation, "an invitation")) as guest:
+            if isinstance(guest.ledger, Writer):
+                guest._upgraded_head()
             # An invitation may learn the ledger's id, and nothing of its history.
-            ledger = State(guest.ledger.reader.documents).need(LedgerInfo, "").ledger
-            request = Request(ledger, f"join-{self.key.public}", Rotate(self.key.public))
-            return entries.logged(guest.ledger.submit(guest.key.sign("request", request)))
+            sender = Sender(guest.ledger, ledger_id(guest.ledger.reader), guest.key)
+            return entries.logged(sender.send(Rotate(self.key.public), idempotency_key=f"join-{self.key.public}"))
 
     def revoke(self, name: str, reason: str, *, key: str | None = None) -> Logged:
         return entries.logged(self.send(Revoke(name, reason, key)))

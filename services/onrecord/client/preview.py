@@ -5,10 +5,10 @@ from onrecord.plans import PlanSource, freeze, load_plan
 from onrecord_ledger.log.hashing import digest
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Packet
-from onrecord_workers.evidence import decode
-from onrecord_workers.methods.evaluation import admit
-from onrecord_workers.methods import method
 from onrecord_schemas.record.versions import latest
+from onrecord_workers.evidence import decode
+from onrecord_workers.methods import method
+from onrecord_workers.methods.evaluation import admit
 from onrecord_workers.progress import silent
 
 

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Literal, Unpack
 
 from onrecord.client.session import Session
-from onrecord_ledger.queries import entries, experiments, registers, verdicts
+from onrecord_ledger.queries import entries, experiments, plans, registers, verdicts
 from onrecord_schemas import views
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record import commands
+from onrecord_schemas.views import CaseFilters
+from onrecord_workers.cases import verdict_cases
 
 
 class Records(Session):
@@ -17,12 +19,11 @@ class Records(Session):
 
     def show(self, experiment: str, *, at: int | None = None) -> views.Dossier:
         """Every plan, attempt and override; with `at`, as they stood at that entry."""
-        self._existing()
-        return experiments.dossier(self.ledger.reader, experiment, at)
+        return experiments.dossier(self._existing_reader(), experiment, at)
 
     def plan(self, experiment: str, run: int | None = None) -> Plan:
         """The current plan, or the one under which a run was judged."""
-        return verdicts.plan(self.reader(), experiment, run)
+        return plans.plan(self.reader(), experiment, run)
 
     def verdict(self, experiment: str, seq: int | None = None) -> views.Verdict:
         """The verdict that stands, or the one at, or for the run at, entry `seq`."""
@@ -35,10 +36,10 @@ class Records(Session):
         *,
         offset: int = 0,
         limit: int = 100,
-        **filters: Unpack[verdicts.CaseFilters],
+        **filters: Unpack[CaseFilters],
     ) -> CasePage:
         """A page of a verdict's cases."""
-        return verdicts.cases(self.reader(), experiment, seq, offset=offset, limit=limit, **filters)
+        return verdict_cases(self.reader(), experiment, seq, offset=offset, limit=limit, **filters)
 
     def log(
         self, experiment: str | None = None, *, limit: int = 50, before: int | None = None

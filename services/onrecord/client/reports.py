@@ -3,8 +3,9 @@
 from typing import BinaryIO, Literal, Unpack
 
 from onrecord.client.session import Session
-from onrecord_ledger.queries import verdicts
 from onrecord_schemas.errors import Refused
+from onrecord_schemas.views import CaseFilters
+from onrecord_workers.cases import verdict_cases
 
 Format = Literal["markdown", "html"]
 
@@ -23,15 +24,14 @@ class Reports(Session):
             from onrecord.render.markdown import markdown as written
         else:
             raise Refused(f"a memo is written as markdown or html, and not as {format!r}")
-        self._existing()
-        return written(memo(report_context(self.ledger.reader, experiment, seq, blind=blind)))
+        return written(memo(report_context(self._existing_reader(), experiment, seq, blind=blind)))
 
     def write_cases(
-        self, /, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Unpack[verdicts.CaseFilters]
+        self, /, experiment: str, file: BinaryIO, seq: int | None = None, **filters: Unpack[CaseFilters]
     ) -> int:
         """Writes every case that matches the filters of `cases`, as CSV safe for a spreadsheet. Returns how many."""
         from onrecord.render.spreadsheet import ALL, csv_chunks
 
-        page = verdicts.cases(self.reader(), experiment, seq, limit=ALL, **filters)
+        page = verdict_cases(self.reader(), experiment, seq, limit=ALL, **filters)
         file.writelines(csv_chunks(page.rows))
         return page.total

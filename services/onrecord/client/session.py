@@ -2,20 +2,20 @@
 
 import secrets
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from onrecord.client.heads import HeadCache
 from onrecord.client.settings import Location, PathLike, founder_name, home_folder, own_key
-from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import LedgerInfo
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import Outdated, position_of, rebuild
-from onrecord_ledger.rules.members import ledger_id
+from onrecord_ledger.log.chain import Record, derive_ledger_id
+from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of, ledger_id
+from onrecord_ledger.replay import upgrade
 from onrecord_ledger.stores import LedgerReader
-from onrecord_ledger.writer import Ledger, Writer
-from onrecord_schemas.errors import NotFound, Refused
-from onrecord_schemas.record.commands import FORMAT, RULES, Command, CreateLedger, Head, Request
+from onrecord_ledger.writer import Ledger, Sender, Writer
+from onrecord_schemas.errors import NotFound, Refused, UpgradeDue
+from onrecord_schemas.record.checkpoints import RememberedHead
+from onrecord_schemas.record.commands import Command, CreateLedger, Head
+from onrecord_schemas.record.versions import FORMAT, latest
 from onrecord_workers.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -57,59 +57,59 @@ class Session:
         self._look()
         return self.ledger.reader
 
-    def _look(self) -> tuple[str, Head] | None:
-        reader = self.ledger.reader
+    def _upgraded_head(self) -> Head | None:
         try:
-            position = position_of(reader)
-        except Outdated as outdated:
-            if not (outdated.earlier_release and isinstance(self.ledger, Writer)):
+            return head_of(self.ledger.reader)
+        except UpgradeDue:
+            if not isinstance(self.ledger, Writer):
                 raise
-            rebuild(self.ledger.reader)
-            position = position_of(reader)
-        if position is None:
-            self._heads.check(reader, None, None)
-            return None
-        seen = State(reader.documents).need(LedgerInfo, "").ledger, Head(position.seq, position.hash)
-        self._heads.check(reader, *seen)
-        return seen
+        with self.progress("Indexing the ledger for this release", None) as advance:
+            upgrade(self.ledger.reader, advance)
+        return head_of(self.ledger.reader)
 
-    def _existing(self) -> tuple[str, Head]:
-        if (seen := self._look()) is None:
+    def _look(self) -> RememberedHead | None:
+        """The ledger's id and newest entry, checked against what this user has seen; None if there is no ledger."""
+        reader, head = self.ledger.reader, self._upgraded_head()
+        current = RememberedHead(ledger_id(reader), head) if head else None
+        self._heads.check(reader, current)
+        return current
+
+    def _existing(self) -> RememberedHead:
+        if (current := self._look()) is None:
             raise NotFound(f"there is no ledger at {self.location!r}; `onrecord preregister PLAN` starts one")
-        return seen
+        return current
 
-    def _state(self) -> State:
+    def _existing_reader(self) -> LedgerReader:
         self._existing()
-        return State(self.ledger.reader.documents)
+        return self.ledger.reader
 
     def create(self) -> str:
         """Founds the ledger with this user's key as its admin, unless it exists. Returns its id."""
-        if seen := self._look():
-            return seen[0]
+        if current := self._look():
+            return current.ledger
         self.location.require_creatable()
         nonce = secrets.token_hex(16)
-        request = Request(ledger_id(self.key.public, nonce), nonce, CreateLedger(founder_name(), FORMAT, RULES))
+        founder = Sender(self.ledger, derive_ledger_id(self.key.public, nonce), self.key)
         try:
-            self.ledger.submit(self.key.sign("request", request), own=True)
+            founder.send(CreateLedger(founder_name(), FORMAT, latest().rules), idempotency_key=nonce)
         except Refused:
             # Somebody else may have founded it in the same instant.
             if self._look() is None:
                 raise
-        return self._existing()[0]
+        return self._existing().ledger
+
+    def sender(self) -> Sender:
+        """Signs as this user, together with the newest entry that they have seen."""
+        newest = self._heads.newest or self._existing()
+        return Sender(self.ledger, newest.ledger, self.key, newest.head, partial(self._heads.saw, newest.ledger))
 
     def send(self, command: Command, blobs: Mapping[str, bytes] = {}, *, idempotency_key: str | None = None) -> Record:
-        """Signs a command, together with the newest entry seen, and returns the entry that holds it."""
-        newest = self._heads.newest
-        ledger, head = (newest.ledger, newest.head) if newest else self._existing()
-        request = Request(ledger, idempotency_key or secrets.token_hex(12), command, head)
-        record = self.ledger.submit(self.key.sign("request", request), blobs, own=True)
-        self._heads.saw(ledger, record.head)
-        return record
+        """Returns the entry that holds the command."""
+        return self.sender().send(command, blobs, idempotency_key)
 
     def forget(self) -> None:
         """Accepts the ledger as it is now, after it was restored or replaced on purpose."""
-        charter = State(self.ledger.reader.documents).get(LedgerInfo, "")
-        self._heads.forget(charter.ledger if charter else None)
+        self._heads.forget(claimed_ledger_id(self.ledger.reader))
 
     def close(self) -> None:
         self._heads.save()

@@ -1,13 +1,9 @@
 """Signed HTTP requests on one kept connection. urllib3 loads faster than httpx, and costs less a request."""
 
 import base64
-import secrets
 import ssl
 import time
-from contextlib import suppress
-from datetime import UTC, datetime
 from functools import cached_property
-from ipaddress import ip_address
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -15,47 +11,19 @@ import msgspec
 import urllib3
 from urllib3.exceptions import HTTPError, LocationValueError
 
-from onrecord_ledger.log.hashing import digest
+from onrecord.client.signed_calls import authorization, is_loopback, origin_of
 from onrecord_ledger.log.keys import Key
 from onrecord_schemas.errors import Refused, Unreachable
-from onrecord_schemas.messages import Call, Problem
+from onrecord_schemas.messages import Problem
 from onrecord_schemas.problems import TooFast, error_of
 
 T = TypeVar("T")
 
-SCHEME = "Onrecord"
 CONNECT_SECONDS, ANSWER_SECONDS, RETRY_SECONDS = 10, 120, 30
 # Every request is a read or carries an idempotency key, so sending it again is safe.
 PAUSES = (0.0, 0.1, 0.3, 0.6, 1.0)
 # A socket takes a body of this size without waiting for the other end.
 _SMALL_BODY_BYTES = 2**14
-_DEFAULT_PORTS = {"http": 80, "https": 443}
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host).is_loopback
-    return host == "localhost"
-
-
-def origin_of(url: str) -> str:
-    """The one spelling of a service's address, which a signed call names as its audience."""
-    try:
-        parts = urlsplit(url)
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port or _DEFAULT_PORTS[parts.scheme]
-        if not host or " " in host or "@" in parts.netloc or parts.path.strip("/") or parts.query:
-            raise ValueError
-    except (ValueError, KeyError):
-        raise Refused("write the service's URL as https://host or https://host:port, with nothing else") from None
-    if parts.scheme == "http" and not is_loopback(host):
-        raise Refused(f"http:// would send results to {host} in the clear; use https://")
-    name = f"[{host}]" if ":" in host else host
-    return f"{parts.scheme}://{name}" + ("" if port == _DEFAULT_PORTS[parts.scheme] else f":{port}")
-
-
-def authorization(key: Key, audience: str, method: str, target: str, body: bytes) -> str:
-    signed = key.sign("access", Call(audience, method, target, digest(body), datetime.now(UTC), secrets.token_hex(12)))
-    return f"{SCHEME} {signed.actor}.{signed.signature}.{base64.b64encode(signed.body.encode()).decode()}"
 
 
 def _pool_for(origin: str) -> urllib3.HTTPConnectionPool:

@@ -1,4 +1,4 @@
-"""From a user's tables to a run request: the one path that the client, the API and the gateway all take."""
+"""From a user's tables to a run's command and its evidence."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from onrecord.inputs import Table, gather
-from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.projections.documents import PlanVersion
-from onrecord_ledger.rules.runs import candidates
-from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.blobs import checked_blob
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.queries.runs import CurrentPlan, candidates
+from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
 from onrecord_schemas.record.commands import Source, SubmitRun
@@ -32,7 +31,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Submission:
+class PreparedRun:
     command: SubmitRun
     blobs: dict[str, bytes]
     evidence: Evidence
@@ -43,8 +42,8 @@ def by_arm(baseline: Table | None, challenger: Table | None, others: Mapping[str
     return {**(others or {}), **{key: table for key, table in named.items() if table is not None}}
 
 
-def prepare(reader: LedgerReader, version: PlanVersion, results: Results, progress: Progress = silent) -> Submission:
-    plan, manifest = version.plan, None
+def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progress: Progress = silent) -> PreparedRun:
+    plan, manifest = current.plan, None
     if hash := plan.evidence.manifest_hash:
         if (cases := checked_blob(reader, hash)) is None:
             raise Refused(f"the case list of {plan.id} was erased; amend the plan with a new one")
@@ -56,8 +55,8 @@ def prepare(reader: LedgerReader, version: PlanVersion, results: Results, progre
     data, sources = read_evidence(msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress)
     evidence, hash = decode(data), digest(data)
     admit(plan, evidence)
-    command = SubmitRun(plan.id, version.plan_hash, hash, profile_of(evidence), sources, per_run)
-    return Submission(command, {hash: data}, evidence)
+    command = SubmitRun(plan.id, current.plan_hash, hash, profile_of(evidence), sources, per_run)
+    return PreparedRun(command, {hash: data}, evidence)
 
 
 def read_evidence(

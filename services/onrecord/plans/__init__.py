@@ -11,7 +11,7 @@ import msgspec
 
 from onrecord.plans.fields import to_plan
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.rules.plan_checks import check_plan
+from onrecord_ledger.queries.plans import check_plan
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import FROZEN, DesignStatement, Plan
 

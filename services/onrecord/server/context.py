@@ -2,19 +2,14 @@
 
 import asyncio
 import os
-import secrets
-from collections.abc import Mapping
 from functools import cached_property
 
 from onrecord.server.metrics import Metrics
 from onrecord.server.notifications import Feed
-from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.keys import Key
-from onrecord_ledger.projections.documents import LedgerInfo
-from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.ledger import ledger_id
 from onrecord_ledger.stores.redis import RedisStore
-from onrecord_ledger.writer import Writer
-from onrecord_schemas.record.commands import Command, Request
+from onrecord_ledger.writer import Sender, Writer
 from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
 from onrecord_workers.consumer.worker import KeySource
 
@@ -33,14 +28,10 @@ class Service:
         # An upload waits on disk for its turn in memory.
         self.uploads = asyncio.Semaphore(2 * FILE_READERS)
 
-    def state(self) -> State:
-        return State(self.store.documents)
-
     @cached_property
     def ledger_id(self) -> str:
-        return self.state().need(LedgerInfo, "").ledger
+        return ledger_id(self.store)
 
-    def send(self, key: Key, command: Command, blobs: Mapping[str, bytes] = {}, once: str | None = None) -> Record:
-        """Signs a command that the service made or decoded itself. `once` is the idempotency key."""
-        request = Request(self.ledger_id, once or secrets.token_hex(12), command)
-        return self.writer.submit(key.sign("request", request), blobs, own=True)
+    def sender(self, key: Key) -> Sender:
+        """For commands that the service made or decoded itself."""
+        return Sender(self.writer, self.ledger_id, key)

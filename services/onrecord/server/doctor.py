@@ -10,10 +10,9 @@ import msgspec
 import redis
 
 from onrecord.client import Client
-from onrecord.client.transport import is_loopback
-from onrecord_ledger.projections.state import State
+from onrecord.client.signed_calls import is_loopback
 from onrecord_ledger.queries.entries import records_at
-from onrecord_ledger.rules.context import access_of
+from onrecord_ledger.queries.members import valid_key
 from onrecord_ledger.stores.redis import RedisStore, translated_errors
 from onrecord_schemas.errors import NotFound, OnrecordError
 from onrecord_workers.consumer.upkeep import live_workers
@@ -56,7 +55,7 @@ def _ledger(client: Client) -> Answer:
 
 def _key(client: Client) -> Answer:
     now = datetime.now(UTC)
-    access = access_of(State(client.ledger.reader.documents), client.key.public, now)
+    access = valid_key(client.ledger.reader, client.key.public)
     if access.expires and (access.expires - now).days < EXPIRY_NOTICE_DAYS:
         return "warning", f"this {access.credential} of {access.name} expires on {access.expires:%Y-%m-%d}"
     return "ok", f"{access.name}: {', '.join(access.roles)}"

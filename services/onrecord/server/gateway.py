@@ -2,29 +2,24 @@
 
 import asyncio
 import logging
-from datetime import UTC, datetime
 
 import msgspec
 from faststream.redis.parser import BinaryMessageFormatV1
-from msgspec.structs import replace
 
 from onrecord.server import streams
 from onrecord.server.context import Service
-from onrecord.server.jobs import Files, read_run
+from onrecord.server.jobs import Files
 from onrecord.server.notifications import announcement
-from onrecord.server.runs import queued_run
-from onrecord_ledger.log.chain import Record
+from onrecord.server.runs import submit_files
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.log.keys import Key, is_signed
-from onrecord_ledger.projections.documents import Done, PlanVersion, Run
-from onrecord_ledger.queries.entries import newest_first, records_at
-from onrecord_ledger.rules.context import access_of, history, live_experiment, require_role
-from onrecord_ledger.rules.runs import publication_id, read_publication
+from onrecord_ledger.queries.entries import records_at
+from onrecord_ledger.queries.runs import ending_of
 from onrecord_ledger.stores.redis import UnsafeRedis, translated_errors
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered
-from onrecord_schemas.messages import Announcement, Parcel, Receipt
+from onrecord_schemas.messages import Parcel, Receipt
 from onrecord_schemas.problems import TooLarge, problem_of
-from onrecord_schemas.record.commands import FailRun, Publication, Signed, SubmitRun
+from onrecord_schemas.record.commands import Publication, read_publication
 from onrecord_workers.consumer.groups import Fields
 from onrecord_workers.consumer.worker import require_worker
 
@@ -40,7 +35,7 @@ class Gateway:
         try:
             parcel = _opened(fields)
             publisher = parcel.publication.actor
-            record = await self._record(parcel, key)
+            run = await self._submit(parcel, key)
         except UnsafeRedis:
             raise
         except (Refused, Tampered) as error:
@@ -48,7 +43,7 @@ class Gateway:
             await asyncio.to_thread(require_worker, self._service.store, key)
             await asyncio.to_thread(self._refuse, id, publisher, error)
         else:
-            await asyncio.to_thread(self._accept, id, publisher, record, key)
+            await asyncio.to_thread(self._accept, id, publisher, run)
 
     async def give_up(self, id: str, fields: Fields, cause: str) -> None:
         try:
@@ -57,40 +52,20 @@ class Gateway:
             publisher = streams.ANONYMOUS
         await asyncio.to_thread(self._refuse, id, publisher, Refused(f"its files could not be read: {cause}"))
 
-    async def _record(self, parcel: Parcel, key: Key) -> Record:
+    async def _submit(self, parcel: Parcel, key: Key) -> int:
         service, signed = self._service, parcel.publication
         if not is_signed("publication", signed):
             raise NotAuthorized("the signature does not match the publication")
         publication = read_publication(signed)
-        found = await asyncio.to_thread(self._look_up, signed, publication)
-        if isinstance(found, Record):
-            return found
-        command, blobs = await service.sandbox.call(read_run, service.url, found, _files(publication, parcel.files))
-        record = await asyncio.to_thread(service.send, key, replace(command, publication=signed), blobs)
-        return _holding(record, signed)
-
-    def _look_up(self, signed: Signed, publication: Publication) -> Record | PlanVersion:
-        """The entry that holds the publication already, whatever has changed since; or else the plan to read it by."""
-        state = self._service.state()
-        if publication.ledger != self._service.ledger_id:
+        if publication.ledger != service.ledger_id:
             raise NotAuthorized("the publication was signed for another ledger")
-        if done := state.get(Done, publication_id(signed)):
-            return _holding(records_at(self._service.store, [done.seq])[0], signed)
-        require_role(access_of(state, signed.actor, datetime.now(UTC)), ("runner",))
-        return live_experiment(state, publication.experiment)[1]
+        files = _files(publication, parcel.files)
+        return await submit_files(service, key, publication.experiment, files, publication=signed)
 
-    def _accept(self, id: str, publisher: str, record: Record, key: Key) -> None:
-        run = queued_run(self._service, key, record)
-        self._answer(publisher, Receipt(id, accepted=True, run=run, ended=self._end_of(run)))
-
-    def _end_of(self, seq: int) -> Announcement | None:
-        store, run = self._service.store, self._service.state().need(Run, seq)
-        if run.verdict:
-            return announcement(*records_at(store, [seq, run.verdict]))
-        for record in newest_first(store, history(run.experiment).topic) if run.failure is not None else ():
-            if isinstance(command := record.entry.request.command, FailRun) and command.run == seq:
-                return announcement(records_at(store, [seq])[0], record)
-        return None
+    def _accept(self, id: str, publisher: str, run: int) -> None:
+        store = self._service.store
+        ended = announcement(records_at(store, [run])[0], ending) if (ending := ending_of(store, run)) else None
+        self._answer(publisher, Receipt(id, accepted=True, run=run, ended=ended))
 
     def _refuse(self, id: str, publisher: str, error: OnrecordError) -> None:
         self._answer(publisher, Receipt(id, accepted=False, problem=problem_of(error)))
@@ -115,14 +90,6 @@ def _opened(fields: Fields) -> Parcel:
         return msgspec.json.decode(body, type=Parcel)
     except (ValueError, RecursionError) as error:
         raise Refused(f"the field {streams.DATA.decode()} does not hold a parcel: {str(error)[:300]}") from error
-
-
-def _holding(record: Record, signed: Signed) -> Record:
-    command = record.entry.request.command
-    assert isinstance(command, SubmitRun) and command.publication
-    if (earlier := read_publication(command.publication)) != read_publication(signed):
-        raise Refused(f"the idempotency key {earlier.key!r} was used for another publication, at entry {record.seq}")
-    return record
 
 
 def _files(publication: Publication, contents: dict[str, bytes]) -> Files:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from onrecord_ledger.projections.documents import PlanVersion
+from onrecord_ledger.queries.runs import CurrentPlan
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_schemas.plan import DesignStatement, Identity, Plan
 from onrecord_schemas.record.commands import SubmitRun
@@ -25,13 +25,13 @@ class Files:
 _store = cache(RedisStore)
 
 
-def read_run(url: str, version: PlanVersion, files: Files) -> tuple[SubmitRun, dict[str, bytes]]:
+def read_run(url: str, current: CurrentPlan, files: Files) -> tuple[SubmitRun, dict[str, bytes]]:
     from onrecord.inputs import Upload
     from onrecord.inputs.submission import Results, prepare
 
     table, side = (Upload(*file) if file else None for file in (files.table, files.side))
     arms = {arm: Upload(*file) for arm, file in files.arms.items()}
-    submission = prepare(_store(url), version, Results(table, arms, side, files.identity, files.evaluator))
+    submission = prepare(_store(url), current, Results(table, arms, side, files.identity, files.evaluator))
     return submission.command, submission.blobs
 
 

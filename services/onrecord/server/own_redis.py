@@ -12,7 +12,7 @@ from onrecord.client import Client
 from onrecord.client.settings import SERVED_MARK, Location
 from onrecord.render.progress_bar import progress_bar
 from onrecord_ledger.log.keys import Key
-from onrecord_ledger.replay import rebuild
+from onrecord_ledger.replay import drop_projections, rebuild
 from onrecord_ledger.stores.served_folder import ServedFolderStore, locked
 from onrecord_ledger.stores.sqlite import SqliteStore
 from onrecord_schemas.errors import Refused
@@ -31,7 +31,7 @@ def own_redis(location: Location, key: Key) -> Iterator[ServedFolderStore]:
     with closing(ServedFolderStore(folder)) as store, (folder / "redis" / "serve.lock").open("a") as lock:
         if not locked(lock):
             raise Refused(f"another `onrecord serve` is using {folder}")
-        # Members' own memories are the witness. With this user's, a folder removed on purpose could not be served.
+        # Each member remembers the head. With this user's memory, a folder removed on purpose could not be served.
         with (
             tempfile.TemporaryDirectory(dir=folder / "redis") as scratch,
             Client(store.url, home=scratch, key=key, progress=progress_bar) as served,
@@ -39,8 +39,8 @@ def own_redis(location: Location, key: Key) -> Iterator[ServedFolderStore]:
         ):
             if embedded.last():
                 if not location.redis_url:
-                    require_worker(embedded, key)
                     with Client(folder, key=key, progress=progress_bar) as source:
+                        require_worker(source.reader(), key)
                         source.export(Path(scratch, "export"))
                     served.restore(Path(scratch, "export"), jobs=os.cpu_count() or 1)
                 _retire(embedded, store)
@@ -55,7 +55,7 @@ def own_redis(location: Location, key: Key) -> Iterator[ServedFolderStore]:
 
 def _retire(embedded: SqliteStore, store: ServedFolderStore) -> None:
     # Without its projections, the old file answers no process that still has it open, and takes no more entries.
-    embedded.clear_projections()
+    drop_projections(embedded)
     seq, line = embedded.last() or (0, b"")
     if store.lines_at([seq]) != [line]:
         rebuild(embedded)

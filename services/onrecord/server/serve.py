@@ -13,7 +13,7 @@ import uvicorn
 
 from onrecord.client import Client
 from onrecord.client.settings import Location
-from onrecord.client.transport import is_loopback, origin_of
+from onrecord.client.signed_calls import is_loopback, origin_of
 from onrecord.server import pages, streams
 from onrecord.server.api import api_routers
 from onrecord.server.context import Service

@@ -85,7 +85,8 @@ def test_a_large_batch_is_whole_and_clearing_leaves_the_chain(store):
     assert store.append(batch(1, 2_500, documents=documents, topics=topics, queue={1: True}, blobs={"b": b"x"}))
     assert {key for page in store.all_documents() for key in page} == {POSITION, *documents}
     assert list(store.all_topics()) == topics
-    store.clear_projections()
+    assert not store.append(Batch(b"stale", reset=True)) and store.pending(5)
+    assert store.append(Batch(store.documents([POSITION])[0], reset=True))
     assert (store.documents([POSITION]), store.topic("t", 1), store.pending(1)) == ([None], [], [])
     assert sum(map(len, pages(store))) == 2_500
     assert store.has_blob("b")

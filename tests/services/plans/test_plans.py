@@ -3,7 +3,8 @@ import json
 import pytest
 
 from onrecord.plans import load_plan
-from onrecord_ledger.log.hashing import plan_hash, rule_hash
+from onrecord_ledger.log.hashing import plan_hash
+from onrecord_ledger.rules.rule_definition import rule_hash
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan.columns import column_types
 from tests.workers.methods.evaluation.support import plan
@@ -122,8 +123,8 @@ def test_hashes_cover_meaning():
     first = plan(score={"value": "score>=0.70"})
     assert plan_hash(first) == plan_hash(plan(score={"value": "( score >= .7 )", "summary": "mean"}, alpha=0.05))
     described = plan(score={"value": "score>=0.70"}, mechanism="Wider beam.", metrics={"extra": {"value": "x"}})
-    assert plan_hash(described) != plan_hash(first) and rule_hash(described) == rule_hash(first)
-    assert rule_hash(plan(score={"value": "score > 0.7"})) != rule_hash(first)
+    assert plan_hash(described) != plan_hash(first) and rule_hash(described, 1) == rule_hash(first, 1)
+    assert rule_hash(plan(score={"value": "score > 0.7"}), 1) != rule_hash(first, 1)
 
 
 def test_one_item_needs_no_list():

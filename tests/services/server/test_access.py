@@ -12,7 +12,7 @@ import pytest
 from urllib3 import encode_multipart_formdata
 
 from onrecord.client.remote import RemoteLedger
-from onrecord.client.transport import authorization, origin_of
+from onrecord.client.signed_calls import authorization, origin_of
 from onrecord.server.api import openapi
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.log.keys import Key

@@ -11,8 +11,7 @@ from onrecord import Unreachable
 from onrecord.inputs.submission import Results, prepare
 from onrecord.server.streams import INBOX, RECEIPTS, VERDICTS
 from onrecord_ledger.log.keys import Key
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.context import experiment_of
+from onrecord_ledger.queries.runs import plan_to_run
 from tests.services.server.support import as_files, until
 from tests.support import loss, plan, win
 
@@ -59,7 +58,7 @@ def test_publishing_a_failed_run_again_retries_it(served, trial, token):
     message = parcel(token, served.ledger, trial, as_files(win(prefix=trial)))
     command = prepare(
         served.admin.reader(),
-        experiment_of(State(served.admin.reader().documents), trial)[1],
+        plan_to_run(served.admin.reader(), trial, served.admin.key.public),
         Results(arms=win(prefix=trial)),
     )
     run = served.admin.send(

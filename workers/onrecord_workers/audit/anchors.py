@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onrecord_ledger.log.checkpoints import open_checkpoint
-from onrecord_ledger.projections.documents import Access, LedgerInfo
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.record.checkpoints import Checkpoint, CheckpointBody, RememberedHead
 from onrecord_schemas.views import Fault
@@ -31,7 +30,9 @@ class Anchoring:
 
     def check(self) -> None:
         signer = self._check_own()
-        self._check_pin(signer or self.walk.replayed.founder, "signed its checkpoint" if signer else "founded the ledger")
+        self._check_pin(
+            signer or self.walk.replayed.founder, "signed its checkpoint" if signer else "founded the ledger"
+        )
         held = [self._check(checkpoint, "a held checkpoint") for checkpoint in self.anchors.held]
         vouched = max((item.seq for item in held if item), default=0)
         # An export is a snapshot, and may be older than what this machine has seen since.

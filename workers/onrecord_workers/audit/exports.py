@@ -9,11 +9,11 @@ from pathlib import Path
 
 import msgspec
 
+from onrecord_ledger.blobs import blobs_of
 from onrecord_ledger.log.chain import MAX_ENTRY_BYTES, parse_entry
 from onrecord_ledger.log.checkpoints import open_checkpoint
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.stores import PAGE, LedgerReader, pages
-from onrecord_ledger.blobs import blobs_of
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.record.checkpoints import Checkpoint
 from onrecord_workers.evidence import MAX_EVIDENCE_BYTES

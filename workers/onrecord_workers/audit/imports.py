@@ -3,12 +3,10 @@
 from itertools import chain, islice
 from pathlib import Path
 
-from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import Projector
-from onrecord_ledger.projections.position import position_of
-from onrecord_ledger.stores import Store
 from onrecord_ledger.blobs import blobs_of
+from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.replay import Projector
+from onrecord_ledger.stores import Store
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.views import Audit
 from onrecord_workers.audit.exports import Export

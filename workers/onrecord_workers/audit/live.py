@@ -1,23 +1,20 @@
 """A live ledger as the subject of an audit."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from onrecord_ledger.log.chain import parse_entry
-from onrecord_ledger.stores import pages
+from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of
+from onrecord_ledger.stores import LedgerReader, pages
 from onrecord_ledger.writer import Ledger, Writer
-from onrecord_schemas.errors import Tampered
+from onrecord_schemas.errors import OnrecordError, UpgradeDue
 
 
 class Live:
     def __init__(self, ledger: Ledger) -> None:
         self._reader = ledger.reader
-        self.store = ledger.reader if isinstance(ledger, Writer) else None
+        self.store = ledger.reader if isinstance(ledger, Writer) and not _upgrade_due(ledger.reader) else None
 
     def ledger_id(self) -> str | None:
-        with suppress(Tampered, IndexError):
-            return parse_entry(self._reader.lines(0, 1)[0]).entry.request.ledger
-        return None
+        return claimed_ledger_id(self._reader)
 
     def size(self) -> int:
         return (self._reader.last() or (0,))[0]
@@ -30,3 +27,12 @@ class Live:
 
     def checkpoint(self) -> None:
         return None
+
+
+def _upgrade_due(reader: LedgerReader) -> bool:
+    """Projections that must be made again before they answer anything need no comparing."""
+    try:
+        head_of(reader)
+    except OnrecordError as error:
+        return isinstance(error, UpgradeDue)
+    return False

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.replay import replay
-from onrecord_ledger.stores import POSITION, Store, pages
+from onrecord_ledger.stores import Store, pages
 from onrecord_schemas.views import Fault
 from onrecord_workers.audit.walk import Walk
 

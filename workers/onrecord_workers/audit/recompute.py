@@ -1,6 +1,5 @@
 """The checks that need no other entry, and so can run on any core: signatures and verdicts."""
 
-from onrecord_ledger.queries.runs import RunToJudge
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -8,9 +7,8 @@ from typing import Any
 import msgspec
 
 from onrecord_ledger.log.chain import parse_entry, signatures_hold, signed_request
-from onrecord_ledger.projections.documents import Run
+from onrecord_ledger.queries.runs import RunToJudge
 from onrecord_schemas.packet import Packet
-from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import RecordVerdict
 from onrecord_schemas.views import Fault
 

@@ -1,21 +1,14 @@
 """The audit's one pass over the chain. It goes on after a fault, so that every fault is reported."""
 
-from onrecord_ledger.queries.replayed import ReplayedLedger
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
+from onrecord_ledger.blobs import blobs_of
 from onrecord_ledger.log.chain import NO_PREV, Record, parse_entry
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.projections.documents import PlanVersion, Run
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.replay import Projector
-from onrecord_ledger.rules import decide
-from onrecord_ledger.rules.context import Unchanged
-from onrecord_ledger.stores.sqlite import SqliteStore
-from onrecord_ledger.blobs import blobs_of
-from onrecord_schemas.errors import OnrecordError, Tampered
+from onrecord_ledger.queries.replayed import ReplayedLedger
+from onrecord_schemas.errors import Tampered
 from onrecord_schemas.record.commands import RecordVerdict
 from onrecord_schemas.record.events import EvidenceErased
 from onrecord_schemas.views import Fault

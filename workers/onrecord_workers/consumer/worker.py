@@ -1,19 +1,14 @@
 """The worker's side of the run queue."""
 
-from onrecord_ledger.queries.ledger import head_of
-from onrecord_ledger.queries.members import valid_key
 import asyncio
 import logging
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from datetime import UTC, datetime
 
 from onrecord_ledger.log.keys import Key
-from onrecord_ledger.projections.documents import LedgerInfo
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.projections.position import position_of
-from onrecord_ledger.rules.context import access_of, require_role
+from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.queries.members import valid_key
 from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
 from onrecord_schemas.errors import NotAuthorized, NotFound, OnrecordError, Refused, Tampered, Unreachable

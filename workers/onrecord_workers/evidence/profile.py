@@ -1,15 +1,13 @@
 """What the ledger's rules need to know of evidence, without any case id (docs/format.md)."""
 
-from onrecord_schemas.errors import Refused
-from onrecord_workers.evidence import decode_canonical
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from onrecord_ledger.log.hashing import digest
-from onrecord_schemas.packet import ChallengerResult, Packet, Reading
+from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE
-from onrecord_schemas.record.commands import Finding, Profile, Result
+from onrecord_schemas.record.commands import Profile
 from onrecord_workers.evidence import (
     CLUSTER,
     REPEAT,
@@ -20,6 +18,7 @@ from onrecord_workers.evidence import (
     Rows,
     Text,
     decode,
+    decode_canonical,
     encode_column,
     in_order,
 )
@@ -68,10 +67,6 @@ def overlaps_of(
         data = load(hash)
         overlaps[hash] = None if data is None else len(own.intersection(case_ids(decode(data)).data.split(b"\0")))
     return overlaps
-
-
-
-
 
 
 def checked_evidence(data: bytes | None, profile: Profile) -> Evidence:

@@ -5,7 +5,6 @@ import base64
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import msgspec
@@ -13,18 +12,18 @@ from blake3 import blake3
 from litestar import Request
 from litestar.types import ASGIApp, Receive, ReceiveMessage, Scope, Send
 
-from onrecord.client.transport import SCHEME
+from onrecord.client.signed_calls import SCHEME
 from onrecord.server.context import Service
 from onrecord.server.rates import RateLimit
 from onrecord_ledger.log.keys import Key, is_signed
-from onrecord_ledger.projections.documents import Access
-from onrecord_ledger.projections.position import position_of
-from onrecord_ledger.rules.context import access_of, require_role
+from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.queries.members import known_key, require_role, valid_key
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Unreachable
 from onrecord_schemas.messages import Call
 from onrecord_schemas.problems import Unauthenticated
 from onrecord_schemas.record.commands import ROLES, Role, Signed
+from onrecord_schemas.views import KeyView
 
 CLOCK_SLACK_SECONDS = 300
 REQUESTS_PATH = "/api/requests"
@@ -35,7 +34,7 @@ class Caller:
     """`token` is the key that a bearer token stands for. It lasts as long as the request."""
 
     service: Service
-    access: Access
+    access: KeyView
     token: Key | None
 
     def store(self, roles: tuple[Role, ...] = ROLES) -> RedisStore:
@@ -75,7 +74,7 @@ class Authenticator:
                 receive = _checked(receive, call.body)
             else:
                 raise Unauthenticated("send `Authorization: Bearer TOKEN`; an admin makes one with `onrecord token`")
-            self._limit.take(caller.access.id)
+            self._limit.take(caller.access.key)
             scope["user"], scope["state"]["member"] = caller, caller.access.name
             await app(scope, receive, send)
 
@@ -119,7 +118,7 @@ class Authenticator:
             raise Unauthenticated("this signed call was used already")
         spent.add(mark)
 
-    async def _access(self, key: str, path: str = "") -> Access:
+    async def _access(self, key: str, path: str = "") -> KeyView:
         try:
             return await asyncio.to_thread(self._look_up, key, path)
         except Unauthenticated:
@@ -130,14 +129,12 @@ class Authenticator:
                 "the service cannot read its ledger just now; `onrecord doctor` on Redis says why"
             ) from None
 
-    def _look_up(self, key: str, path: str) -> Access:
-        state = self._service.state()
-        known = state.get(Access, key)
+    def _look_up(self, key: str, path: str) -> KeyView:
         try:
-            return access_of(state, key, datetime.now(UTC))
+            return valid_key(self._service.store, key)
         except NotAuthorized as error:
-            if known is None:
-                position_of(self._service.store)  # Raises if it is the projections that are missing.
+            if (known := known_key(self._service.store, key)) is None:
+                head_of(self._service.store)  # Raises if it is the projections that are missing.
             elif path == REQUESTS_PATH:
                 # Joining and rotating retire the key that signs them, which must still get an answer that was lost.
                 return msgspec.structs.replace(known, credential="invitation")

@@ -10,22 +10,19 @@ from litestar.params import JSONBody, PathParameter
 
 from onrecord.server.api.callers import ApiRequest
 from onrecord.server.api.forms import MAX_UPLOAD_BYTES, Form, form_of, taking_form
-from onrecord.server.api.parameters import Id, Once, Wait
-from onrecord.server.context import Service
-from onrecord.server.jobs import Files, read_plan, read_run
+from onrecord.server.api.parameters import Id, IdempotencyKey, Wait
+from onrecord.server.jobs import Files, read_plan
 from onrecord.server.read_roles import VERDICT_ROLES
-from onrecord.server.runs import awaited, queued_run
-from onrecord_ledger.log.keys import Key
-from onrecord_ledger.projections.documents import Done, PlanVersion, Run
-from onrecord_ledger.queries import entries, experiments
-from onrecord_ledger.queries.entries import run_in
-from onrecord_ledger.rules import RULEBOOK
-from onrecord_ledger.rules.context import live_experiment
+from onrecord.server.runs import awaited, submit_files
+from onrecord_ledger.queries import entries
+from onrecord_ledger.queries.members import roles_for
+from onrecord_ledger.queries.plans import plan_view
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.messages import RunState
-from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity
+from onrecord_schemas.plan import BASELINE, CHALLENGER
+from onrecord_schemas.plan.identity import group_by_arm, with_challenger
 from onrecord_schemas.record import commands
-from onrecord_schemas.record.commands import Amend, Preregister, SubmitRun
+from onrecord_schemas.record.commands import Amend, Preregister
 from onrecord_schemas.views import Logged, PlanView
 
 _PLAN_FILES = {"plan": "TOML or JSON.", "manifest": "The case list, if evidence.manifest names a file."}
@@ -43,9 +40,9 @@ _PENDING = {202: ResponseSpec(RunState, description="On record, with no verdict 
 
 
 @post("/api/experiments", operation_class=taking_form(_PLAN_FILES, {}, "plan"), **_UPLOAD)
-async def preregister(request: ApiRequest, once: Once = None) -> PlanView:
+async def preregister(request: ApiRequest, idempotency_key: IdempotencyKey = None) -> PlanView:
     """Puts a plan on record. Sending the same plan again changes nothing."""
-    return await _send_plan(request, None, once)
+    return await _send_plan(request, None, idempotency_key)
 
 
 @post(
@@ -53,13 +50,13 @@ async def preregister(request: ApiRequest, once: Once = None) -> PlanView:
     operation_class=taking_form(_PLAN_FILES, {"reason": "Why."}, "plan", "reason"),
     **_UPLOAD,
 )
-async def amend(request: ApiRequest, id: Id, once: Once = None) -> PlanView:
+async def amend(request: ApiRequest, id: Id, idempotency_key: IdempotencyKey = None) -> PlanView:
     """Supersedes a plan. What changed, what had been seen and whether passing got easier go on record."""
-    return await _send_plan(request, id, once)
+    return await _send_plan(request, id, idempotency_key)
 
 
-async def _send_plan(request: ApiRequest, amended: str | None, once: str | None) -> PlanView:
-    service, key = request.user.service, request.user.signer(RULEBOOK[Amend if amended else Preregister].roles)
+async def _send_plan(request: ApiRequest, amended: str | None, idempotency_key: str | None) -> PlanView:
+    service, key = request.user.service, request.user.signer(roles_for(Amend if amended else Preregister))
     async with form_of(request) as form:
         text, manifest, reason = form.content("plan"), form.file("manifest"), form.text("reason") if amended else None
         form.finish()
@@ -67,44 +64,26 @@ async def _send_plan(request: ApiRequest, amended: str | None, once: str | None)
     if amended not in (None, plan.id):
         raise Refused(f"the plan's id is {plan.id}, and not the one in the path")
     command = Amend(plan, reason or "", design) if amended else Preregister(plan, design)
-    view = experiments.plan_view(await asyncio.to_thread(service.send, key, command, blobs, once))
+    view = plan_view(await asyncio.to_thread(service.sender(key).send, command, blobs, idempotency_key))
     assert view
     return view
 
 
 @post("/api/experiments/{id:str}/runs", operation_class=_RUN_FORM, responses=_PENDING, **_UPLOAD)
-async def submit_run(request: ApiRequest, id: Id, wait: Wait = 60, once: Once = None) -> Response[RunState]:
+async def submit_run(
+    request: ApiRequest, id: Id, wait: Wait = 60, idempotency_key: IdempotencyKey = None
+) -> Response[RunState]:
     """Uploads results and waits for their verdict. The same results get the first verdict again."""
     service, key = request.user.service, request.user.signer(("runner",))
-    version = await asyncio.to_thread(_plan_for, service, id, key, once)
     async with form_of(request) as form:
-        command, blobs = await service.sandbox.call(read_run, service.url, version, _files(form))
-        run = await asyncio.to_thread(_record_run, service, key, command, blobs, once)
+        run = await submit_files(service, key, id, _files(form), idempotency_key=idempotency_key)
     return _answer(await awaited(service, id, run, wait))
-
-
-def _plan_for(service: Service, id: str, key: Key, once: str | None) -> PlanVersion:
-    """A repeated request is read by the plan that it first met, and so makes the same command after an amendment."""
-    state = service.state()
-    if once and (done := state.get(Done, f"{key.public}:{once}")):
-        run = state.get(Run, run_in(entries.records_at(service.store, [done.seq])[0]))
-        if run and run.experiment == id:
-            return state.need(PlanVersion, run.plan)
-    return live_experiment(state, id)[1]
-
-
-def _record_run(service: Service, key: Key, command: SubmitRun, blobs: dict[str, bytes], once: str | None) -> int:
-    return queued_run(service, key, service.send(key, command, blobs, once))
 
 
 def _files(form: Form) -> Files:
     fields = form.names_under("arm.") | {BASELINE: BASELINE, CHALLENGER: CHALLENGER}
     arms = {arm: file for arm, name in fields.items() if (file := form.file(name))}
-    named = {f"{CHALLENGER}.{key}": name for key, name in form.names_under("identity.").items()}
-    identity: dict[str, Identity] = {}
-    for path, name in (form.names_under("arm_identity.") | named).items():
-        arm, _, key = path.partition(".")
-        identity.setdefault(arm, {})[key] = form.text(name) or ""
+    identity = with_challenger(group_by_arm(form.texts_under("arm_identity.")), form.texts_under("identity."))
     files = Files(form.file("results"), arms, form.file("side"), identity, form.text("evaluator"))
     form.finish()
     return files
@@ -126,8 +105,9 @@ def _answer(state: RunState) -> Response[RunState]:
 def _endpoint(kind: type[commands.Command], description: str) -> HTTPRouteHandler:
     name = str(kind.__struct_config__.tag).partition("/")[0]
 
-    def send(request: ApiRequest, data: Any, once: Once = None) -> Logged:
-        return entries.logged(request.user.service.send(request.user.signer(RULEBOOK[kind].roles), data, {}, once))
+    def send(request: ApiRequest, data: Any, idempotency_key: IdempotencyKey = None) -> Logged:
+        key = request.user.signer(roles_for(kind))
+        return entries.logged(request.user.service.sender(key).send(data, idempotency_key=idempotency_key))
 
     send.__annotations__["data"] = JSONBody[kind]  # type: ignore[valid-type, misc]
     send.__name__ = name.replace("-", "_")

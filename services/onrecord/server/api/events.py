@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
@@ -15,7 +14,7 @@ from onrecord.server.api.callers import ApiRequest, Caller
 from onrecord.server.notifications import wait_for
 from onrecord_ledger.log.chain import parse_entry
 from onrecord_ledger.queries.entries import logged
-from onrecord_ledger.rules.context import access_of
+from onrecord_ledger.queries.members import valid_key
 from onrecord_schemas.errors import OnrecordError
 
 EVENT_STREAM = "text/event-stream"
@@ -53,6 +52,6 @@ async def _events(caller: Caller, seen: int) -> AsyncIterator[bytes]:
 def _after(caller: Caller, seen: int) -> list[bytes]:
     lines = caller.service.store.lines(seen, EVENTS_PER_READ)
     # The credential may have been revoked since the feed was opened.
-    access_of(caller.service.state(), caller.access.id, datetime.now(UTC))
+    valid_key(caller.service.store, caller.access.key)
     items = (logged(parse_entry(line)) for line in lines)
     return [b"id: %d\nevent: %s\ndata: %s\n\n" % (it.seq, it.type.encode(), msgspec.json.encode(it)) for it in items]

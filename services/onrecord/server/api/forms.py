@@ -40,6 +40,9 @@ class Form:
     def names_under(self, prefix: str) -> dict[str, str]:
         return {name.removeprefix(prefix): name for name in self._fields if name.startswith(prefix)}
 
+    def texts_under(self, prefix: str) -> dict[str, str]:
+        return {key: self.text(name) or "" for key, name in self.names_under(prefix).items()}
+
     def finish(self) -> None:
         if self._fields:
             raise Refused(f"the form has an unknown field {min(self._fields)[:100]!r}")

@@ -17,7 +17,7 @@ Before = Annotated[int | None, QueryParameter(ge=1, le=2**53, description="Only 
 Limit = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
 Text = Annotated[str | None, QueryParameter(max_length=512)]
 Wait = Annotated[int, QueryParameter(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the verdict.")]
-Once = Annotated[
+IdempotencyKey = Annotated[
     str | None,
     HeaderParameter(
         name="Idempotency-Key",

@@ -1,10 +1,10 @@
 """Questions, answered as the CLI answers them with --json."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Protocol, TypeVar
 
 from litestar import get
 from litestar.params import FromQuery, QueryParameter
+from msgspec.structs import asdict
 
 from onrecord.render.context import report_context
 from onrecord.render.markdown import markdown
@@ -12,17 +12,18 @@ from onrecord.render.memo import memo
 from onrecord.server.api.callers import ApiRequest
 from onrecord.server.api.parameters import Before, Entry, Id, Limit, Text
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.queries import entries, experiments, registers, verdicts
-from onrecord_ledger.projections.position import position_of
-from onrecord_ledger.rules.gate import candidate_for, gate
+from onrecord_ledger.queries import entries, experiments, members, plans, registers, verdicts
+from onrecord_ledger.queries.gate import gate
+from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas import views
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.messages import Membership, Page
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import Plan
+from onrecord_schemas.plan.identity import parse_assignments
 from onrecord_schemas.record.commands import ROLES, Role
+from onrecord_workers.cases import verdict_cases
 
 
 class _Numbered(Protocol):
@@ -39,15 +40,14 @@ def _page(items: list[N], limit: int) -> Page[N]:
 
 def _reader(request: ApiRequest, roles: tuple[Role, ...] = ROLES) -> LedgerReader:
     """Projections that are half rebuilt would answer from the past."""
-    position_of(store := request.user.store(roles))
+    head_of(store := request.user.store(roles))
     return store
 
 
 @get("/api/me", sync_to_thread=True)
 def show_caller(request: ApiRequest) -> Membership:
     """Who the caller is, and the ledger's id, which every signed request names."""
-    a, ledger = request.user.access, request.user.service.ledger_id
-    return Membership(name=a.name, key=a.id, roles=a.roles, credential=a.credential, expires=a.expires, ledger=ledger)
+    return Membership(**asdict(request.user.access), ledger=request.user.service.ledger_id)
 
 
 @get("/api/experiments", sync_to_thread=True)
@@ -75,7 +75,7 @@ def show_experiment(request: ApiRequest, id: Id, at: Entry = None) -> views.Doss
 @get("/api/experiments/{id:str}/plan", sync_to_thread=True)
 def show_plan(request: ApiRequest, id: Id, run: Entry = None) -> Plan:
     """The current plan, or the one under which a run was judged."""
-    return verdicts.plan(_reader(request), id, run)
+    return plans.plan(_reader(request), id, run)
 
 
 @get("/api/experiments/{id:str}/gate", sync_to_thread=True)
@@ -86,11 +86,7 @@ def ask_gate(
     arm: Text = None,
 ) -> views.Ruling:
     """May this be deployed? Only if `open` is true: the status is 200 either way."""
-    given = dict(pair.partition("=")[::2] for pair in identity or ())
-    if len(given) < len(identity or ()) or not all(given) or not all(given.values()):
-        raise Refused("identity: give KEY=VALUE, with a value, and each key once")
-    state = State(_reader(request).documents)
-    return gate(state, id, datetime.now(UTC), candidate_for(state, id, given, arm))
+    return gate(_reader(request), id, parse_assignments(identity or ()), arm)
 
 
 @get("/api/experiments/{id:str}/verdict", sync_to_thread=True)
@@ -123,7 +119,7 @@ def list_cases(
     if (baseline_state is None) != (challenger_state is None):
         raise Refused("give both baseline_state and challenger_state, or neither")
     transition = None if baseline_state is None or challenger_state is None else (baseline_state, challenger_state)
-    return verdicts.cases(
+    return verdict_cases(
         reader,
         id,
         seq,

@@ -1,9 +1,6 @@
 """The ledger as it is stored: signed requests in, raw reads out. The CLI and the Python client use only these."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
@@ -14,12 +11,10 @@ from onrecord.server.api.callers import REQUESTS_PATH, ApiRequest, Caller
 from onrecord.server.api.forms import MAX_UPLOAD_BYTES, form_of, taking_form
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.projections.documents import Access, Experiment, LedgerInfo
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.gate import gate
-from onrecord_ledger.stores import POSITION, LedgerReader
+from onrecord_ledger.queries import prefetch
+from onrecord_ledger.stores import POSITION
 from onrecord_schemas import messages
-from onrecord_schemas.errors import NotAuthorized, NotFound, OnrecordError, Refused
+from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
 from onrecord_schemas.messages import Found
 from onrecord_schemas.problems import TooLarge
 from onrecord_schemas.record.commands import Signed
@@ -46,7 +41,7 @@ async def send_signed_request(request: ApiRequest) -> Response[Entry]:
             signed = msgspec.json.decode(text, type=Signed)
         except (ValueError, RecursionError) as error:
             raise Refused(f"the field `request` is not a signed request: {error}") from error
-        if joining and signed.actor != caller.access.id:
+        if joining and signed.actor != caller.access.key:
             raise NotAuthorized("an invitation can only be used to join")
         line = await asyncio.to_thread(_submit, caller, signed, [blob[1]] if blob else [])
     return Response(line, media_type="application/json")  # type: ignore[arg-type]
@@ -61,7 +56,7 @@ def _submit(caller: Caller, signed: Signed, blobs: list[bytes]) -> bytes | None:
 def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
     """Reads entries or projections, in base64. An invitation may read the ledger's id and its own rights alone."""
     caller = request.user
-    own = [f"{LedgerInfo.prefix}:", f"{Access.prefix}:{caller.access.id}"]
+    own = prefetch.about_caller(caller.access.key)
     joining = isinstance(data, messages.ReadDocuments) and set(data.keys) <= set(own)
     store = caller.service.store if joining else caller.store()
     match data:
@@ -75,11 +70,9 @@ def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
         case messages.ReadTopic(name, limit, before):
             return Found(store.topic(name, limit, before))
         case messages.ReadDocuments(keys):
-            return Found(data=store.documents(keys), ahead=_for_the_gate(store, keys))
+            return Found(data=store.documents(keys), ahead=prefetch.for_the_gate(store, keys))
         case messages.ReadPending(limit):
             return Found(store.pending(limit))
-
-
 
 
 @get("/api/store/{hash:str}", media_type="application/octet-stream", sync_to_thread=True)

@@ -31,7 +31,7 @@ def launch(session: Session, port: int, read_only: bool, announce: Callable[[str
     app, sponsor = web_app(router(session.ledger, local)), local.sponsor()
     right = f"read, and sign overrides as {sponsor.name}" if sponsor else "read"
     asked = sys.stdin is not None and sys.stdin.isatty()
-    keys = f"{'Enter opens it; ' * asked}Ctrl-C stops."
+    keys = "Enter opens it; Ctrl-C stops." if asked else "Ctrl-C stops."
     announce(local.link, f"This link works once, and lets a browser {right}:\n\n  {local.link}\n\n{keys}")
     sys.stdout.flush()
     if asked:

@@ -7,12 +7,10 @@ from datetime import UTC, datetime, timedelta
 
 from onrecord.client import Client
 from onrecord.client.session import Session
-from onrecord_ledger.projections.documents import Access
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.context import access_of
+from onrecord_ledger.queries.members import valid_key
 from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.record.commands import Grant
-from onrecord_schemas.views import Audit
+from onrecord_schemas.views import Audit, KeyView
 from onrecord_workers.progress import Progress
 
 BROWSER_KEY_DAYS = 90
@@ -25,12 +23,12 @@ class LocalEntry:
         self.link = f"http://127.0.0.1:{port}/sign-in#local={self._token}"
         self.read_only = read_only
 
-    def sponsor(self) -> Access | None:
+    def sponsor(self) -> KeyView | None:
         """The user's own access, where it lets them give a browser the right to override in their name."""
         if self.read_only:
             return None
         try:
-            access = access_of(State(self._session.reader().documents), self._session.key.public, datetime.now(UTC))
+            access = valid_key(self._session.reader(), self._session.key.public)
         except NotAuthorized:
             return None
         return access if {"admin", "owner"} <= set(access.roles) and access.credential == "key" else None

@@ -1,6 +1,5 @@
 """Overriding and cosigning. The browser signs; the server shows what is at stake and passes the request on."""
 
-from datetime import UTC, datetime
 from typing import get_args
 
 from litestar import Response, get, post
@@ -12,15 +11,13 @@ from onrecord.render.phrases import ACTIONS
 from onrecord.server.pages.experiment import address, experiment_page
 from onrecord.server.pages.site import Entry, Visit, Visiting
 from onrecord_ledger.log.chain import parse_request
-from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.experiments import dossier
-from onrecord_ledger.queries.reports import newest_verdict
+from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.queries.overrides import cosigners_needed, newest_verdict
 from onrecord_ledger.queries.window import Window
-from onrecord_ledger.projections.position import position_of
-from onrecord_ledger.rules import decide
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import NotAuthorized, Refused
-from onrecord_schemas.record.commands import Cosign, Ground, Override, Request, Signed
+from onrecord_schemas.record.commands import Cosign, Ground, Override, Signed
 from onrecord_schemas.views import Verdict
 
 READ_ONLY = "This browser can only read. To override, enrol it with an invitation that has the role owner."
@@ -30,9 +27,9 @@ class _Rehearsal:
     """Asks the ledger's own rules what they would do, so that the page offers only what they would accept."""
 
     def __init__(self, visit: Visit) -> None:
-        self.state, self._ledger = State(visit.reader.documents), visit.site.ledger_id
+        self._reader = visit.reader
         self._site = visit.site
-        self._key = visit.access.id if visit.access else None
+        self._key = visit.access.key if visit.access else None
         self.refusal = ""
 
     def signers(self, command: Override | Cosign) -> tuple[str, ...] | None:
@@ -41,17 +38,15 @@ class _Rehearsal:
             self._site.require_writable()
             if self._key is None:
                 raise NotAuthorized(READ_ONLY)
-            # No real request can have an empty idempotency key.
-            event = decide(self.state, self._key, datetime.now(UTC), Request(self._ledger, "", command))
+            return cosigners_needed(self._reader, self._key, command)
         except Refused as error:
             self.refusal = str(error)
             return None
-        return tuple(getattr(event, "awaiting", ()))
 
     def choices(self, verdict: Verdict) -> dict[Disposition, str]:
         tried = {item: self.signers(Override(verdict.experiment, verdict.hash, item, "rehearsal")) for item in ACTIONS}
         return {
-            item: ACTIONS[item] + f" (once cosigned by {', '.join(others)})" * bool(others)
+            item: f"{ACTIONS[item]} (once cosigned by {', '.join(others)})" if others else ACTIONS[item]
             for item, others in tried.items()
             if others is not None
         }
@@ -60,10 +55,10 @@ class _Rehearsal:
 @get("/experiments/{id:str}/override", sync_to_thread=True)
 def override_page(visit: Visiting, id: FromPath[str], verdict: Entry = None) -> Response[str]:
     window, rehearsal = Window(visit.reader), _Rehearsal(visit)
-    record, head = dossier(window, id), position_of(window)
+    record, head = dossier(window, id), head_of(window)
     waiting = [item for item in record.overrides if rehearsal.signers(Cosign(id, item.hash)) is not None]
     cited = [item.seq for item in record.verdicts if waiting and item.hash == waiting[-1].verdict]
-    seq = verdict or next(iter(cited), None) or newest_verdict(rehearsal.state, id, record.candidate)
+    seq = verdict or next(iter(cited), None) or (newest_verdict(window, id, {}).seq if record.verdict else None)
     about = report_context(window, id, seq, address=address(id))
     judged = about.verdict
     choices = rehearsal.choices(judged) if judged else {}
@@ -85,7 +80,7 @@ def override_page(visit: Visiting, id: FromPath[str], verdict: Entry = None) -> 
 
 @post("/requests", sync_to_thread=True)
 def signed_request(visit: Visiting, data: JSONBody[Signed]) -> Response[dict[str, int]]:
-    if visit.access is None or data.actor != visit.access.id:
+    if visit.access is None or data.actor != visit.access.key:
         raise NotAuthorized("a request must be signed by the key that signed in")
     if not isinstance(parse_request(data).command, Override | Cosign):
         raise Refused("the pages send only overrides and cosignatures")

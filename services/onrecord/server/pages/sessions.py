@@ -4,6 +4,7 @@ import hmac
 import secrets
 import threading
 import time
+from typing import NamedTuple
 
 from cachetools import TTLCache
 
@@ -13,8 +14,11 @@ CHALLENGE_SECONDS = 120
 SESSION_SECONDS = 12 * 3600
 MAX_KEPT = 100_000
 
-# The key of a session that was opened by the local link alone, and can only read.
-GUEST = ""
+
+class Visitor(NamedTuple):
+    """A guest has no key: they came by the local link alone, and can only read."""
+
+    key: str | None
 
 
 class Sessions:
@@ -23,7 +27,7 @@ class Sessions:
         # A TTLCache is not thread-safe, even for reading.
         self._lock = threading.Lock()
         self._spent: TTLCache[str, bool] = TTLCache(MAX_KEPT, CHALLENGE_SECONDS)
-        self._keys: TTLCache[str, str] = TTLCache(MAX_KEPT, SESSION_SECONDS)
+        self._visitors: TTLCache[str, Visitor] = TTLCache(MAX_KEPT, SESSION_SECONDS)
 
     def _signed(self, text: str) -> str:
         return f"{text}/{hmac.new(self._secret, text.encode(), 'sha256').hexdigest()}"
@@ -41,16 +45,16 @@ class Sessions:
                 raise NotAuthorized("that sign-in is stale; try again")
             self._spent[challenge] = True
 
-    def open(self, key: str) -> str:
+    def open(self, visitor: Visitor) -> str:
         token = secrets.token_urlsafe(32)
         with self._lock:
-            self._keys[token] = key
+            self._visitors[token] = visitor
         return token
 
-    def key_of(self, token: str) -> str | None:
+    def visitor(self, token: str) -> Visitor | None:
         with self._lock:
-            return self._keys.get(token)
+            return self._visitors.get(token)
 
     def close(self, token: str) -> None:
         with self._lock:
-            self._keys.pop(token, None)
+            self._visitors.pop(token, None)

@@ -1,21 +1,18 @@
 """Enrolling a browser's key, and signing in with it. The server sees signatures, and never a private key."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 
 import msgspec
 from litestar import Response, get, post
 from litestar.di import NamedDependency
 from litestar.params import JSONBody
 
-from onrecord.server.pages.sessions import GUEST, SESSION_SECONDS
+from onrecord.server.pages.sessions import SESSION_SECONDS, Visitor
 from onrecord.server.pages.site import Asking, Site, answer, render
 from onrecord.server.read_roles import VERDICT_ROLES
 from onrecord_ledger.log.chain import parse_request
 from onrecord_ledger.log.keys import is_signed
-from onrecord_ledger.projections.documents import Access
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.context import access_of, require_role
+from onrecord_ledger.queries.members import known_key, require_role, valid_key
 from onrecord_schemas.base import Label, Message
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.record.commands import Rotate, Signed
@@ -45,12 +42,12 @@ def challenge(site: NamedDependency[Site]) -> Response[Proof]:
 @post("/sign-in/enrol", sync_to_thread=True)
 def enrol(site: NamedDependency[Site], data: JSONBody[Signed]) -> Response[dict[str, int]]:
     """An invitation names the browser's key as its successor."""
-    state = State(site.ledger.reader.documents)
-    known = state.get(Access, data.actor) if is_signed("request", data) else None
+    reader = site.ledger.reader
+    known = known_key(reader, data.actor) if is_signed("request", data) else None
     if not (known and known.credential == "invitation" and isinstance(parse_request(data).command, Rotate)):
         raise NotAuthorized("that is not an invitation to this ledger")
     # An invitation is not used up on a key that could then open no page.
-    invited = access_of(state, data.actor, datetime.now(UTC))
+    invited = valid_key(reader, data.actor)
     require_role(msgspec.structs.replace(invited, credential="key"), VERDICT_ROLES)
     return site.submit(data)
 
@@ -63,24 +60,24 @@ def open_session(site: NamedDependency[Site], request: Asking, data: JSONBody[Si
         proof = msgspec.json.decode(data.body, type=Proof)
     except msgspec.DecodeError as error:
         raise Refused(f"that is not a sign-in: {error}") from error
-    key = site.access(data.actor).id if proof.link is None else _by_link(site, proof.link, data.actor)
+    key = site.access(data.actor).key if proof.link is None else _by_link(site, proof.link, data.actor)
     site.sessions.spend(proof.challenge)
-    response = answer({"enrolled": key != GUEST})
+    response = answer({"enrolled": key is not None})
     secure = request.headers.get("origin", "").startswith("https:")
     # Lax, so that a link from a chat or a pull request opens its page. Nothing is changed by a GET.
-    token = site.sessions.open(key)
+    token = site.sessions.open(Visitor(key))
     response.set_cookie(site.cookie, token, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
     return response
 
 
-def _by_link(site: Site, link: str, key: str) -> str:
+def _by_link(site: Site, link: str, key: str) -> str | None:
     if site.local is None:
         raise NotAuthorized("this service has no local link; enrol with an invitation")
     site.local.spend(link)
     with suppress(NotAuthorized):
-        return site.access(key).id
-    unknown = State(site.ledger.reader.documents).get(Access, key) is None
-    return key if unknown and site.local.enrol(key) else GUEST
+        return site.access(key).key
+    unknown = known_key(site.ledger.reader, key) is None
+    return key if unknown and site.local.enrol(key) else None
 
 
 @post("/sign-out", sync_to_thread=True)

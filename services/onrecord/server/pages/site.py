@@ -1,7 +1,7 @@
 """What the pages keep between requests, who is asking, and how every answer is sent."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
@@ -12,17 +12,16 @@ from litestar.params import QueryParameter
 from onrecord.render.html import environment
 from onrecord.server.pages.auditor import Auditor
 from onrecord.server.pages.local import LocalEntry
-from onrecord.server.pages.sessions import GUEST, Sessions
+from onrecord.server.pages.sessions import Sessions
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
-from onrecord_ledger.projections.documents import Access, LedgerInfo
-from onrecord_ledger.projections.state import State
-from onrecord_ledger.projections.position import position_of
-from onrecord_ledger.rules.context import access_of, history, require_role
+from onrecord_ledger.queries.entries import newest_seq
+from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of
+from onrecord_ledger.queries.members import require_role, valid_key
 from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.writer import Ledger
 from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.record.commands import Signed
-from onrecord_schemas.views import Audit
+from onrecord_schemas.views import Audit, KeyView
 from onrecord_workers.progress import Progress
 
 HEADERS = {
@@ -51,21 +50,19 @@ class Site:
     sessions: Sessions = field(default_factory=Sessions)
     auditor: Auditor = field(default_factory=Auditor)
 
-    @property
+    @cached_property
     def ledger_id(self) -> str:
-        charter = State(self.ledger.reader.documents).get(LedgerInfo, "")
-        return charter.ledger if charter else ""
+        """From the chain, so that the pages open on a ledger whose projections are damaged."""
+        return claimed_ledger_id(self.ledger.reader) or ""
 
     @property
     def cookie(self) -> str:
         """Cookies are shared among a host's ports, so each ledger has its own."""
         return f"onrecord-{self.ledger_id[:16]}"
 
-    def access(self, key: str) -> Access:
+    def access(self, key: str) -> KeyView:
         """Read from the ledger at every request, so that a revocation takes effect at once."""
-        access = access_of(State(self.ledger.reader.documents), key, datetime.now(UTC))
-        require_role(access, VERDICT_ROLES)
-        return access
+        return valid_key(self.ledger.reader, key, VERDICT_ROLES)
 
     def require_writable(self) -> None:
         if self.local and self.local.read_only:
@@ -88,13 +85,13 @@ class Visit:
 
     site: Site
     request: Asking
-    access: Access | None
+    access: KeyView | None
     mark_before: str = ""
 
     @property
     def reader(self) -> LedgerReader:
         """Refuses a ledger whose projections and chain disagree."""
-        position_of(self.site.ledger.reader)
+        head_of(self.site.ledger.reader)
         if self.site.local:
             self.site.local.check()
         return self.site.ledger.reader
@@ -107,7 +104,7 @@ class Visit:
         """Changes whenever a page about this experiment, or about the whole ledger, might."""
         reader = self.site.ledger.reader
         if experiment:
-            return str(reader.topic(history(experiment).topic, 1))
+            return str(newest_seq(reader, experiment))
         return f"{(reader.last() or (0,))[0]} {self.site.auditor.mark}"
 
     def url(self, path: str = "", **changes: object) -> str:
@@ -120,11 +117,11 @@ class Visit:
 
 
 def current_visit(site: NamedDependency[Site], request: Asking) -> Visit:
-    key = site.sessions.key_of(request.cookies.get(site.cookie, ""))
-    if key is None:
+    visitor = site.sessions.visitor(request.cookies.get(site.cookie, ""))
+    if visitor is None:
         raise SignInNeeded("sign in first")
     try:
-        access = None if key == GUEST else site.access(key)
+        access = site.access(visitor.key) if visitor.key else None
     except NotAuthorized as refusal:
         raise SignInNeeded(str(refusal)) from refusal
     request.state["member"] = access.name if access else None

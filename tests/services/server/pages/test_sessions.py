@@ -20,6 +20,6 @@ def test_a_session_ends_in_time_or_when_it_is_closed(seconds, key, monkeypatch):
     monkeypatch.setattr("onrecord.server.pages.sessions.SESSION_SECONDS", seconds)
     sessions = Sessions()
     token = sessions.open("key")
-    assert sessions.key_of(token) == key
+    assert sessions.visitor(token) == key
     sessions.close(token)
-    assert sessions.key_of(token) is None
+    assert sessions.visitor(token) is None

@@ -5,9 +5,10 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from onrecord_ledger.rules.rule_definition import NOT_THE_RULE
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Packet
-from onrecord_schemas.plan import NOT_THE_RULE, Plan
+from onrecord_schemas.plan import Plan
 from onrecord_workers.methods.evaluation import case_table, evaluate
 from tests.workers.methods.evaluation.support import LEAKS, WIN, evidence, pairs, plan, run, table, verdict
 

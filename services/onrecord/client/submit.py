@@ -1,0 +1,50 @@
+"""Submitting a run: the one handler that the client, the HTTP API and the gateway all call."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.queries.entries import run_in
+from onrecord_ledger.queries.members import valid_key
+from onrecord_ledger.queries.runs import CurrentPlan, plan_to_run, published, run_status
+from onrecord_ledger.writer import Sender
+from onrecord_schemas.errors import NotAuthorized, Refused
+from onrecord_schemas.record.commands import RetryRun, Signed, SubmitRun, read_publication
+
+# Turns the caller's files into a command and its evidence. The service does that in a subprocess.
+ReadResults = Callable[[CurrentPlan], tuple[SubmitRun, dict[str, bytes]]]
+
+
+def submit_run(
+    sender: Sender,
+    experiment: str,
+    read: ReadResults,
+    *,
+    idempotency_key: str | None = None,
+    publication: Signed | None = None,
+) -> int:
+    """Records a run, or finds it on record, and returns its number. A gateway passes the `publication` it relays."""
+    reader = sender.ledger.reader
+    record = published(reader, publication) if publication else None
+    if record is None:
+        # Whatever can be refused before the files are read is.
+        valid_key(reader, publication.actor if publication else sender.key.public, ("runner",))
+        command, blobs = read(plan_to_run(reader, experiment, sender.key.public, idempotency_key))
+        record = sender.send(replace(command, publication=publication), blobs, idempotency_key)
+    if publication:
+        _require_same_publication(record, publication)
+    run = run_in(record)
+    # Sending a run again is how to retry it after a failure, for a key that may.
+    if run_status(reader, run) == "failed":
+        with suppress(NotAuthorized):
+            sender.send(RetryRun(experiment, run))
+    return run
+
+
+def _require_same_publication(record: Record, publication: Signed) -> None:
+    command = record.entry.request.command
+    assert isinstance(command, SubmitRun) and command.publication
+    if (earlier := read_publication(command.publication)) != read_publication(publication):
+        raise Refused(f"the idempotency key {earlier.key!r} was used for another publication, at entry {record.seq}")
