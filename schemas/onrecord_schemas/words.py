@@ -8,13 +8,13 @@ from onrecord_schemas.plan import Bound
 _LISTED = 5
 
 
-def number(value: float | None, *, signed: bool = False) -> str:
-    """Four significant digits. An undefined value is never shown as zero."""
+def number(value: float | None, *, signed: bool = False, digits: int = 4) -> str:
+    """To so many significant digits. An undefined value is never shown as zero."""
     if value is None:
         return "undefined"
     if value == 0 or not 1e-4 <= abs(value) < 1e12:
-        return f"{value + 0.0:{'+' if signed and value else ''}.4g}"
-    decimals = max(0, 3 - math.floor(math.log10(abs(value))))
+        return f"{value + 0.0:{'+' if signed and value else ''}.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
     text = f"{value:{'+' if signed else ''},.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
 

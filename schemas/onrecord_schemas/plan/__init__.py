@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from onrecord_schemas.base import Count, Disposition, Kind, Label, Message, Prose, Slug
-from onrecord_schemas.plan.expression import parse
 
 BASELINE = "baseline"
 CHALLENGER = "challenger"
@@ -185,7 +184,7 @@ class Plan(Message, frozen=True):
     @property
     def judged_metrics(self) -> set[str]:
         """The metrics that the rule reads. The others are exploratory, and can change no disposition."""
-        return {own.metric for own in self.bounds.values()} | {own.metric for own in self.tolerances.values()}
+        return {bound.metric for bound in self.bounds.values()} | {limit.metric for limit in self.tolerances.values()}
 
     @property
     def horizon_cases(self) -> int:
@@ -206,12 +205,6 @@ class Plan(Message, frozen=True):
     def interim(self, cases: int) -> bool:
         """Whether a run of this size is a look before the last."""
         return len(self.looks) > 1 and cases < self.horizon_cases
-
-    def zero_tolerance(self, guardrail: Guardrail) -> bool:
-        """Whether one row can breach it: the challenger's sum, or its rate of a condition, must be at most 0."""
-        metric = self.metrics[guardrail.metric]
-        counts = metric.summary == "sum" or (metric.summary == "mean" and parse(metric.value).is_condition)
-        return counts and guardrail.compare == "challenger" and guardrail.at_most == 0
 
 
 # A field that is not listed here belongs to the rule, so forgetting one errs on the strict side.

@@ -43,12 +43,16 @@ def case_table(
     wanted = among(*(layout.frames[key].cases for key in arms)) & in_segment(layout, segment)
     if guardrail is not None:
         wanted &= among(dataset.offenders(plan.guardrails[guardrail], arm))
-    for key, own, state in zip(arms, named, transition or (), strict=False):
-        wanted &= among(layout.frames[key].cases[own.codes == (own.names.index(state) if state in own.names else -1)])
+    for key, arm_states, state in zip(arms, named, transition or (), strict=False):
+        wanted &= among(
+            layout.frames[key].cases[
+                arm_states.codes == (arm_states.names.index(state) if state in arm_states.names else -1)
+            ]
+        )
     matching = np.flatnonzero(wanted)
     page = matching[max(offset, 0) :][: max(limit, 0)]
     (old, old_states), (new, new_states) = (
-        _cells(dataset, key, own, page) for key, own in zip(arms, named, strict=True)
+        _cells(dataset, key, arm_states, page) for key, arm_states in zip(arms, named, strict=True)
     )
     columns = (texts(evidence.ids, page), _labels(layout.segments, page), _labels(layout.clusters, page))
     rows = (
@@ -67,13 +71,13 @@ def _labels(grouping: Grouping | None, page: Codes) -> list[str | None]:
 
 
 def _cells(dataset: CaseDataset, arm: str, named: States, page: Codes) -> tuple[list[float | None], list[str | None]]:
-    cases, own = dataset.layout.frames[arm].cases, dataset.measure(dataset.plan.primary.metric, arm)
+    cases, measure = dataset.layout.frames[arm].cases, dataset.measure(dataset.plan.primary.metric, arm)
     slots = np.searchsorted(cases, page)
     present = np.append(cases, -1)[slots] == page
     slots = slots[present]
     with np.errstate(all="ignore"):
-        found = own.values[slots] / (own.counted[slots] if own.per is None else own.per[slots])
+        means = measure.values[slots] / (measure.counted[slots] if measure.per is None else measure.per[slots])
     values, names = np.full(len(page), None), np.full(len(page), None)
-    values[np.flatnonzero(present)[np.isfinite(found)]] = found[np.isfinite(found)]
+    values[np.flatnonzero(present)[np.isfinite(means)]] = means[np.isfinite(means)]
     names[present] = np.array(named.names, object)[named.codes[slots]]
     return values.tolist(), names.tolist()

@@ -28,9 +28,9 @@ def check_cases(layout: Layout) -> dict[str, Check]:
 
 def naming(layout: Layout, faults: Mapping[str, Codes]) -> Check:
     """A check that fails for any case under any of the descriptions."""
-    found = {what: cases for what, cases in faults.items() if len(cases)}
-    cases = np.unique(np.concatenate(list(found.values()))) if found else NO_CASES
-    return check([f"{count(len(own), 'case')} {what}" for what, own in found.items()], layout.ids, cases)
+    present = {what: cases for what, cases in faults.items() if len(cases)}
+    cases = np.unique(np.concatenate(list(present.values()))) if present else NO_CASES
+    return check([f"{count(len(faulty), 'case')} {what}" for what, faulty in present.items()], layout.ids, cases)
 
 
 def _absent(layout: Layout) -> dict[str, Codes]:
@@ -70,5 +70,5 @@ def _assignment(layout: Layout) -> dict[str, Check]:
     if layout.clusters:
         split = np.flatnonzero(np.bincount(np.concatenate(list(units.values()))) > 1)
         faults["whose cluster is in more than one arm"] = np.flatnonzero(np.isin(layout.clusters.codes, split))
-    sizes = {arm: len(own) for arm, own in units.items()}
+    sizes = {arm: len(arm_units) for arm, arm_units in units.items()}
     return {"assignment": naming(layout, faults), "srm": sample_ratio(layout.plan, sizes)}

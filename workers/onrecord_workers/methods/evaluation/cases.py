@@ -12,7 +12,7 @@ from onrecord_workers.evidence import SEGMENT, Codes, Evidence, Text
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.case_checks import check_cases
 from onrecord_workers.methods.evaluation.comparison import Comparison, Measured, in_segment
-from onrecord_workers.methods.evaluation.dataset import Dataset, Found
+from onrecord_workers.methods.evaluation.dataset import Answer, Dataset
 from onrecord_workers.methods.evaluation.labels import NO_CASES, Mask, position
 from onrecord_workers.methods.evaluation.layout import Layout
 from onrecord_workers.methods.evaluation.measures import Measure, measure
@@ -27,23 +27,23 @@ class CaseDataset(Dataset):
         self.layout = Layout(plan, evidence)
         super().__init__(plan, evidence, self.layout.size)
         self._measures: dict[tuple[str, str], Measure] = {}
-        self._found: dict[object, Found] = {}
+        self._answers: dict[object, Answer] = {}
         self._only: Mapping[str, Mask] = {}
 
     def narrowed(self, rows: Mapping[str, Mask]) -> "CaseDataset":
         """The same dataset of only some of each arm's rows."""
         part = copy(self)
-        part._measures, part._found, part._only = {}, {}, rows
+        part._measures, part._answers, part._only = {}, {}, rows
         return part
 
     def measure(self, metric: str, arm: str) -> Measure:
-        own = self._measures.pop((metric, arm), None) or measure(
+        kept = self._measures.pop((metric, arm), None) or measure(
             self.plan.metrics[metric], self.layout.frames[arm], self.layout.scope(arm), self._only.get(arm)
         )
-        self._measures[metric, arm] = own
+        self._measures[metric, arm] = kept
         if len(self._measures) > _KEPT_MEASURES:
             del self._measures[next(iter(self._measures))]
-        return own
+        return kept
 
     def measured(self, metric: str, *arms: str) -> Measured:
         return [(arm, self.measure(metric, arm)) for arm in arms]
@@ -59,35 +59,31 @@ class CaseDataset(Dataset):
             return Comparison.of_rows(self.layout, self.measured(bound.metric, against, arm)).within(bound.segment)
         return self.cases(bound, arm, against)
 
-    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Found:
+    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Answer:
         mix = self.plan.weights_of(bound) if mix is None else mix
         scaled = isinstance(bound, Primary) and self.plan.metrics[bound.metric].summary == "sum"
         key = (bound.metric, bound.compare, bound.segment, bound.across, arm, against, scaled, *mix.items())
-        if key not in self._found:
+        if key not in self._answers:
             comparison, question = self.comparison(bound, arm, against), self.question(bound)
             if bound.across == "segment-median":
-                self._found[key] = _median_ratio(comparison, question)
+                self._answers[key] = _median_ratio(comparison, question)
             else:
-                self._found[key] = _sampled_sum(comparison, question) if scaled else comparison.read(question, mix)
-        return self._found[key]
+                self._answers[key] = _sampled_sum(comparison, question) if scaled else comparison.read(question, mix)
+        return self._answers[key]
 
     def checks(self) -> dict[str, Check]:
         return check_cases(self.layout) | check_values(self.layout, self.measure)
 
-    def zero_tolerance(self, guardrail: Guardrail, arm: str) -> bool:
-        """A mean of values that are never negative is at most 0 only if each is, which the plan alone cannot tell."""
-        mean = self.plan.metrics[guardrail.metric].summary == "mean"
-        if mean and guardrail.compare == "challenger" and guardrail.at_most == 0:
-            return not (self.measure(guardrail.metric, arm).rows.values < 0).any()
-        return super().zero_tolerance(guardrail, arm)
+    def never_negative(self, metric: str, arm: str) -> bool:
+        return not (self.measure(metric, arm).rows.values < 0).any()
 
     def breaches(self, guardrail: Guardrail, arm: str) -> Codes | None:
         frame, rows = self.layout.frames[arm], self.measure(guardrail.metric, arm).rows.positive
         if guardrail.segment:
             # A row answers for the segment that it names itself, whatever the case's other rows say.
             inside = in_segment(self.layout, guardrail.segment)[frame.rows.case]
-            if isinstance(own := frame.rows.columns.get(SEGMENT), Text):
-                inside |= own.codes == position(own.labels, guardrail.segment)
+            if isinstance(column := frame.rows.columns.get(SEGMENT), Text):
+                inside |= column.codes == position(column.labels, guardrail.segment)
             rows = rows & inside
         return frame.having(rows) if rows.any() else None
 
@@ -108,36 +104,36 @@ class CaseDataset(Dataset):
             pairs = self.cases(guardrail, arm)
             moved = pairs.movement()
             return pairs.new.keep(moved == -guardrail.direction if guardrail.direction else moved != 0).cases
-        side = self.comparison(guardrail, arm).new
+        one_arm = self.comparison(guardrail, arm).new
         counting = self.plan.metrics[guardrail.metric].summary == "sum"
-        wrong = np.zeros(len(side.cases), bool)
+        wrong = np.zeros(len(one_arm.cases), bool)
         for bar, sign in ((guardrail.at_least, -1), (guardrail.at_most, 1)):
             if bar is not None and counting:
-                wrong |= (side.values > 0) == (sign > 0)
+                wrong |= (one_arm.values > 0) == (sign > 0)
             elif bar is not None:
-                limit = bar if side.per is None else bar * side.per
-                wrong |= sign * (side.values - limit) > ROUNDING * np.abs(limit)
-        return np.unique(side.cases[wrong & side.counted])
+                limit = bar if one_arm.per is None else bar * one_arm.per
+                wrong |= sign * (one_arm.values - limit) > ROUNDING * np.abs(limit)
+        return np.unique(one_arm.cases[wrong & one_arm.counted])
 
 
-def _median_ratio(comparison: Comparison, question: stats.Question) -> Found:
+def _median_ratio(comparison: Comparison, question: stats.Question) -> Answer:
     """A segment whose ratio is undefined has no say in the median."""
     defined = [
-        (ratio, found.n)
+        (ratio, answer.n)
         for _, part in comparison.by_segment()
-        if (ratio := (found := part.read(question, {})).estimate.estimate) is not None
+        if (ratio := (answer := part.read(question, {})).estimate.estimate) is not None
     ]
     median, quartiles = stats.median_ratio([ratio for ratio, _ in defined], question.alpha)
     pooled = comparison.read(question, {}).estimate
     median = median._replace(baseline=pooled.baseline, challenger=pooled.challenger)
-    return Found(median, sum(n for _, n in defined), quartiles)
+    return Answer(median, sum(n for _, n in defined), quartiles)
 
 
-def _sampled_sum(comparison: Comparison, question: stats.Question) -> Found:
+def _sampled_sum(comparison: Comparison, question: stats.Question) -> Answer:
     """A primary claims more than what was counted, so its sum takes the interval of the mean, scaled up."""
     size = len(comparison.new.cases)
-    old, new = (side._replace(counted=np.ones(size, bool)) for side in (comparison.old, comparison.new))
+    old, new = (one_arm._replace(counted=np.ones(size, bool)) for one_arm in (comparison.old, comparison.new))
     mean = comparison._replace(old=old, new=new, limits=None).read(question._replace(summary="mean"), {}).estimate
     sums = ["baseline", "challenger"] + ([] if question.compare == "ratio" else ["estimate", "low", "high", "mde"])
     scaled = {name: value * size for name in sums if (value := getattr(mean, name)) is not None}
-    return Found(mean._replace(**scaled), comparison.size(question.compare))
+    return Answer(mean._replace(**scaled), comparison.size(question.compare))

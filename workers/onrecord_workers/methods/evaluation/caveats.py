@@ -62,11 +62,17 @@ def caveats(dataset: Dataset, packet: Packet) -> Iterator[str]:
 def _open_only_to_unseen_scores(dataset: CaseDataset, arm: str) -> bool:
     """Whether the primary would be settled if no score could lie outside those observed."""
     plan, primary = dataset.plan, dataset.plan.primary
-    metric, found = plan.metrics[primary.metric], dataset.comparison(primary, arm)
-    if metric.summary != "mean" or metric.per or primary.across != "pooled" or found.limits or found.pass_or_fail:
+    metric, comparison = plan.metrics[primary.metric], dataset.comparison(primary, arm)
+    if (
+        metric.summary != "mean"
+        or metric.per
+        or primary.across != "pooled"
+        or comparison.limits
+        or comparison.pass_or_fail
+    ):
         return False
-    seen = np.concatenate([side.values[side.counted] for side in (found.old, found.new)])
-    bounded = found._replace(limits=(float(seen.min()), float(seen.max())))
+    seen = np.concatenate([one_arm.values[one_arm.counted] for one_arm in (comparison.old, comparison.new)])
+    bounded = comparison._replace(limits=(float(seen.min()), float(seen.max())))
     return (
         bars.status(primary, bounded.read(dataset.question(primary), plan.weights_of(primary)).reading) != "unresolved"
     )
@@ -82,8 +88,8 @@ def _rows(dataset: CaseDataset, arm: str) -> Iterator[str]:
         if metric.summary == "sum" and metric.repeats == "mean" and dataset.layout.frames[arm].repeated:
             yield f'{name} adds up the average repeat of each case; repeats = "sum" would count every row'
         for key in (BASELINE, arm):
-            own = dataset.measure(name, key)
-            if lost := np.count_nonzero(own.lost):
+            measure = dataset.measure(name, key)
+            if lost := np.count_nonzero(measure.lost):
                 yield f"{name} lacks a value for {count(int(lost), 'case')} in {key}; what is missing was left out"
-            if filled := int(np.count_nonzero(own.rows.filled)):
+            if filled := int(np.count_nonzero(measure.rows.filled)):
                 yield f"{name} took {metric.missing:g} for {count(filled, 'missing value')} in {key}"

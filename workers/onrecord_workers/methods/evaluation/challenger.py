@@ -9,29 +9,36 @@ from onrecord_schemas import bars
 from onrecord_schemas.base import Status
 from onrecord_schemas.packet import ChallengerResult, GuardrailReading, PrimaryReading, Reading, ToleranceReading
 from onrecord_schemas.plan import BASELINE, Bound, Guardrail, Plan, Tolerance
+from onrecord_schemas.steps import Readings, first_step
 from onrecord_schemas.words import sentence, several
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.cases import CaseDataset
 from onrecord_workers.methods.evaluation.dataset import Dataset
-from onrecord_workers.methods.evaluation.disposition import Readings, breach, decide
+from onrecord_workers.methods.evaluation.disposition import breach, conclude
 from onrecord_workers.methods.evaluation.labels import NO_CASES, listed
 
 
-def judge(dataset: Dataset, arm: str) -> ChallengerResult:
+def challenger_result(dataset: Dataset, arm: str) -> ChallengerResult:
     plan = dataset.plan
     readings = Readings(
         _primary(dataset, arm),
         {name: _guardrail(dataset, plan.guardrails[name], arm) for name in sorted(plan.guardrails)},
         {name: read_tolerance(dataset, plan.tolerances[name], arm) for name in sorted(plan.tolerances)},
     )
-    outcome, disposition, reason = decide(plan, readings, dataset.interim)
+    outcome, disposition, reason = conclude(plan, readings, dataset.interim)
     reason = sentence(f"with {plan.arms[arm].name}, {reason}" if len(plan.challengers) > 1 else reason)
     return ChallengerResult(
-        outcome=outcome, disposition=disposition, reason=reason, bundle=_bundle(plan, arm), **readings._asdict()
+        outcome=outcome,
+        disposition=disposition,
+        reason=reason,
+        primary=readings.primary,
+        guardrails=readings.guardrails,
+        tolerances=readings.tolerances,
+        bundle=_bundle(plan, arm),
     )
 
 
-def withhold(dataset: Dataset, arm: str, reason: str) -> ChallengerResult:
+def invalid_result(dataset: Dataset, arm: str, reason: str) -> ChallengerResult:
     """What an invalid run still shows: a zero-tolerance breach stands, however broken the rest."""
     guardrails = {
         name: GuardrailReading(
@@ -42,12 +49,15 @@ def withhold(dataset: Dataset, arm: str, reason: str) -> ChallengerResult:
     }
     if guardrails:
         reason += f"; even so, {several([breach(name, reading) for name, reading in guardrails.items()], ' and ')}"
-    return ChallengerResult(outcome="INVALID", disposition="rerun", reason=sentence(reason), guardrails=guardrails)
+    step = first_step(dataset.plan, Readings(PrimaryReading(), guardrails, {}, checks_passed=False))
+    return ChallengerResult(
+        outcome=step.outcome, disposition=step.disposition, reason=sentence(reason), guardrails=guardrails
+    )
 
 
 def _primary(dataset: Dataset, arm: str) -> PrimaryReading:
     plan = dataset.plan
-    found = dataset.read(plan.primary, arm)
+    answer = dataset.read(plan.primary, arm)
     gains = losses = p = clusters = None
     if isinstance(dataset, CaseDataset) and dataset.layout.clusters:
         clusters = len(dataset.layout.units(dataset.cases(plan.primary, arm).all_cases))
@@ -56,43 +66,43 @@ def _primary(dataset: Dataset, arm: str) -> PrimaryReading:
         moved = pairs.movement()
         gains, losses = int(np.count_nonzero(moved > 0)), int(np.count_nonzero(moved < 0))
         # The exact test takes every pair as independent, and as worth the same.
-        plain = not plan.evidence.cluster and not plan.weights_of(plan.primary)
-        if plain and found.n and pairs.pass_or_fail and np.array_equal(pairs.old.counted, pairs.new.counted):
+        independent = not plan.evidence.cluster and not plan.weights_of(plan.primary)
+        if independent and answer.n and pairs.pass_or_fail and np.array_equal(pairs.old.counted, pairs.new.counted):
             p = stats.mcnemar_p(gains, losses)
     return PrimaryReading(
-        **found.fields,
+        **answer.fields,
         gains=gains,
         losses=losses,
         mcnemar_p=p,
-        case_worth=1 / found.n if found.n else None,
+        case_worth=1 / answer.n if answer.n else None,
         clusters=clusters,
-        icc=found.estimate.icc,
-        deff=found.estimate.deff,
-        n_eff=found.estimate.n_eff,
-        mde=found.estimate.mde,
-        quartiles=found.quartiles,
+        icc=answer.estimate.icc,
+        deff=answer.estimate.deff,
+        n_eff=answer.estimate.n_eff,
+        mde=answer.estimate.mde,
+        quartiles=answer.quartiles,
     )
 
 
 def _guardrail(dataset: Dataset, guardrail: Guardrail, arm: str) -> GuardrailReading:
-    found = dataset.read(guardrail, arm)
-    status = _status(dataset, guardrail, arm, found.reading)
+    answer = dataset.read(guardrail, arm)
+    status = _status(dataset, guardrail, arm, answer.reading)
     cases = NO_CASES if status == "held" else dataset.offenders(guardrail, arm)
     return GuardrailReading(
-        **found.fields,
+        **answer.fields,
         status=status,
         zero_tolerance=dataset.zero_tolerance(guardrail, arm),
         cases=listed(dataset.evidence.ids, cases),
         case_count=len(cases),
-        quartiles=found.quartiles,
+        quartiles=answer.quartiles,
     )
 
 
 def _status(dataset: Dataset, guardrail: Guardrail, arm: str, reading: Reading) -> Status:
-    counted = dataset.plan.metrics[guardrail.metric].summary == "sum" and guardrail.across == "pooled"
-    zero_tolerance = dataset.zero_tolerance(guardrail, arm)
-    status = bars.status(guardrail, reading, observed=counted or zero_tolerance or guardrail.read == "observed")
-    if zero_tolerance:
+    judged_by = bars.judged_by(dataset.plan, guardrail, zero_tolerance=dataset.zero_tolerance(guardrail, arm))
+    status = bars.status(guardrail, reading, observed=judged_by != "interval")
+    counted = judged_by == "count"
+    if judged_by == "zero-tolerance":
         if dataset.breaches(guardrail, arm) is not None:
             return "breached"
         return "unresolved" if dataset.unexamined(guardrail, arm) else status
@@ -119,8 +129,8 @@ def _rose_from_nothing(dataset: Dataset, guardrail: Guardrail, arm: str, reading
 
 def read_tolerance(dataset: Dataset, tolerance: Tolerance, arm: str) -> ToleranceReading:
     """A flaw in the measurement is read as observed and unweighted, in whichever arm has more of it."""
-    found = dataset.read(Bound(tolerance.metric), arm, mix={}).estimate
-    values = {"baseline": found.baseline, "challenger": found.challenger}
+    estimate = dataset.read(Bound(tolerance.metric), arm, mix={}).estimate
+    values = {"baseline": estimate.baseline, "challenger": estimate.challenger}
     known = [value for value in values.values() if value is not None]
     limit = tolerance.at_most if tolerance.ceiling is None else tolerance.ceiling
     if any(bars.side(value, limit) > 0 for value in known):

@@ -51,7 +51,7 @@ def check_run(dataset: Dataset) -> dict[str, Check]:
     if plan.horizon_cases:
         stop = f"{'its first look' if plan.looks else 'its horizon'} of {dataset.stops[0]:,}"
         checks["horizon"] = check(
-            [f"the run stopped at {dataset.size:,} cases, before {stop}"] * (dataset.size < dataset.stops[0])
+            [f"the run stopped at {dataset.size:,} cases, before {stop}"] if dataset.size < dataset.stops[0] else []
         )
     return checks
 
@@ -75,4 +75,5 @@ def _misfits(plan: Plan, evidence: Evidence) -> Iterator[str]:
         yield "the evidence lacks the plan's case list"
     elif spec.manifest_hash and evidence.listed is not None:
         frozen = digest(evidence.ids.select(evidence.listed).data)
-        yield from ["the evidence holds a case list other than the plan's"] * (frozen != spec.manifest_hash)
+        if frozen != spec.manifest_hash:
+            yield "the evidence holds a case list other than the plan's"

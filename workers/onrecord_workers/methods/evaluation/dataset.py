@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from onrecord_schemas import bars
 from onrecord_schemas.packet import Check, Reading
 from onrecord_schemas.plan import BASELINE, Assumptions, Bound, Guardrail, Plan, quantile_of
 from onrecord_workers.evidence import Codes, Evidence
@@ -12,13 +13,15 @@ from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.labels import NO_CASES
 
 
-class Found(NamedTuple):
+class Answer(NamedTuple):
+    """The answer to a `stats.Question`, with the number of cases that it rests on."""
+
     estimate: stats.Estimate
     n: int
     quartiles: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, estimate: stats.Estimate, n: int, question: stats.Question) -> "Found":
+    def of(cls, estimate: stats.Estimate, n: int, question: stats.Question) -> "Answer":
         """Over a negative baseline, a worse challenger would have the greater ratio, so there is none."""
         if question.compare == "ratio" and (estimate.baseline or 0) < 0:
             estimate = stats.Estimate(estimate.baseline, estimate.challenger)
@@ -27,9 +30,9 @@ class Found(NamedTuple):
     @property
     def fields(self) -> dict[str, Any]:
         """What every kind of reading holds."""
-        found = self.estimate
-        values = {"baseline": found.baseline, "challenger": found.challenger, "estimate": found.estimate}
-        return values | {"low": found.low, "high": found.high, "n": self.n}
+        estimate = self.estimate
+        values = {"baseline": estimate.baseline, "challenger": estimate.challenger, "estimate": estimate.estimate}
+        return values | {"low": estimate.low, "high": estimate.high, "n": self.n}
 
     @property
     def reading(self) -> Reading:
@@ -59,7 +62,7 @@ class Dataset(ABC):
         )
 
     @abstractmethod
-    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Found:
+    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Answer:
         """The bound's comparison of two arms. `mix` takes the place of the plan's segment weights."""
 
     @abstractmethod
@@ -71,7 +74,12 @@ class Dataset(ABC):
         """The cases that breach a zero-tolerance guardrail, if it is breached. Safe to ask of broken evidence."""
 
     def zero_tolerance(self, guardrail: Guardrail, arm: str) -> bool:
-        return self.plan.zero_tolerance(guardrail)
+        known = bars.has_zero_tolerance(self.plan, guardrail)
+        return self.never_negative(guardrail.metric, arm) if known is None else known
+
+    def never_negative(self, metric: str, arm: str) -> bool:
+        """Whether the evidence shows that no value is below 0."""
+        return False
 
     def unexamined(self, guardrail: Guardrail, arm: str) -> bool:
         """Whether a breach could lie in rows that are missing, or in listed cases that have not been run."""

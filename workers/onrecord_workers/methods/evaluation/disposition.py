@@ -1,88 +1,56 @@
-"""The disposition table: the first row that applies decides, and says why in one sentence."""
-
-from typing import NamedTuple
-
-from msgspec.structs import replace
+"""Takes the first step of the disposition table that applies, says why in a sentence, and picks the best challenger."""
 
 from onrecord_schemas import bars
 from onrecord_schemas.base import Disposition, Outcome
-from onrecord_schemas.packet import ChallengerResult, GuardrailReading, PrimaryReading, ToleranceReading
+from onrecord_schemas.packet import ChallengerResult, GuardrailReading, PrimaryReading
 from onrecord_schemas.plan import Bound, Plan
+from onrecord_schemas.steps import MOST_SEVERE_FIRST, Position, Readings, Step, first_step, position
 from onrecord_schemas.words import claim, count, number, several
 
-Decision = tuple[Outcome, Disposition, str]
-
 _BEST_FIRST: tuple[Outcome, ...] = ("CONFIRMED", "GO", "RANKED", "RE-SCOPE", "INCONCLUSIVE", "DROP", "REFUTED")
-_MILDEST_FIRST: tuple[Disposition, ...] = ("reduce-scope", "revise", "reject-challenger")
+
+_POSITION_WORDS: dict[Position, str] = {
+    "right-side": "and the interval shows {claim}",
+    "wrong-side": "and the interval rules out {claim}",
+    "on-bar": "but the evidence neither shows nor rules out {claim}",
+    "go-band": "and the interval lies in the GO band",
+    "drop-band": "and the interval lies in the DROP band",
+    "middle-band": "and the interval lies between the DROP and GO bands",
+    "across-bands": "but the interval does not lie within one band",
+}
 
 
-class Readings(NamedTuple):
-    primary: PrimaryReading
-    guardrails: dict[str, GuardrailReading]
-    tolerances: dict[str, ToleranceReading]
+def conclude(plan: Plan, readings: Readings, interim: bool) -> tuple[Outcome, Disposition, str]:
+    """The outcome of a valid run, its disposition and the reason."""
+    step = first_step(plan, readings)
+    reason = _reason(plan, readings, step)
+    if step.outcome == "RANKED":
+        reason += "; screening only ranks"
+    if step.waits and interim:
+        return step.outcome, "acquire-evidence", f"{reason}; carry on to the next look"
+    return step.outcome, step.disposition, reason
 
 
-def decide(plan: Plan, readings: Readings, interim: bool) -> Decision:
-    outcome, disposition, reason = _row(plan, readings)
-    if plan.kind == "screening":
-        if any(reading.status == "breached" for reading in readings.guardrails.values()):
-            return "RANKED", disposition, f"{reason}; screening only ranks"
-        return "RANKED", "acquire-evidence", f"{_result(plan, readings.primary)}; screening only ranks"
-    if outcome == "INCONCLUSIVE" and disposition == "acquire-evidence":
-        if interim:
-            reason += "; carry on to the next look"
-        elif plan.kind == "diagnostic" and plan.primary.on_inconclusive == "acquire-evidence":
-            disposition = "re-scope"
-        else:
-            disposition = plan.primary.on_inconclusive
-    return outcome, disposition, reason
-
-
-def _row(plan: Plan, readings: Readings) -> Decision:
-    primary, guardrails, tolerances = readings
+def _reason(plan: Plan, readings: Readings, step: Step) -> str:
+    primary = readings.primary
     result = _result(plan, primary)
-    if breached := [name for name, reading in guardrails.items() if reading.status == "breached"]:
-        consequence = max((plan.guardrails[name].on_breach for name in breached), key=_MILDEST_FIRST.index)
+    if step.kind == "breach":
         improved = bars.status(plan.primary, primary, observed=True) == "held"
-        breaches = several([breach(name, guardrails[name]) for name in breached], " and ")
-        return "REFUTED", consequence, f"{result}, {'but' if improved else 'and'} {breaches}"
-    if exceeded := [name for name, reading in tolerances.items() if reading.status == "exceeded"]:
-        stop: Disposition = "re-scope" if plan.kind == "diagnostic" else "retain-baseline"
-        return "INCONCLUSIVE", stop, f"tolerance {several(exceeded)} was exceeded, so the plan aborts the experiment"
-    if primary.estimate is None:
-        return "INCONCLUSIVE", "acquire-evidence", result
-    if primary.n < plan.n_min:
-        return "INCONCLUSIVE", "acquire-evidence", f"{result}, but the plan needs at least {count(plan.n_min, 'case')}"
-    outcome, disposition, finding = _bands(plan, primary) if plan.kind == "diagnostic" else _bar(plan, primary)
-    open_limits = [f"guardrail {name}" for name, reading in guardrails.items() if reading.status == "unresolved"]
-    open_limits += [f"tolerance {name}" for name, reading in tolerances.items() if reading.status == "unresolved"]
-    if outcome in ("CONFIRMED", "GO") and open_limits:
-        verb = "is" if len(open_limits) == 1 else "are"
-        return "INCONCLUSIVE", "acquire-evidence", f"{result}, {finding}, but {several(open_limits)} {verb} unresolved"
-    held = ", with every guardrail held" if outcome in ("CONFIRMED", "GO") and guardrails else ""
-    return outcome, disposition, f"{result}, {finding}{held}"
-
-
-def _bar(plan: Plan, primary: PrimaryReading) -> Decision:
-    match bars.status(plan.primary, primary):
-        case "held":
-            return "CONFIRMED", "adopt-challenger", f"and the interval shows {claim(plan.primary)}"
-        case "breached":
-            return "REFUTED", "retain-baseline", f"and the interval rules out {claim(plan.primary)}"
-    return "INCONCLUSIVE", "acquire-evidence", f"but the evidence neither shows nor rules out {claim(plan.primary)}"
-
-
-def _bands(plan: Plan, primary: PrimaryReading) -> Decision:
-    go = plan.primary
-    drop = replace(go, at_least=go.drop_at) if go.direction > 0 else replace(go, at_most=go.drop_at)
-    match bars.status(go, primary), bars.status(drop, primary):
-        case "held", _:
-            return "GO", "go", "and the interval lies in the GO band"
-        case _, "breached":
-            return "DROP", "drop", "and the interval lies in the DROP band"
-        case "breached", "held":
-            return "RE-SCOPE", "re-scope", "and the interval lies between the DROP and GO bands"
-    return "INCONCLUSIVE", "acquire-evidence", "but the interval does not lie within one band"
+        breaches = several([breach(name, readings.guardrails[name]) for name in readings.breached], " and ")
+        return f"{result}, {'but' if improved else 'and'} {breaches}"
+    if step.kind == "abort":
+        return f"tolerance {several(readings.exceeded)} was exceeded, so the plan aborts the experiment"
+    if step.kind == "screening" or primary.estimate is None:
+        return result
+    if step.kind == "too-little":
+        return f"{result}, but the plan needs at least {count(plan.n_min, 'case')}"
+    place = position(plan, primary)
+    reason = f"{result}, {_POSITION_WORDS[place].format(claim=claim(plan.primary))}"
+    if place not in ("right-side", "go-band"):
+        return reason
+    if unresolved := readings.unresolved:
+        return f"{reason}, but {several(unresolved)} {'is' if len(unresolved) == 1 else 'are'} unresolved"
+    return f"{reason}, with every guardrail held" if readings.guardrails else reason
 
 
 def _result(plan: Plan, reading: PrimaryReading) -> str:
@@ -117,15 +85,15 @@ def merit(bound: Bound, value: float | None) -> float:
     return -abs(value - (bound.at_least + bound.at_most) / 2)
 
 
-def best(plan: Plan, contests: dict[str, ChallengerResult]) -> str:
+def best(plan: Plan, results: dict[str, ChallengerResult]) -> str:
     """The best challenger that can be adopted, or else the least bad. A tie goes to the first."""
 
     def order(arm: str) -> tuple[int, int, float]:
-        contest = contests[arm]
-        breached = any(reading.status == "breached" for reading in contest.guardrails.values())
-        severity = 1 + _MILDEST_FIRST.index(contest.disposition) if breached else 0
+        result = results[arm]
+        breached = any(reading.status == "breached" for reading in result.guardrails.values())
+        severity = len(MOST_SEVERE_FIRST) - MOST_SEVERE_FIRST.index(result.disposition) if breached else 0
         # Rounding keeps the last bits of a float, which vary by machine, from choosing the arm.
-        score = float(f"{merit(plan.primary, contest.primary.estimate if contest.primary else None):.9g}")
-        return _BEST_FIRST.index(contest.outcome), severity, -score
+        score = float(f"{merit(plan.primary, result.primary.estimate if result.primary else None):.9g}")
+        return _BEST_FIRST.index(result.outcome), severity, -score
 
-    return min(contests, key=order)
+    return min(results, key=order)

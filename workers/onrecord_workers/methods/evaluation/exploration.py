@@ -12,8 +12,8 @@ from onrecord_schemas.plan import BASELINE, Bound
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.cases import CaseDataset
-from onrecord_workers.methods.evaluation.comparison import Comparison, in_segment, shared_limits, sides_of
-from onrecord_workers.methods.evaluation.dataset import Dataset, Found
+from onrecord_workers.methods.evaluation.comparison import Comparison, arm_values, in_segment, shared_limits
+from onrecord_workers.methods.evaluation.dataset import Answer, Dataset
 from onrecord_workers.methods.evaluation.disposition import merit
 from onrecord_workers.methods.evaluation.expressions import numbers
 from onrecord_workers.methods.evaluation.states import always_failing, label, transitions
@@ -26,7 +26,7 @@ MAX_SEGMENT_INTERVALS = 10_000
 def explore(dataset: Dataset, arm: str) -> dict[str, Any]:
     """The packet's fields for the challenger that it describes."""
     plan = dataset.plan
-    ablations = sorted(key for key, own in plan.arms.items() if own.role == "ablation")
+    ablations = sorted(key for key, declared in plan.arms.items() if declared.role == "ablation")
     fields: dict[str, Any] = _metrics(dataset, arm) | {
         "ablations": {key: dataset.read(plan.primary, key).reading for key in ablations},
         "lift": _lift(dataset, arm) if plan.design == "randomized" else {},
@@ -44,11 +44,11 @@ def explore(dataset: Dataset, arm: str) -> dict[str, Any]:
 
 
 def _metrics(dataset: Dataset, arm: str) -> dict[str, Any]:
-    plan, judged = dataset.plan, dataset.plan.judged_metrics
+    plan, in_rule = dataset.plan, dataset.plan.judged_metrics
     metrics = {}
     segments: dict[str, dict[str, Reading]] = defaultdict(dict)
     for name in sorted(plan.metrics):
-        role: Literal["primary", "guardrail", "exploratory"] = "guardrail" if name in judged else "exploratory"
+        role: Literal["primary", "guardrail", "exploratory"] = "guardrail" if name in in_rule else "exploratory"
         bound = Bound(name)
         if name == plan.primary.metric:
             role, bound = "primary", replace(plan.primary, segment=None, across="pooled")
@@ -91,8 +91,8 @@ def _ranking(dataset: Dataset) -> tuple[Rank, ...]:
     leader, *others = sorted(readings, key=score, reverse=True)
     ranks = [Rank(arm=leader, reading=readings[leader])]
     for key in others:
-        found = dataset.read(_pooled(dataset, "difference"), key, leader)
-        gap, mde = found.reading, found.estimate.mde
+        answer = dataset.read(_pooled(dataset, "difference"), key, leader)
+        gap, mde = answer.reading, answer.estimate.mde
         separated = mde is not None and abs(gap.estimate or 0) >= mde and bars.against_zero(gap) != 0
         ranks.append(Rank(arm=key, reading=readings[key], gap=gap, mde=mde, separated=separated))
     return tuple(ranks)
@@ -127,7 +127,7 @@ def _exposure(dataset: CaseDataset, arm: str) -> dict[str, Reading]:
     periods = np.unique(np.concatenate(list(times.values())))
     readings = {}
     for period in periods[np.isfinite(periods)][:MAX_PERIODS].tolist():
-        part = dataset.narrowed({key: own == period for key, own in times.items()})
+        part = dataset.narrowed({key: time == period for key, time in times.items()})
         readings[label(period)] = part.read(dataset.plan.primary, arm).reading
     return readings
 
@@ -139,9 +139,9 @@ def _interaction(dataset: CaseDataset) -> Reading | None:
         return None
     arms = dataset.measured(plan.primary.metric, BASELINE, *plan.interaction)
     inside = in_segment(layout, plan.primary.segment)
-    sides = [side.keep(inside[side.cases]) for side in sides_of(layout, arms)]
-    four = Comparison(layout, sides[0], sides[-1])
+    four_arms = [one_arm.keep(inside[one_arm.cases]) for one_arm in arm_values(layout, arms)]
+    four = Comparison(layout, four_arms[0], four_arms[-1])
     question = dataset.question(_pooled(dataset, "difference"))._replace(range=shared_limits(arms))
-    base, first, second, both = map(four.sample, sides)
-    n = len(sides[0].cases) if layout.paired else sum(len(side.cases) for side in sides)
-    return Found(stats.interaction(base, first, second, both, question), n).reading
+    base, first, second, both = map(four.sample, four_arms)
+    n = len(four_arms[0].cases) if layout.paired else sum(len(one_arm.cases) for one_arm in four_arms)
+    return Answer(stats.interaction(base, first, second, both, question), n).reading

@@ -26,7 +26,7 @@ def shared_codes(columns: Sequence[Text]) -> tuple[Labels, list[Codes]]:
     texts = [column.labels.tolist() for column in columns]
     # Each list is already in order, so sorting them together only merges them.
     code_of = dict(zip(dict.fromkeys(sorted(chain(*texts))), count()))
-    recodings = (np.array([*map(code_of.__getitem__, own), -1]) for own in texts)
+    recodings = (np.array([*map(code_of.__getitem__, names), -1]) for names in texts)
     return Labels.of(list(code_of)), [new[column.codes] for new, column in zip(recodings, columns, strict=True)]
 
 

@@ -61,8 +61,8 @@ class Layout:
         counts = {key: np.bincount(rows.case, minlength=len(self.ids)) for key, rows in arms.items()}
         # For each id, the number of arms that have it.
         self.presence = np.zeros(len(self.ids), np.uint8)
-        for own in counts.values():
-            self.presence += own > 0
+        for rows_per_case in counts.values():
+            self.presence += rows_per_case > 0
         self.size = int(np.count_nonzero(self.presence))
         self.listed = evidence.listed if plan.evidence.manifest else None
         self.expected = self.presence > 0
@@ -86,22 +86,22 @@ class Layout:
         return Frame(rows, cases, slot_of[rows.case], counts[cases], False)
 
     def _shared_text(self, name: str) -> tuple[Labels, dict[str, Codes]]:
-        found = [(frame.rows.columns.get(name), len(frame.slots)) for frame in self.frames.values()]
+        columns = [(frame.rows.columns.get(name), len(frame.slots)) for frame in self.frames.values()]
         labels, codes = shared_codes(
-            [c if isinstance(c, Text) else Text(Labels(b""), np.full(n, -1)) for c, n in found]
+            [c if isinstance(c, Text) else Text(Labels(b""), np.full(n, -1)) for c, n in columns]
         )
         return labels, dict(zip(self.frames, codes, strict=True))
 
     def _grouping(self, name: str) -> Grouping:
         labels, by_arm = self._shared_text(name)
         codes, faulty = np.full(len(self.ids), -1), np.zeros(len(self.ids), bool)
-        for key, own in by_arm.items():
-            np.maximum.at(codes, self.frames[key].rows.case, own)
-        for key, own in by_arm.items():
+        for key, arm_codes in by_arm.items():
+            np.maximum.at(codes, self.frames[key].rows.case, arm_codes)
+        for key, arm_codes in by_arm.items():
             rows = self.frames[key].rows
-            differs = codes[rows.case] != own
+            differs = codes[rows.case] != arm_codes
             if differs.any():
-                faulty[rows.case[differs & ~((own < 0) & self._empty(rows))]] = True
+                faulty[rows.case[differs & ~((arm_codes < 0) & self._empty(rows))]] = True
         return Grouping(labels, codes, faulty | ((codes < 0) & (self.presence > 0)))
 
     def _empty(self, rows: Rows) -> Mask:

@@ -63,7 +63,9 @@ def examine(plan: Plan, evidence: Evidence, *, rule_only: bool = False) -> Findi
         )
         return _search(rows, {summaries.metric: {evidence.ids}})
     literals = [found for key, source in expressions(plan, rule_only) for found in _in_expression(key, source)]
-    literals += [Literal(f"{key}.segment", SEGMENT, own.segment) for key, own in plan.bounds.items() if own.segment]
+    literals += [
+        Literal(f"{key}.segment", SEGMENT, bound.segment) for key, bound in plan.bounds.items() if bound.segment
+    ]
     for key in ("weights",) if rule_only else ("weights", "reweight", "segment_owners"):
         literals += [Literal(key, SEGMENT, segment) for segment in getattr(plan, key)]
     return _search(literals, labels)
@@ -113,8 +115,8 @@ def _search(literals: Iterable[Literal], labels: Mapping[str, set[Labels]]) -> F
 def _alike(wanted: set[str], labels: Iterable[Labels], within: bool) -> dict[str, set[str]]:
     """For each folded literal, the values that match it once they are folded too."""
     alike: dict[str, set[str]] = {text: set() for text in wanted}
-    for own in labels:
-        for folded, value in zip(_fold(own.data.decode(), within).split("\0"), own.tolist(), strict=False):
+    for names in labels:
+        for folded, value in zip(_fold(names.data.decode(), within).split("\0"), names.tolist(), strict=False):
             if within:
                 for text in filter(folded.__contains__, wanted):
                     alike[text].add(value)

@@ -17,7 +17,8 @@ def negative_evidence(plan: Plan, packet: Packet) -> Iterator[Negative]:
     for name, reading in packet.guardrails.items():
         guardrail = plan.guardrails[name]
         if reading.status == "breached":
-            examples = f" ({several(reading.cases[:3])}{', …' * (reading.case_count > 3)})" if reading.cases else ""
+            more = ", …" if reading.case_count > 3 else ""
+            examples = f" ({several(reading.cases[:3])}{more})" if reading.cases else ""
             yield negative("guardrail-breached", breach(name, reading) + examples, guardrail.segment)
         elif reading.status == "unresolved":
             why = "which the evidence neither shows nor rules out" if reading.n else "but has no cases"
@@ -34,7 +35,7 @@ def negative_evidence(plan: Plan, packet: Packet) -> Iterator[Negative]:
             ("primary-missed", "rules out") if status == "breached" else ("primary-unresolved", "does not show")
         )
         yield negative(kind, f"the evidence {verb} {claim(plan.primary)} in {plan.primary.metric}")
-    yield from (negative(*found) for found in _segments(plan, packet))
+    yield from (negative(*fall) for fall in _segments(plan, packet))
     if len(periods := list(packet.exposure.items())) > 1 and _fades(plan, periods[0][1], periods[-1][1]):
         fading = f"the effect is weaker at exposure {periods[-1][0]} than at {periods[0][0]}, so it may be novelty"
         yield negative("novelty", fading)

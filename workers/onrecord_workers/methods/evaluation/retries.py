@@ -38,7 +38,7 @@ def retried(layout: Layout, arm: str, rows: RowValues) -> Codes:
     segments = layout.segments.codes[frame.cases[slots]].astype(np.int64) + 1 if layout.segments else 0
     _, strata = np.unique(segments * (len(slots) + 1) + done - first, return_inverse=True)
     sizes = np.bincount(strata)
-    surprise, standing = (own - (np.bincount(strata, own) / sizes)[strata] for own in (went_on * 1.0, so_far))
+    surprise, standing = (series - (np.bincount(strata, series) / sizes)[strata] for series in (went_on * 1.0, so_far))
     # The variance of the sum of their products, were the choice to go on shuffled within each stratum.
     variance = np.bincount(strata, surprise**2) @ (np.bincount(strata, standing**2) / np.maximum(sizes - 1, 1))
     selection = _z(float(surprise @ standing), float(variance))

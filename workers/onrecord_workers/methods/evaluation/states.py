@@ -9,7 +9,7 @@ from onrecord_schemas.plan import BASELINE
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import Codes, Text
 from onrecord_workers.methods.evaluation.cases import CaseDataset
-from onrecord_workers.methods.evaluation.comparison import Comparison, Side, in_segment
+from onrecord_workers.methods.evaluation.comparison import ArmValues, Comparison, in_segment
 from onrecord_workers.methods.evaluation.expressions import numbers
 from onrecord_workers.methods.evaluation.labels import Mask, listed, spread
 from onrecord_workers.methods.evaluation.measures import is_binary
@@ -39,20 +39,25 @@ def states(dataset: CaseDataset, arm: str) -> tuple[States, States]:
     primary, layout = dataset.plan.primary, dataset.layout
     old, new = measures = dataset.measure(primary.metric, BASELINE), dataset.measure(primary.metric, arm)
     totalled = dataset.plan.metrics[primary.metric].repeats == "sum"
-    if all(own.per is None and is_binary(own.values if totalled else own.rows.values) for own in measures):
+    if all(
+        measure.per is None and is_binary(measure.values if totalled else measure.rows.values) for measure in measures
+    ):
         names = ["pass", _MIXED, "fail"] if primary.direction < 0 else ["fail", _MIXED, "pass"]
-        found = [States(names, (own.values > 0).astype(np.int8) + (own.values >= 1)) for own in measures]
+        by_arm = [States(names, (measure.values > 0).astype(np.int8) + (measure.values >= 1)) for measure in measures]
     else:
-        found = [States(["scored"], np.zeros(len(own.values), np.int8)) for own in measures]
+        by_arm = [States(["scored"], np.zeros(len(measure.values), np.int8)) for measure in measures]
         if layout.paired:
-            was, now = (Side(layout.frames[arm].cases, own.values, own.counted, own.per) for own in measures)
+            was, now = (
+                ArmValues(layout.frames[arm].cases, measure.values, measure.counted, measure.per)
+                for measure in measures
+            )
             moved = Comparison(layout, was, now).movement()
-            found[1] = States(["lower", "same", "higher"], moved + 1).marked("scored", ~old.counted & new.counted)
+            by_arm[1] = States(["lower", "same", "higher"], moved + 1).marked("scored", ~old.counted & new.counted)
     before, after = (
-        named.marked(_EXCLUDED, ~(own.counted & in_segment(layout, primary.segment)[layout.frames[key].cases])).marked(
-            _MISSING, own.lost == 1
-        )
-        for key, named, own in zip((BASELINE, arm), found, measures, strict=True)
+        named.marked(
+            _EXCLUDED, ~(measure.counted & in_segment(layout, primary.segment)[layout.frames[key].cases])
+        ).marked(_MISSING, measure.lost == 1)
+        for key, named, measure in zip((BASELINE, arm), by_arm, measures, strict=True)
     )
     return before, after
 
@@ -97,11 +102,13 @@ def transitions(dataset: CaseDataset, arm: str) -> tuple[Transition, ...]:
 
 def always_failing(dataset: CaseDataset, arm: str) -> dict[str, CaseList]:
     """In each arm that repeats a pass-or-fail primary, the cases that never passed."""
-    primary, found = dataset.plan.primary, {}
+    primary, failing = dataset.plan.primary, {}
     for key in (BASELINE, arm):
-        frame, own = dataset.layout.frames[key], dataset.measure(primary.metric, key)
-        if frame.repeated and own.per is None and is_binary(own.rows.values):
-            passes = frame.total(own.rows.counted & (own.rows.values == (primary.direction >= 0)))
-            cases = frame.cases[own.counted & (passes == 0) & in_segment(dataset.layout, primary.segment)[frame.cases]]
-            found[key] = CaseList(cases=listed(dataset.evidence.ids, cases), case_count=len(cases))
-    return found
+        frame, measure = dataset.layout.frames[key], dataset.measure(primary.metric, key)
+        if frame.repeated and measure.per is None and is_binary(measure.rows.values):
+            passes = frame.total(measure.rows.counted & (measure.rows.values == (primary.direction >= 0)))
+            cases = frame.cases[
+                measure.counted & (passes == 0) & in_segment(dataset.layout, primary.segment)[frame.cases]
+            ]
+            failing[key] = CaseList(cases=listed(dataset.evidence.ids, cases), case_count=len(cases))
+    return failing

@@ -10,7 +10,7 @@ from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import Codes, Evidence, Numbers
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.checks import check, sample_ratio
-from onrecord_workers.methods.evaluation.dataset import Dataset, Found
+from onrecord_workers.methods.evaluation.dataset import Answer, Dataset
 from onrecord_workers.methods.evaluation.labels import NO_CASES, position
 from onrecord_workers.methods.evaluation.measures import LARGEST
 
@@ -22,7 +22,9 @@ class SummaryDataset(Dataset):
             for name, metric in plan.metrics.items()
             for arm in plan.arms
         }
-        self._sizes = {arm: own.n if (own := self._moments(plan.primary.metric, arm)) else 0 for arm in plan.arms}
+        self._sizes = {
+            arm: moments.n if (moments := self._moments(plan.primary.metric, arm)) else 0 for arm in plan.arms
+        }
         super().__init__(plan, evidence, sum(self._sizes.values()))
 
     def _moments(self, metric: str, arm: str) -> stats.Moments | None:
@@ -31,18 +33,18 @@ class SummaryDataset(Dataset):
         n, mean, variance = rows[0].tolist()
         return stats.Moments(int(n), mean, variance) if 1 <= n < 2**48 and n % 1 == 0 and variance >= 0 else None
 
-    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Found:
+    def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Answer:
         old, new = self._moments(bound.metric, against), self._moments(bound.metric, arm)
         if not old or not new:
-            return Found(stats.Estimate(), 0)
+            return Answer(stats.Estimate(), 0)
         question = self.question(bound)
         n = new.n if bound.compare == "challenger" else old.n + new.n
         if question.summary != "sum":
-            return Found.of(stats.from_moments(old, new, question), n, question)
+            return Answer.of(stats.from_moments(old, new, question), n, question)
         # A rounded mean times n must not turn a count of 3 into 3.0001, which would breach "at most 3".
-        totals = (own.n * own.mean for own in (old, new))
+        totals = (moments.n * moments.mean for moments in (old, new))
         before, after = (stats.Sample(np.array([round(t) if abs(t - round(t)) < 1e-3 else t], float)) for t in totals)
-        return Found.of(stats.estimate(before, after, question), n, question)
+        return Answer.of(stats.estimate(before, after, question), n, question)
 
     def checks(self) -> dict[str, Check]:
         problems = []
@@ -51,7 +53,7 @@ class SummaryDataset(Dataset):
             for arm in sorted(self.plan.arms):
                 if (count := len(self._rows[name, arm])) != 1:
                     problems.append(f"{arm} has {count} rows for {name}, not one")
-                elif not (own := self._moments(name, arm)) or not low <= own.mean <= high:
+                elif not (moments := self._moments(name, arm)) or not low <= moments.mean <= high:
                     problems.append(
                         f"{name} in {arm} needs a whole n above 0, a mean in range and a variance of 0 or more"
                     )
@@ -69,6 +71,8 @@ def _rows(evidence: Evidence, arm: str, metric: str) -> Numbers:
     rows, code = evidence.arms.get(arm), position(evidence.ids, metric)
     if rows is None or code is None:
         return np.empty((0, 3))
-    own = rows.case == code
-    found = (rows.columns.get(name) for name in ("@n", "@mean", "@variance"))
-    return np.column_stack([c[own] if isinstance(c, np.ndarray) else np.full(own.sum(), np.nan) for c in found])
+    matching = rows.case == code
+    columns = (rows.columns.get(name) for name in ("@n", "@mean", "@variance"))
+    return np.column_stack(
+        [c[matching] if isinstance(c, np.ndarray) else np.full(matching.sum(), np.nan) for c in columns]
+    )

@@ -28,16 +28,16 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
     retries: list[Fault] = []
     for name in sorted(plan.judged_metrics):
         metric, measures = plan.metrics[name], {arm: measure(name, arm) for arm in sorted(plan.arms)}
-        for arm, own in measures.items():
-            impossible = layout.frames[arm].having(own.rows.impossible)
+        for arm, arm_measure in measures.items():
+            impossible = layout.frames[arm].having(arm_measure.rows.impossible)
             values.append((f"in {arm} with a value that {name} cannot take", impossible))
             # A total is meant to grow with its attempts, and a randomized unit's rows are its own doing.
             if layout.paired and metric.repeats != "sum":
                 bias = f"in {arm} repeated because of an earlier {name}, which biases it; fix the repeats beforehand"
-                retries.append((bias, retried(layout, arm, own.rows)))
+                retries.append((bias, retried(layout, arm, arm_measure.rows)))
         if metric.missing != "drop":
             values += _missing(layout, name, metric, measures)
-        elif any(own.lost.any() for own in measures.values()):
+        elif any(measure.lost.any() for measure in measures.values()):
             values += _dropped(layout, name, measures)
             values += [] if layout.paired else _uneven_loss(layout, name, measures)
         if not layout.paired and isinstance(metric.missing, float):
@@ -57,12 +57,12 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
 def _population(layout: Layout, measures: dict[str, Measure]) -> Check:
     """If the treatment decides who enters the primary's population, the arms within it are no longer random."""
     inside, sizes = in_segment(layout, layout.plan.primary.segment), {}
-    for arm, own in measures.items():
+    for arm, measure in measures.items():
         cases = layout.frames[arm].cases
-        sizes[arm] = len(layout.units(cases[(own.counted | (own.lost > 0)) & inside[cases]]))
-    found = sample_ratio(layout.plan, sizes)
+        sizes[arm] = len(layout.units(cases[(measure.counted | (measure.lost > 0)) & inside[cases]]))
+    split = sample_ratio(layout.plan, sizes)
     hint = " in the primary's population; a rate whose denominator the treatment may change needs per, not where"
-    return found if found.passed else replace(found, detail=found.detail + hint)
+    return split if split.passed else replace(split, detail=split.detail + hint)
 
 
 def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
@@ -71,9 +71,9 @@ def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Meas
         cause = f"blank, or too few repeats for {metric.repeats}"
     elif any(node.op == "text" for source in (metric.value, metric.where) if source for node in parse(source).walk()):
         cause += "; if blank text is ordinary, say so, as in: x != '' and x == 'a'"
-    for arm, own in measures.items():
+    for arm, measure in measures.items():
         frame = layout.frames[arm]
-        yield f"in {arm} with no value for {name} ({cause})", frame.cases[(own.lost > 0) & (frame.counts > 0)]
+        yield f"in {arm} with no value for {name} ({cause})", frame.cases[(measure.lost > 0) & (frame.counts > 0)]
 
 
 def _dropped(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
@@ -82,23 +82,26 @@ def _dropped(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterato
     cap = plan.metrics[name].max_missing
     segments = sorted({bound.segment for bound in plan.bounds.values() if bound.metric == name and bound.segment})
     for segment in (None, *segments):
-        for arm, own in measures.items():
+        for arm, measure in measures.items():
             if layout.paired and arm == BASELINE:
                 continue
-            partner = measures[BASELINE] if layout.paired else own
+            partner = measures[BASELINE] if layout.paired else measure
             cases = layout.frames[arm].cases
-            lost, inside = np.maximum(own.lost, partner.lost), in_segment(layout, segment)[cases]
-            population = np.count_nonzero((own.counted | partner.counted | (lost > 0)) & inside)
+            lost, inside = np.maximum(measure.lost, partner.lost), in_segment(layout, segment)[cases]
+            population = np.count_nonzero((measure.counted | partner.counted | (lost > 0)) & inside)
             if population and side(share := float(lost[inside].sum() / population), cap) > 0:
-                place = f"{f'{BASELINE} or ' * layout.paired}{arm}{f', segment {segment}' if segment else ''}"
+                arms = f"{BASELINE} or {arm}" if layout.paired else arm
+                place = f"{arms}{f', segment {segment}' if segment else ''}"
                 limit = f"{share:.1%}, where max_missing is {cap:.1%}"
                 yield f"in {place} with no value for {name} ({limit})", cases[inside & (lost > 0)]
 
 
 def _uneven_loss(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
     """Outcomes that go missing more often in one arm undo randomization, as a sample-ratio mismatch does."""
-    lost = {arm: layout.frames[arm].cases[own.lost > 0] for arm, own in measures.items()}
-    p = stats.sample_ratio_p([len(cases) for cases in lost.values()], [len(own.lost) for own in measures.values()])
+    lost = {arm: layout.frames[arm].cases[measure.lost > 0] for arm, measure in measures.items()}
+    p = stats.sample_ratio_p(
+        [len(cases) for cases in lost.values()], [len(measure.lost) for measure in measures.values()]
+    )
     if p < layout.plan.evidence.srm_alpha:
         yield from ((f"in {arm} with no value for {name} (uneven by arm, p = {p:.2g})", lost[arm]) for arm in lost)
 
@@ -107,8 +110,8 @@ def _flattering_stand_in(layout: Layout, name: str, stand_in: float, measures: d
     """Outcomes that only one arm lost must not win the test for the challenger by the number that replaces them."""
     plan = layout.plan
     bounds = [bound for bound in plan.bounds.values() if bound.metric == name]
-    blank = {arm: layout.frames[arm].having(own.rows.filled) for arm, own in measures.items()}
-    sizes = {arm: max(1, int(np.count_nonzero(own.counted))) for arm, own in measures.items()}
+    blank = {arm: layout.frames[arm].having(measure.rows.filled) for arm, measure in measures.items()}
+    sizes = {arm: max(1, int(np.count_nonzero(measure.counted))) for arm, measure in measures.items()}
     for challenger in plan.challengers:
         whole, gappy = arms = sorted((BASELINE, challenger), key=lambda arm: len(blank[arm]) / sizes[arm])
         # Blanks that are common in both arms are how the value is written, as for users who bought nothing.
@@ -130,8 +133,8 @@ def _unweighted(layout: Layout, name: str, measures: dict[str, Measure]) -> Iter
     if not (segments := layout.segments):
         return
     forgotten = np.array([label not in layout.plan.weights for label in segments.labels.tolist()] + [False])
-    for arm, own in measures.items():
-        cases = layout.frames[arm].cases[own.counted]
+    for arm, measure in measures.items():
+        cases = layout.frames[arm].cases[measure.counted]
         if len(cases := cases[forgotten[segments.codes[cases]]]):
             example = segments.labels[int(segments.codes[cases[0]])]
             yield f"of {name} in {arm} whose segment has no weight, such as {example!r}", cases

@@ -12,7 +12,7 @@ from onrecord_schemas.words import sentence
 from onrecord_workers.evidence import Evidence
 from onrecord_workers.methods.evaluation.cases import CaseDataset
 from onrecord_workers.methods.evaluation.caveats import caveats
-from onrecord_workers.methods.evaluation.challenger import judge, read_tolerance, withhold
+from onrecord_workers.methods.evaluation.challenger import challenger_result, invalid_result, read_tolerance
 from onrecord_workers.methods.evaluation.checks import check, check_run
 from onrecord_workers.methods.evaluation.dataset import Dataset
 from onrecord_workers.methods.evaluation.disposition import best
@@ -30,31 +30,32 @@ def evaluate(plan: Plan, evidence: Evidence, evidence_hash: str) -> Packet:
     """Evidence that does not fit the plan gives an invalid packet, not an error."""
     dataset = SummaryDataset(plan, evidence) if plan.evidence.summaries else CaseDataset(plan, evidence)
     checks = check_run(dataset)
-    if all(own.passed for own in checks.values()):
+    if all(result.passed for result in checks.values()):
         checks |= _calibration(dataset)
-    if failed := [own for own in checks.values() if not own.passed]:
+    if failed := [result for result in checks.values() if not result.passed]:
         reason = f"the run is invalid: {failed[0].detail}"
-        contests = {key: withhold(dataset, key, reason) for key in plan.challengers}
+        results = {key: invalid_result(dataset, key, reason) for key in plan.challengers}
     else:
-        contests = {key: judge(dataset, key) for key in plan.challengers}
-    arm = CHALLENGER if failed else best(plan, contests)
+        results = {key: challenger_result(dataset, key) for key in plan.challengers}
+    arm = CHALLENGER if failed else best(plan, results)
     hashes: dict[str, Any] = {"plan_hash": plan_hash(plan), "evidence_hash": evidence_hash}
-    discrete = {
+    hashed = {
         "method": METHOD,
         "look": dataset.look,
         "arm": arm,
-        "checks": {name: [own.passed, own.case_count] for name, own in checks.items()},
-        "contests": {key: _discrete(contest) for key, contest in contests.items()},
+        "checks": {name: [result.passed, result.case_count] for name, result in checks.items()},
+        # Every stored result hash covers these keys, so they cannot be renamed.
+        "contests": {key: _hashed_part(result) for key, result in results.items()},
     }
     packet = Packet(
-        **asdict(contests.pop(arm)),
+        **asdict(results.pop(arm)),
         **({} if failed else explore(dataset, arm)),
         **hashes,
-        result_hash=digest_of(hashes | discrete),
+        result_hash=digest_of(hashes | hashed),
         experiment=plan.id,
         method=METHOD,
         arm=arm,
-        rivals=contests,
+        rivals=results,
         look=dataset.look,
         alpha=dataset.alpha,
         checks=checks,
@@ -70,7 +71,7 @@ def evaluate(plan: Plan, evidence: Evidence, evidence_hash: str) -> Packet:
 def _calibration(dataset: Dataset) -> dict[str, Check]:
     """A tolerance that asks for recalibration voids the run, so that the rerun is judged with no result seen."""
     plan = dataset.plan
-    tolerances = {name: own for name, own in sorted(plan.tolerances.items()) if own.consequence == "recalibrate"}
+    tolerances = {name: limit for name, limit in sorted(plan.tolerances.items()) if limit.consequence == "recalibrate"}
     problems = [
         f"tolerance {name} is exceeded ({tolerance.metric} is above {tolerance.at_most:g}), so recalibrate"
         for name, tolerance in tolerances.items()
@@ -79,12 +80,14 @@ def _calibration(dataset: Dataset) -> dict[str, Check]:
     return {"tolerances": check(problems)} if tolerances else {}
 
 
-def _discrete(contest: ChallengerResult) -> dict[str, object]:
-    primary = contest.primary
+def _hashed_part(result: ChallengerResult) -> dict[str, object]:
+    primary = result.primary
     return {
-        "outcome": contest.outcome,
-        "disposition": contest.disposition,
+        "outcome": result.outcome,
+        "disposition": result.disposition,
         "primary": [primary.n, primary.gains, primary.losses] if primary else None,
-        "guardrails": {name: [own.status, own.n, own.case_count] for name, own in contest.guardrails.items()},
-        "tolerances": {name: own.status for name, own in contest.tolerances.items()},
+        "guardrails": {
+            name: [reading.status, reading.n, reading.case_count] for name, reading in result.guardrails.items()
+        },
+        "tolerances": {name: reading.status for name, reading in result.tolerances.items()},
     }
