@@ -19,7 +19,7 @@ from benchmarks.measuring import ONRECORD, Cost, faster, medians, process, timed
 from benchmarks.peers import peer
 from onrecord.client import Client
 from onrecord.client.remote import multipart
-from onrecord.render.wording import count
+from onrecord_schemas.words import count
 
 CALLERS = 8
 WARM_UP = 4 * CALLERS

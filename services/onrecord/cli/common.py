@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from onrecord.render.terminal import plain
+from onrecord.render.document import Document
+from onrecord.render.terminal import plain, terminal
 
 if TYPE_CHECKING:
     from onrecord.client import Client
@@ -25,12 +26,12 @@ def open_client() -> "Client":
     return click.get_current_context().with_resource(Client(progress=progress_bar))
 
 
-def emit(value: object, as_json: bool, text: str | Callable[[], str]) -> None:
-    """Prints `value` as JSON, or else `text` with its control characters made visible."""
+def emit(value: object, as_json: bool, text: str | Callable[[], Document]) -> None:
+    """Prints `value` as JSON, or else `text` with its control characters made visible. A screen is built only then."""
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
     else:
-        click.echo(plain(text if isinstance(text, str) else text(), keep="\n"))
+        click.echo(plain(text, keep="\n") if isinstance(text, str) else terminal(text()))
 
 
 def assignments(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:

@@ -9,6 +9,7 @@ import click
 from onrecord.cli.common import assignments, emit, identity_option, json_option, open_client, reason_option, recorded
 from onrecord.cli.inputs import hint_options
 from onrecord.cli.reports import ci_options
+from onrecord.render.terminal import plain
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.record.commands import Ground
 
@@ -46,10 +47,10 @@ def amend(plan: str, reason: str, as_json: bool) -> None:
     emit(view, as_json, lambda: plan_screen(view))
 
 
-def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, footer: str = "") -> None:
+def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, advice: str = "") -> None:
     from onrecord.render.screens.verdicts import verdict_screen
 
-    emit(verdict, as_json, lambda: verdict_screen(client.plan(verdict.experiment, verdict.run), verdict) + footer)
+    emit(verdict, as_json, lambda: verdict_screen(client.plan(verdict.experiment, verdict.run), verdict, advice))
 
 
 def _report_to_ci(
@@ -137,13 +138,13 @@ def compare(
         raise click.BadParameter(f"{write_plan} exists", param_hint="--write-plan")
     client = open_client()
     verdict = client.compare(first, second, hints=Hints(**hints), side=side)
-    offer = "\n      Add `--write-plan plan.toml` to this command for such a plan."
+    advice = "Add `--write-plan plan.toml` to this command for such a plan."
     if verdict.outcome == "INVALID":
-        offer = "\n      Where values are missing, `--missing drop` or `--missing NUMBER` says what to do."
+        advice = "Where values are missing, `--missing drop` or `--missing NUMBER` says what to do."
     elif write_plan:
         write_plan.write_text(plan_for_fresh_cases(client.plan(verdict.experiment)), encoding="utf-8")
-        offer = f"\n      Such a plan is in {write_plan}."
-    _show_verdict(client, verdict, as_json, offer)
+        advice = f"Such a plan is in {write_plan}."
+    _show_verdict(client, verdict, as_json, advice)
     sys.exit(verdict.exit_status)
 
 
@@ -189,10 +190,10 @@ def gate(
     as_json: bool,
 ) -> None:
     """May this be deployed? Exits 0 for yes, 10 for no, and 11 while undecided."""
-    from onrecord.render.screens.experiments import gate_line
+    from onrecord.render.wording import gate_line
 
     client = open_client()
     ruling = client.gate(experiment, identity, arm=arm)
-    emit(ruling, as_json, lambda: gate_line(ruling))
+    emit(ruling, as_json, plain(gate_line(ruling)))
     _report_to_ci(client, ruling, junit, summary)
     sys.exit(ruling.exit_status)

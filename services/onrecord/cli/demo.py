@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from onrecord.cli.common import emit, json_option
+from onrecord.render.terminal import terminal
 
 
 @click.command()
@@ -33,4 +34,6 @@ def demo(keep: Path | None, as_json: bool) -> None:
         "3. Hand it to an auditor: onrecord export export; onrecord verify export": audit_screen(story.audit),
         "4. Edit a copy to say CONFIRMED: onrecord verify forged": audit_screen(story.audit_of_forgery),
     }
-    emit(story, as_json, "\n\n".join(f"{title}\n{'=' * len(title)}\n{text}" for title, text in steps.items()))
+    emit(
+        story, as_json, "\n\n".join(f"{title}\n{'=' * len(title)}\n{terminal(shown)}" for title, shown in steps.items())
+    )

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from onrecord import preview
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.render.terminal import table
+from onrecord.render.document import Table
+from onrecord.render.terminal import screen
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER
 from onrecord_schemas.power import MAX_CASES
@@ -94,13 +95,13 @@ def randomized(
 @json_option
 def band(expected: float, threshold: float, alpha: float, power: float, as_json: bool) -> None:
     """The cases that a diagnostic needs to clear the edge of a band."""
-    found = designs.band(expected, threshold, alpha, power)
+    size = designs.band(expected, threshold, alpha, power)
     text = (
-        f"A rate of {expected:g} first clears {threshold:g} at {found.n_min:,} cases,"
-        f" where a run does so {found.power_at_n_min:.0%} of the time.\n"
-        f"For a power of {power:g}, use at least {found.n_for_power:,} cases."
+        f"A rate of {expected:g} first clears {threshold:g} at {size.n_min:,} cases,"
+        f" where a run does so {size.power_at_n_min:.0%} of the time.\n"
+        f"For a power of {power:g}, use at least {size.n_for_power:,} cases."
     )
-    emit(found, as_json, text)
+    emit(size, as_json, text)
 
 
 @design.command()
@@ -117,12 +118,12 @@ def cap(file: str, column: str, quantile: float, headroom: float, as_json: bool)
     # A blank is often the generation that ran away, so leaving it out would set the cap too low.
     if len(unusable := (~((lengths >= 0) & (lengths < math.inf))).nonzero()[0]):
         raise Refused(f"{file}: data row {unusable[0] + 1:,}: {column!r} is missing or negative")
-    found = designs.generation_cap(lengths.tolist(), quantile, headroom)
+    limit = designs.generation_cap(lengths.tolist(), quantile, headroom)
     text = (
-        f"Cap at {found.cap:,}: {headroom:g} times the {quantile:g} quantile ({found.length_at_quantile:,.10g})"
-        f" of {found.lengths:,} lengths. It would have cut {found.truncated:.2%} of them short."
+        f"Cap at {limit.cap:,}: {headroom:g} times the {quantile:g} quantile ({limit.length_at_quantile:,.10g})"
+        f" of {limit.lengths:,} lengths. It would have cut {limit.truncated:.2%} of them short."
     )
-    emit(found, as_json, "\n".join([text, *found.warnings]))
+    emit(limit, as_json, "\n".join([text, *limit.warnings]))
 
 
 @design.command()
@@ -138,10 +139,14 @@ def order(file: str, seed: int, id_column: str | None, arms: tuple[str, ...], as
     if len(set(arms)) < max(2, len(arms)):
         raise Refused("give --arm once for each of two or more arms")
     listed = file.lower().endswith(".txt") and id_column is None
-    found = designs.run_order((read_manifest(file) if listed else read_cases(file, id_column)).tolist(), arms, seed)
-    runs = [{"case": case, "arms": turns} for case, turns in found]
+    schedule = designs.run_order((read_manifest(file) if listed else read_cases(file, id_column)).tolist(), arms, seed)
+    runs = [{"case": case, "arms": turns} for case, turns in schedule]
     header = ["case", *(f"run {place + 1}" for place in range(len(arms)))]
-    emit({"seed": seed, "order": runs}, as_json, lambda: table(header, ((case, *turns) for case, turns in found)))
+    emit(
+        {"seed": seed, "order": runs},
+        as_json,
+        lambda: screen([Table("", header, [(case, *turns) for case, turns in schedule])]),
+    )
 
 
 def _one_of(**given: object) -> None:
@@ -188,8 +193,8 @@ def _from_pilot(kind: str, pilot: str, files: tuple[str, ...], alpha: float, pow
         packet = preview(pilot, baseline=files[0], challenger=files[1])
     else:
         packet = preview(pilot, files[0]) if files else open_client().verdict(pilot)
-    found = designs.pilot_design(packet, alpha, power)
+    assumed = designs.pilot_design(packet, alpha, power)
     # Only a randomized run has its sample ratio checked.
     if ("srm" in packet.checks) != (kind == "randomized"):
         raise Refused(f"{pilot} is not a {kind} experiment")
-    return found
+    return assumed

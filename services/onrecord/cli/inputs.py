@@ -53,7 +53,7 @@ _HINTS = (
 
 
 def hint_options(command: Command) -> Command:
-    """Adds an option for each field of `starter.Hints`."""
+    """Adds an option for each field of `guessing.Hints`."""
     for option in reversed(_HINTS):
         command = option(command)
     return command
@@ -81,16 +81,16 @@ def check(
     Give one file with every arm, or the baseline's and then the challenger's. No score is shown and nothing is
     recorded. Exits 12 if a run would be invalid.
     """
+    from onrecord.cli.fit_screen import fit_screen
     from onrecord.inputs.fit import fit_of
     from onrecord.plans import load_plan
-    from onrecord.render.screens.fit import describe
 
     results, given = _tables(files)
     named = {key: path for key, path in (("baseline", baseline), ("challenger", challenger)) if path}
     if len(given | named | arms) < len(given) + len(named) + len(arms):
         raise Refused("an arm's results are given twice")
     fit = fit_of(load_plan(plan_path), results, given | named | arms, side, progress_bar)
-    emit(fit, as_json, lambda: describe(fit))
+    emit(fit, as_json, lambda: fit_screen(fit))
     sys.exit(0 if fit.fits else WOULD_BE_INVALID)
 
 

@@ -3,7 +3,6 @@
 import click
 
 from onrecord.cli.common import emit, json_option, open_client, reason_option, recorded
-from onrecord.render.terminal import table
 from onrecord_schemas.record.commands import ROLES, Role
 
 role_option = click.option(
@@ -24,9 +23,10 @@ def key(as_json: bool) -> None:
 @json_option
 def members(as_json: bool) -> None:
     """List the keys, tokens and invitations that can be used."""
-    found = open_client().members()
-    rows = [(m.name, m.credential, ",".join(m.roles), m.expires.date() if m.expires else "never", m.key) for m in found]
-    emit(found, as_json, table(("name", "kind", "roles", "expires", "key"), rows))
+    from onrecord.render.screens.registers import members_screen
+
+    keys = open_client().members()
+    emit(keys, as_json, lambda: members_screen(keys))
 
 
 @click.command()

@@ -30,8 +30,8 @@ def list_experiments(search: str, as_json: bool, **options: Any) -> None:
     """List experiments, newest first. SEARCH looks in ids, decisions, owners and candidates."""
     from onrecord.render.screens.experiments import list_screen
 
-    found = open_client().list(search, **options)
-    emit(found, as_json, lambda: list_screen(found, options["limit"]))
+    experiments = open_client().list(search, **options)
+    emit(experiments, as_json, lambda: list_screen(experiments, options["limit"]))
 
 
 @click.command()

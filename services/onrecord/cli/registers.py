@@ -38,8 +38,8 @@ def links(as_json: bool) -> None:
     """List linked experiments, and their disagreements."""
     from onrecord.render.screens.registers import links_screen
 
-    found = open_client().links()
-    emit(found, as_json, lambda: links_screen(found))
+    linked = open_client().links()
+    emit(linked, as_json, lambda: links_screen(linked))
 
 
 @click.command()
@@ -67,8 +67,8 @@ def ladder(gap: str | None, as_json: bool) -> None:
     """Show the findings on each gap's ladder."""
     from onrecord.render.screens.registers import ladder_screen
 
-    found = open_client().ladder(gap)
-    emit(found, as_json, lambda: ladder_screen(found))
+    rungs = open_client().ladder(gap)
+    emit(rungs, as_json, lambda: ladder_screen(rungs))
 
 
 @click.command()
@@ -78,8 +78,8 @@ def predictions(as_json: bool, **options: Any) -> None:
     """Score each plan's predicted interval against its result."""
     from onrecord.render.screens.registers import predictions_screen
 
-    found = open_client().predictions(**options)
-    emit(found, as_json, lambda: predictions_screen(found))
+    scored = open_client().predictions(**options)
+    emit(scored, as_json, lambda: predictions_screen(scored))
 
 
 @click.command()
@@ -91,5 +91,5 @@ def negatives(as_json: bool, **options: Any) -> None:
     """Search the results that did not confirm, or that harmed a segment."""
     from onrecord.render.screens.registers import negatives_screen
 
-    found = open_client().negatives(**options)
-    emit(found, as_json, lambda: negatives_screen(found))
+    results = open_client().negatives(**options)
+    emit(results, as_json, lambda: negatives_screen(results))

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.render.terminal import plain, table
+from onrecord.render.terminal import plain
 
 if TYPE_CHECKING:
     from onrecord.client.reports import Format
-    from onrecord_schemas.packet import CasePage
 
 FORMATS: dict[str, "Format"] = {".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html"}
 
@@ -71,17 +70,10 @@ def cases(experiment: str, offset: int, limit: int, as_csv: bool, as_json: bool,
     if as_csv:
         open_client().write_cases(experiment, sys.stdout.buffer, **filters)
         return
+    from onrecord.render.screens.cases import cases_screen
+
     page = open_client().cases(experiment, offset=offset, limit=limit, **filters)
-    emit(page, as_json, lambda: _cases_screen(page, offset))
-
-
-def _cases_screen(page: "CasePage", offset: int) -> str:
-    from onrecord.render.case_table import case_cells, extent
-
-    shown = offset + len(page.rows)
-    more = f" For the next, add --offset {shown}; for all, --csv." * (shown < page.total)
-    header, rows = case_cells(page)
-    return f"{table([name.lower() for name in header], rows)}\n" * bool(rows) + f"{extent(page, offset)}.{more}"
+    emit(page, as_json, lambda: cases_screen(page, offset))
 
 
 @click.command()

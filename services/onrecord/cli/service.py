@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.render.terminal import table
+from onrecord.render.document import Table
+from onrecord.render.terminal import screen
 from onrecord_schemas.errors import Refused, Tampered
 
 POSITIVE = click.FloatRange(0, 10**6, min_open=True)
@@ -103,5 +104,5 @@ def doctor(as_json: bool) -> None:
     checks = list(diagnose(open_client()))
     ok = all(check.status != "failed" for check in checks)
     rows = [(check.status, check.check, check.detail) for check in checks]
-    emit({"ok": ok, "checks": checks}, as_json, table(("status", "check", "detail"), rows))
+    emit({"ok": ok, "checks": checks}, as_json, lambda: screen([Table("", ("status", "check", "detail"), rows)]))
     sys.exit(0 if ok else Tampered.exit_status)

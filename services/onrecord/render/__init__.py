@@ -1,1 +1,1 @@
-"""The decision memo and the files that CI reads. A memo is built once, as blocks, and then written in any format."""
+"""Everything that people read. It is built once, as a `Document`, and a back end then writes it in one format."""

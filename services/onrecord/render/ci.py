@@ -1,36 +1,61 @@
 """What `run` and `gate` leave for a CI job: JUnit XML and a Markdown summary."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import BinaryIO
 
-from onrecord.render.blocks import Code, Paragraph, Tag
-from onrecord.render.context import report_context
-from onrecord.render.junit import Case, junit
+from msgspec.structs import replace
+
+from onrecord.render.context import ReportContext, VerdictContext, report_context
+from onrecord.render.document import Code, Document, Facts, Paragraph, Section, Table, Tag, Text
+from onrecord.render.junit import case_row, junit
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import brief
-from onrecord.render.phrases import tag
-from onrecord.render.screens.experiments import GATE_WORDS, gate_line
+from onrecord.render.parts.results import rule_rows
+from onrecord.render.wording import CASES_LISTED, GATE_WORDS, gate_line, tag
 from onrecord_ledger.queries.window import Window
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.views import OPEN, Ruling, Verdict
+
+_PROPERTIES = ("outcome", "disposition", "binding", "plan_hash", "evidence_hash", "result_hash")
 
 
 def write_for_ci(
     reader: LedgerReader, answer: Verdict | Ruling, xml: BinaryIO | None, summary: BinaryIO | None
 ) -> None:
+    """The XML holds a failure exactly when the command's exit status is not 0."""
     if isinstance(answer, Verdict):
-        about = report_context(Window(reader), answer.experiment, answer.seq)
-        memo = brief(about)
+        context = report_context(Window(reader), answer.experiment, answer.seq)
+        memo = brief(context)
         said = f"{answer.disposition} ({answer.outcome}): {answer.reason} {answer.binding_reason} {answer.next_step}"
-        decision = Case("verdict", answer.exit_status == OPEN, said)
+        decision = case_row("verdict", answer.exit_status == OPEN, said)
     else:
-        about = report_context(Window(reader), answer.experiment, candidate=answer.candidate)
-        memo, word = brief(about), GATE_WORDS[answer.exit_status]
+        context = report_context(Window(reader), answer.experiment, candidate=answer.candidate)
+        memo, word = brief(context), GATE_WORDS[answer.exit_status]
         ruled = Paragraph(("For ", Code(str(answer.candidate)), f". {answer.reason}"))
-        opening = [ruled, *(memo.opening if about.verdict else ())]
+        opening = [ruled, *(memo.opening if context.verdict else ())]
         memo = replace(memo, headline=Tag(f"The gate is {word.lower()}", tag(word).tone), opening=opening)
-        decision = Case("gate", answer.open, gate_line(answer))
+        decision = case_row("gate", answer.open, gate_line(answer))
     if xml:
-        xml.write(junit(about, decision))
+        xml.write(junit(_suite(context, decision)))
     if summary:
         summary.write(f"\n{markdown(memo)}".encode())
+
+
+def _suite(context: ReportContext, decision: tuple[Text, ...]) -> Document:
+    rows, properties = [decision], Facts({})
+    if shown := context.of_verdict:
+        rows += _cases(shown)
+        properties = Facts({name: str(getattr(shown.verdict, name)) for name in _PROPERTIES})
+    tests = Table("", ("Test", "Result", "Message", "Cases"), rows)
+    return Document(context.plan.id, sections=[Section("", [properties, tests])])
+
+
+def _cases(context: VerdictContext) -> Iterator[tuple[Text, ...]]:
+    for name, check in context.verdict.checks.items():
+        yield case_row(f"check {name}", check.passed, check.detail, check.cases[:CASES_LISTED])
+    for row in rule_rows(context):
+        baseline, challenger, estimate, interval, _ = row.figures
+        value = f"{baseline} and {challenger}" if row.kind == "tolerance" else f"{estimate} {interval}"
+        name = context.label(row.arm, "primary" if row.kind == "primary" else f"{row.kind} {row.name}")
+        message = f"{row.status}: {row.reads} is {value}; the bar is ", row.bar
+        yield case_row(name, row.passed, message, row.cases[:CASES_LISTED])

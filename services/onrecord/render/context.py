@@ -1,15 +1,43 @@
-"""What a memo is about: an experiment, one verdict if there is one, and what stands for its candidate now."""
+"""What a report is about: an experiment, one verdict if there is one, and what stands for its candidate now."""
 
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from onrecord.render.blocks import Link
+from msgspec import Struct
+
+from onrecord.render.document import Link
 from onrecord_ledger.queries.reports import ReportData, report_data
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.packet import ChallengerResult
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.events import Candidate
-from onrecord_schemas.views import OverrideView
+from onrecord_schemas.views import OverrideView, Verdict
+
+
+class VerdictContext(Struct, frozen=True):
+    """A verdict and the plan that it was reached under, which is all that its figures are drawn from."""
+
+    plan: Plan
+    verdict: Verdict
+    blind: bool = False
+    address: str | None = None
+
+    @property
+    def challengers(self) -> dict[str, ChallengerResult]:
+        """Each challenger's result, in the plan's order, which says nothing of who won."""
+        results = {self.verdict.arm: self.verdict, **self.verdict.rivals}
+        return {arm: results[arm] for arm in self.plan.challengers if arm in results}
+
+    def name(self, arm: str) -> str:
+        return self.plan.arms[arm].name
+
+    def label(self, arm: str, rule: str) -> str:
+        return f"{self.name(arm)}: {rule}" if len(self.plan.challengers) > 1 else rule
+
+    def link_to_cases(self, text: str, **filters: str) -> Link | str:
+        if not self.address or self.verdict.outcome == "INVALID":
+            return text
+        return Link(text, f"{self.address}/cases?{urlencode({'verdict': self.verdict.seq, **filters})}")
 
 
 @dataclass(frozen=True)
@@ -28,23 +56,13 @@ class ReportContext(ReportData):
         return self.verdict is not None and self.verdict.erased
 
     @property
-    def contests(self) -> dict[str, ChallengerResult]:
-        """Each challenger's readings, in the plan's order, which says nothing of who won."""
-        found = {self.verdict.arm: self.verdict, **self.verdict.rivals} if self.verdict else {}
-        return {arm: found[arm] for arm in self.plan.challengers if arm in found}
+    def of_verdict(self) -> VerdictContext | None:
+        return VerdictContext(self.plan, self.verdict, self.blind, self.address) if self.verdict else None
 
     @property
     def override(self) -> OverrideView | None:
         """The override that stands."""
         return next((item for item in self.dossier.overrides if item.seq == self.stands.seq), None)
-
-    def label(self, arm: str, rule: str) -> str:
-        return f"{self.arms[arm].name}: {rule}" if len(self.plan.challengers) > 1 else rule
-
-    def to_cases(self, text: str, **filters: str) -> Link | str:
-        if not (self.address and self.verdict) or self.verdict.outcome == "INVALID":
-            return text
-        return Link(text, f"{self.address}/cases?{urlencode({'verdict': self.verdict.seq, **filters})}")
 
 
 def report_context(

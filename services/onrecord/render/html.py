@@ -1,4 +1,4 @@
-"""A memo as one HTML file that loads nothing, and the template environment that the pages share."""
+"""A document as one HTML file that loads nothing, and the template environment that the pages share."""
 
 import base64
 import hashlib
@@ -8,7 +8,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from onrecord.render import blocks
+from onrecord.render.document import SIGNS, Document, spans
 from onrecord.render.terminal import plain
 
 
@@ -30,7 +30,7 @@ def environment(*packages: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.globals |= {"signs": blocks.SIGNS, "spans": blocks.spans, "kind": lambda block: type(block).__name__}
+    templates.globals |= {"signs": SIGNS, "spans": spans, "kind": lambda block: type(block).__name__}
     return templates
 
 
@@ -38,7 +38,7 @@ def stylesheet() -> str:
     return files("onrecord.render").joinpath("templates/memo.css").read_text(encoding="utf-8")
 
 
-def html(memo: blocks.Memo) -> str:
+def html(document: Document) -> str:
     style = stylesheet()
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return environment().get_template("file.html").render(memo=memo, style=Markup(style), digest=digest)
+    return environment().get_template("file.html").render(document=document, style=Markup(style), digest=digest)

@@ -1,73 +1,45 @@
-"""A verdict as JUnit XML. It holds a failure exactly when the command's exit status is not 0."""
+"""A document as JUnit XML: its facts are the suite's properties, and the rows of its tables are the test cases."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from onrecord.render import wording
-from onrecord.render.context import ReportContext
-from onrecord.render.phrases import CASES_LISTED, figures
-from onrecord.render.results import primary_status
+from onrecord.render.document import Document, Facts, Table, Tag, Text, spans, unstyled
 from onrecord.render.terminal import plain
-from onrecord_schemas.packet import Reading
-from onrecord_schemas.plan import Bound
+
+_PASSED, _FAILED = Tag("passed", "good"), Tag("failed", "bad")
 
 
-class Case(NamedTuple):
-    name: str
-    passed: bool
-    message: str
-    cases: tuple[str, ...] = ()
+def case_row(name: str, passed: bool, message: Text, details: Sequence[str] = ()) -> tuple[Text, ...]:
+    """A row that is written as one test case. Each of its details takes a line under the message."""
+    return name, _PASSED if passed else _FAILED, message, tuple(details)
 
 
-def junit(context: ReportContext, decision: Case) -> bytes:
-    """`decision` is the command's own answer. Where that is yes, a bar that was missed shows as skipped."""
-    cases, id = [decision, *_cases(context)], context.plan.id
-    missed = sum(not case.passed for case in cases)
-    counts = {"tests": len(cases), "failures": 0, "errors": 0, "skipped": 0}
-    counts["skipped" if decision.passed else "failures"] = missed
+def junit(document: Document) -> bytes:
+    """The first row is the answer. Where it passed, any other row that did not is shown as skipped."""
+    blocks = [block for section in document.sections for block in section.blocks]
+    rows = [row for block in blocks if isinstance(block, Table) for row in block.rows]
+    miss, total = ("skipped", "skipped") if rows[0][1] == _PASSED else ("failure", "failures")
+    counts = {"tests": len(rows), "failures": 0, "errors": 0, "skipped": 0}
+    counts[total] = sum(row[1] != _PASSED for row in rows)
     totals = {name: str(count) for name, count in counts.items()}
     root = ElementTree.Element("testsuites", totals, name="onrecord")
-    suite = ElementTree.SubElement(root, "testsuite", totals, name=id)
-    if verdict := context.verdict:
+    suite = ElementTree.SubElement(root, "testsuite", totals, name=_legal(document.name))
+    if facts := [fact for block in blocks if isinstance(block, Facts) for fact in block.stated.items()]:
         properties = ElementTree.SubElement(suite, "properties")
-        for name in ("outcome", "disposition", "binding", "plan_hash", "evidence_hash", "result_hash"):
-            ElementTree.SubElement(properties, "property", name=name, value=str(getattr(verdict, name)))
-    for case in cases:
-        element = ElementTree.SubElement(suite, "testcase", classname=id, name=_legal(case.name), time="0")
-        if case.passed:
-            detail = ElementTree.SubElement(element, "system-out")
+        for key, value in facts:
+            ElementTree.SubElement(properties, "property", name=_legal(key), value=_legal(value))
+    for name, result, message, details in rows:
+        case = ElementTree.SubElement(suite, "testcase", classname=_legal(document.name), name=_legal(name), time="0")
+        if result == _PASSED:
+            output = ElementTree.SubElement(case, "system-out")
         else:
-            result = "skipped" if decision.passed else "failure"
-            detail = ElementTree.SubElement(element, result, message=_legal(case.message))
-        detail.text = "\n".join(map(_legal, (case.message, *case.cases[:CASES_LISTED])))
+            output = ElementTree.SubElement(case, miss, message=_legal(message))
+        output.text = "\n".join(map(_legal, (message, *spans(details))))
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def _legal(text: str) -> str:
+def _legal(text: Text) -> str:
     """XML has no way to write control characters, or the two non-characters."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", plain(text))
-
-
-def _said(status: str, bound: Bound, reading: Reading) -> str:
-    _, _, estimate, interval, _ = figures(reading, bound)
-    return f"{status}: {wording.subject(bound)} is {estimate} {interval}; the bar is {wording.bar(bound)}"
-
-
-def _cases(context: ReportContext) -> Iterator[Case]:
-    plan = context.plan
-    for name, check in context.verdict.checks.items() if context.verdict else ():
-        yield Case(f"check {name}", check.passed, check.detail, check.cases)
-    for arm, contest in context.contests.items():
-        if primary := contest.primary:
-            status = primary_status(plan, primary).text
-            yield Case(context.label(arm, "primary"), status == "met", _said(status, plan.primary, primary))
-        for name, reading in contest.guardrails.items():
-            said = _said(reading.status, plan.guardrails[name], reading)
-            yield Case(context.label(arm, f"guardrail {name}"), reading.status == "held", said, reading.cases)
-        for name, found in contest.tolerances.items():
-            yield Case(
-                context.label(arm, f"tolerance {name}"), found.status in ("within", "under-ceiling"), found.status
-            )
+    return re.sub("[\ufffe\uffff]", "\ufffd", plain(unstyled(text)))

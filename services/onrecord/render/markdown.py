@@ -1,9 +1,25 @@
-"""A memo as GitHub-flavoured Markdown. Its plots are drawn in characters, since GitHub shows no inline SVG."""
+"""A document as GitHub-flavoured Markdown. Its plots are drawn in characters, since GitHub shows no inline SVG."""
 
 import re
 from collections.abc import Iterable
 
-from onrecord.render import blocks
+from onrecord.render.document import (
+    SIGNS,
+    Block,
+    Code,
+    Commands,
+    Document,
+    Facts,
+    Formula,
+    Items,
+    Paragraph,
+    Plot,
+    Span,
+    Table,
+    Tag,
+    Text,
+    spans,
+)
 from onrecord.render.terminal import plain
 
 PLOT_WIDTH = 61
@@ -13,43 +29,45 @@ _MARKUP = re.compile(r"[\\`*~|&#$]|<(?!= )|\[(?!-?\d)|(?<=\])[(:]|(?<![^\W_])_|_
 _OPENS_BLOCK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=>]))")
 
 
-def markdown(memo: blocks.Memo) -> str:
-    about = _line((blocks.Code(memo.experiment), f" · {memo.subtitle}"))
-    parts = [f"# {_line(memo.title)}", about, f"## {_sign(memo.headline)}", *map(_block, memo.opening)]
-    for section in memo.sections:
+def markdown(document: Document) -> str:
+    about = _line((Code(document.name), f" · {document.subtitle}"))
+    parts = [f"# {_line(document.title)}", about, f"## {_sign(document.headline)}", *map(_block, document.opening)]
+    for section in document.sections:
         parts += [f"## {_line(section.title)}", *map(_block, section.blocks)]
     return "\n\n".join(parts) + "\n"
 
 
 def _escaped(text: str) -> str:
     # Not every renderer honours a backslash before a tag.
-    return _MARKUP.sub(lambda found: "&lt;" if found[0] == "<" else f"\\{found[0]}", plain(re.sub(r"\r?\n", " ", text)))
+    return _MARKUP.sub(lambda match: "&lt;" if match[0] == "<" else f"\\{match[0]}", plain(re.sub(r"\r?\n", " ", text)))
 
 
 def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _sign(tag: blocks.Tag) -> str:
-    return f"{blocks.SIGNS[tag.tone]} {_escaped(tag.text)}".strip()
+def _sign(tag: Tag) -> str:
+    return f"{SIGNS[tag.tone]} {_escaped(tag.text)}".strip()
 
 
-def _span(span: blocks.Span) -> str:
-    if isinstance(span, blocks.Tag):
+def _span(span: Span) -> str:
+    if isinstance(span, Tag):
         return f"**{_sign(span)}**"
+    if isinstance(span, Formula):
+        return _escaped(span.typeset)
     text = span if isinstance(span, str) else span.text
     # Renderers disagree on a pipe or a tag in a code span in a table, and one that splits there frees it as markup.
-    if not isinstance(span, blocks.Code) or "|" in text or "<" in text:
+    if not isinstance(span, Code) or "|" in text or "<" in text:
         return _escaped(text)
-    fence, padding = _fence(text, 1), " " * ("`" in text)
+    fence, padding = _fence(text, 1), " " if "`" in text else ""
     return f"{fence}{padding}{plain(text)}{padding}{fence}"
 
 
-def _inline(text: blocks.Text) -> str:
-    return "".join(map(_span, blocks.spans(text))).strip()
+def _inline(text: Text) -> str:
+    return "".join(map(_span, spans(text))).strip()
 
 
-def _line(text: blocks.Text) -> str:
+def _line(text: Text) -> str:
     return _OPENS_BLOCK.sub(r"\g<0>\\", _inline(text))
 
 
@@ -62,25 +80,25 @@ def _fenced(lines: Iterable[str], language: str) -> str:
     return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
 
 
-def _block(block: blocks.Block) -> str:
+def _block(block: Block) -> str:
     match block:
-        case blocks.Paragraph(text):
+        case Paragraph(text):
             return _line(text)
-        case blocks.Items(items):
+        case Items(items):
             return "\n".join(f"- {_line(item)}" for item in items)
-        case blocks.Facts():
+        case Facts():
             return "\n".join(f"- **{_inline(name)}:** {_inline(text)}" for name, text in block.stated.items())
-        case blocks.Table(caption, header, rows, figures):
+        case Table(caption, header, rows, figures):
             ruler = _row("--:" if name in figures else "---" for name in header)
             lines = [_row(map(_inline, header)), ruler, *(_row(map(_inline, row)) for row in rows)]
             return "\n".join([f"**{_inline(caption)}**\n", *lines])
-        case blocks.Commands(commands):
+        case Commands(commands):
             return _fenced(commands, "sh")
     status = f" {_span(block.status)}" if block.status else ""
     return f"**{_inline(block.name)}** ({_inline(block.subject)}): {_inline(block.reading)}{status}\n\n{_drawn(block)}"
 
 
-def _drawn(plot: blocks.Plot) -> str:
+def _drawn(plot: Plot) -> str:
     def column(position: float) -> int:
         return round(position / 100 * (PLOT_WIDTH - 1))
 

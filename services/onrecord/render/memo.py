@@ -2,31 +2,31 @@
 
 from collections.abc import Iterator
 
-from onrecord.render import details, history, results
-from onrecord.render.blocks import Memo, Paragraph, Section
-from onrecord.render.context import ReportContext
-from onrecord.render.phrases import moment
-from onrecord.render.rule import rule
-from onrecord.render.statement import headline, next_action, opening
+from onrecord.render.context import ReportContext, VerdictContext
+from onrecord.render.document import Block, Document, Paragraph, Section
+from onrecord.render.parts import details, history, results
+from onrecord.render.parts.rule import rule
+from onrecord.render.parts.statement import headline, next_action, opening
+from onrecord.render.wording import moment
 
 
-def memo(context: ReportContext) -> Memo:
-    return _with(context, _sections(context))
+def memo(context: ReportContext) -> Document:
+    return _document(context, _sections(context))
 
 
-def brief(context: ReportContext) -> Memo:
+def brief(context: ReportContext) -> Document:
     """The statement and what the rule read, for a job summary or beside an override."""
-    return _with(context, _read(context))
+    return _document(context, _what_the_rule_read(context))
 
 
-def _with(context: ReportContext, sections: Iterator[Section]) -> Memo:
+def _document(context: ReportContext, sections: Iterator[Section]) -> Document:
     plan, verdict = context.plan, context.verdict
     about = [plan.kind, f"owner {context.dossier.owner}"]
     if verdict:
         times = [moment(item.time) for item in context.dossier.verdicts if item.seq == verdict.seq]
         about += [f"verdict at entry {verdict.seq}", *times]
-    return Memo(
-        experiment=plan.id,
+    return Document(
+        name=plan.id,
         title=plan.decision.strip() or plan.id,
         subtitle=" · ".join(about),
         headline=headline(context),
@@ -35,28 +35,44 @@ def _with(context: ReportContext, sections: Iterator[Section]) -> Memo:
     )
 
 
-def _read(context: ReportContext) -> Iterator[Section]:
-    if verdict := context.verdict:
-        yield Section("Results against the bars", results.readings(context, verdict))
-        yield Section("Cases that count against a guardrail", results.failing_cases(context))
-        yield Section("Implementation checks", results.checks(verdict))
+def _what_the_rule_read(context: ReportContext) -> Iterator[Section]:
+    if shown := context.of_verdict:
+        yield Section("Results against the bars", _against_bars(shown))
+        yield Section("Cases that count against a guardrail", [results.failing_cases(shown)])
+        yield Section("Implementation checks", results.checks(shown.verdict))
+
+
+def _against_bars(context: VerdictContext) -> Iterator[Block]:
+    if context.verdict.primary:
+        yield from results.plots(context)
+        # The plots above name what each rule reads, and its bar.
+        yield results.readings(context, results.rule_rows(context)).without("Reads", "Bar")
+        yield from results.challengers(context)
+
+
+def _details(context: VerdictContext) -> Iterator[Section]:
+    verdict, blind = context.verdict, context.blind
+    # These describe the challenger that did best, so among several they would name the winner.
+    if blind and verdict.rivals:
+        return
+    of = f", for {verdict.candidate.name}" if verdict.rivals else ""
+    yield Section("Ranking", [] if blind else [details.ranking(context)])
+    yield Section(f"Segments{of}", details.segments(context))
+    yield Section(f"Paired transitions{of}", details.transitions(context))
+    yield Section(f"Strength of the evidence{of}", results.strength(verdict.primary))
+    yield Section("Negative evidence", [] if blind or verdict.erased else details.negative_evidence(verdict))
+    yield Section(f"Exploratory results{of}", [details.exploratory(context), *details.drift(context)])
 
 
 def _sections(context: ReportContext) -> Iterator[Section]:
-    verdict, blind = context.verdict, context.blind
-    yield Section("The rule as registered", rule(context.registered, context.arms))
-    yield from _read(context)
-    # These describe the challenger that did best, so among several they would name the winner.
-    if verdict and not (blind and verdict.rivals):
-        of = f", for {verdict.candidate.name}" * bool(verdict.rivals)
-        yield Section("Ranking", [] if blind else details.ranking(context, verdict))
-        yield Section(f"Segments{of}", details.segments(context, verdict))
-        yield Section(f"Paired transitions{of}", details.transitions(context, verdict))
-        yield Section(f"Strength of the evidence{of}", results.strength(verdict))
-        yield Section("Negative evidence", [] if blind or context.erased else details.negative_evidence(verdict))
-        yield Section(f"Exploratory results{of}", details.exploratory(context, verdict))
+    shown = context.of_verdict
+    challengers = shown.challengers.values() if shown else ()
+    yield Section("The rule as registered", rule(context.registered, context.arms, challengers))
+    yield from _what_the_rule_read(context)
+    if shown:
+        yield from _details(shown)
     yield Section("Confounds and prohibited inferences", details.limits(context))
     yield Section("Amendments, looks and overrides", history.history(context))
     yield Section("Expiry", history.expiry(context))
-    yield Section("Next action", [] if blind else [Paragraph(next_action(context))])
+    yield Section("Next action", [] if context.blind else [Paragraph(next_action(context))])
     yield Section("Hashes, and how to verify them", history.hashes(context))

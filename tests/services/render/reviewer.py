@@ -60,7 +60,7 @@ def derive(memo, challenger=""):
     def lies(name, bar=None):
         if f"{name}: not every case" in memo:
             return None
-        if re.search(rf"^- {name}, [\d,]+ cases?:", memo, re.M):
+        if re.search(rf"^- [\d,]+ cases? failing {name}:", memo, re.M):
             return "wrong"
         return side(bar or bars[name]["Bar"], bars[name]["Judged by"], readings[name])
 

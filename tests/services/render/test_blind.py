@@ -4,9 +4,11 @@ from typing import get_args
 
 import pytest
 
-from onrecord.render.phrases import ACTIONS
+from onrecord.render.wording import ACTIONS
 from onrecord_schemas.base import Disposition, Outcome, Status
+from onrecord_schemas.steps import Readings, first_step, steps
 from tests.services.render.reviewer import derive
+from tests.services.render.reviewer import tables as tables_in
 from tests.services.render.support import EXAMPLES, leaking, run_example
 from tests.support import DIAGNOSTIC, NO_LEAKS, loss, plan, results, tie, win
 
@@ -67,6 +69,26 @@ def test_the_printed_steps_agree_with_the_evaluator(client):
         assert derive(memo) == ACTIONS[verdict.disposition], memo
         seen.add(verdict.outcome)
     assert seen == set(get_args(Outcome)) - {"RANKED"}
+
+
+def test_the_memo_prints_the_steps_that_the_evaluator_takes(client):
+    draw, kinds = random.Random(11), set()
+    for number in range(40):
+        fields, tables = random_experiment(draw, f"e{number}")
+        registered = client.preregister(fields).plan
+        verdict = client.run(registered.id, **tables)
+        printed = tables_in(client.report(registered.id))["The first step that applies decides"]
+        assert [row["When"] for row in printed] == [step.when for step in steps(registered)]
+        valid = all(check.passed for check in verdict.checks.values())
+        taken = first_step(registered, Readings(verdict.primary, verdict.guardrails, verdict.tolerances, valid))
+        [then] = [row["Then"] for row in printed if row["When"] == taken.when]
+        assert verdict.outcome == taken.outcome
+        if verdict.reason.endswith("carry on to the next look."):
+            assert then.endswith("before it, carry on") and verdict.disposition == "acquire-evidence"
+        else:
+            assert then.startswith(ACTIONS[verdict.disposition])
+        kinds.add(taken.kind)
+    assert kinds == {"invalid", "breach", "abort", "too-little", "settled", "otherwise"}
 
 
 def test_blind_memos_of_different_outcomes_differ_only_in_their_figures(client):

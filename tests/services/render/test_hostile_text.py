@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from onrecord.render import blocks
+from onrecord.render.document import Code, Document, Items, Paragraph, Table, Tag
 from onrecord.render.markdown import markdown
 from onrecord.render.terminal import plain
 from tests.services.render.support import HOSTILE, run_hostile
@@ -44,10 +44,8 @@ def test_markdown(client, hostile):
 @given(st.lists(st.sampled_from([*"\\`*_[]()<>!#-+=|~&:;. \t1aw", "http://", "www", "amp;", "\n"])).map("".join))
 def test_any_text_comes_out_of_markdown_as_it_went_in(text):
     text += "z"
-    table = blocks.Table("caption", ["plain", "code"], [[text, blocks.Code(text)]])
-    memo = blocks.Memo(
-        "id", text, "", blocks.Tag("headline"), [blocks.Paragraph(text), blocks.Items([text]), table], []
-    )
+    table = Table("caption", ["plain", "code"], [[text, Code(text)]])
+    memo = Document("id", text, "", Tag("headline"), [Paragraph(text), Items([text]), table], [])
     title, _, _, paragraph, item, _, _, _, cell, code = inlines(markdown(memo))
     for spans in (title, paragraph, item, cell):
         assert [(span.type, span.content) for span in spans] == [("text", plain(text.replace("\n", " ")).strip())]

@@ -2,6 +2,7 @@ import pytest
 
 from onrecord.plans import load_plan
 from onrecord.render.screens.verdicts import verdict_screen
+from onrecord.render.terminal import terminal
 from tests.support import ROOT
 from tests.workers.methods.evaluation.support import plan, table
 
@@ -22,7 +23,7 @@ EXAMPLES = ROOT / "examples"
 def test_the_screen_states_what_qualifies_a_result(client, example, phrases):
     loaded = load_plan(EXAMPLES / example / "plan.toml")
     client.preregister(loaded)
-    screen = verdict_screen(loaded, client.run(example, EXAMPLES / example / "results.csv"))
+    screen = terminal(verdict_screen(loaded, client.run(example, EXAMPLES / example / "results.csv")))
     assert [phrase for phrase in phrases if phrase not in screen] == []
 
 
@@ -31,5 +32,5 @@ def test_the_screen_names_bundles_and_cases_that_always_fail(client):
     repeated = plan(arms=arms, evidence={"repeat": "epoch"})
     rows = [row for epoch in range(2) for row in table([0, 1, epoch], epoch=epoch)]
     client.preregister(repeated)
-    screen = verdict_screen(repeated, client.run("trial", baseline=rows, challenger=rows))
+    screen = terminal(verdict_screen(repeated, client.run("trial", baseline=rows, challenger=rows)))
     assert "Cases failing every repeat of challenger: c00000\n" in screen and "bundle" in screen

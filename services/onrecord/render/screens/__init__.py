@@ -1,1 +1,1 @@
-"""Answers as text for a terminal. Every piece of users' text passes through `plain`."""
+"""What each command prints: a compact choice among the parts, and the few lines that only a terminal needs."""

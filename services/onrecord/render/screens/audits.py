@@ -1,13 +1,14 @@
-"""An audit: its faults, or what it has and has not proved."""
+"""An audit."""
 
-from onrecord.render.terminal import plain, table
-from onrecord.render.wording import count
+from onrecord.render.document import Document, Paragraph
+from onrecord.render.parts.audit import fault_table, proofs
+from onrecord.render.terminal import compact, screen
 from onrecord_schemas.views import Audit
+from onrecord_schemas.words import count
 
 
-def audit_screen(audit: Audit) -> str:
-    if not audit.ok:
-        rows = ((fault.seq, fault.kind, fault.detail) for fault in audit.faults)
-        return f"NOT VERIFIED: {count(len(audit.faults), 'fault')}.\n\n{table(('entry', 'kind', 'fault'), rows)}"
-    proved, not_proved = ("\n".join(f"- {plain(line)}" for line in lines) for lines in (audit.proved, audit.not_proved))
-    return f"Verified, up to {audit.head}.\n\nProved:\n{proved}\n\nNot proved:\n{not_proved}"
+def audit_screen(audit: Audit) -> Document:
+    if audit.ok:
+        return screen([Paragraph(f"Verified, up to {audit.head}.")], *proofs(audit))
+    headline = Paragraph(f"NOT VERIFIED: {count(len(audit.faults), 'fault')}.")
+    return screen([headline], [compact(fault_table(audit.faults))])

@@ -2,15 +2,17 @@
 
 from litestar import Response, get, post
 
-from onrecord.render.blocks import Block, Code, Commands, Facts, Items, Paragraph, Section, Table, Tag
-from onrecord.render.phrases import moment, remainder
-from onrecord.render.wording import count
+from onrecord.render.document import Block, Code, Commands, Facts, Paragraph, Section, Tag
+from onrecord.render.parts.audit import fault_table, proofs
+from onrecord.render.parts.record import log_table
+from onrecord.render.wording import moment, remainder
 from onrecord.server.pages.auditor import Auditor
-from onrecord.server.pages.experiment import LOG_PAGE, log_table
+from onrecord.server.pages.experiment import LOG_PAGE
 from onrecord.server.pages.site import Entry, Visiting, answer
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.entries import log
 from onrecord_schemas.errors import Tampered
+from onrecord_schemas.words import count
 
 FAULTS_LISTED = 100
 
@@ -22,11 +24,11 @@ def audit_page(visit: Visiting, before: Entry = None) -> Response[str]:
     length, line = reader.last() or (0, b"")
     try:
         logged = log(reader, None, LOG_PAGE, before)
-        entries: Block = log_table(logged, whole_ledger=True)
+        entries: Block = log_table(reversed(logged), "Entries, newest first")
     except Tampered as damage:
         logged, entries = [], Paragraph(f"These entries cannot be listed: {damage}.")
     headline, statement, findings = _result(visit.site.auditor, length)
-    own: list[Block] = [
+    advice: list[Block] = [
         Paragraph("An audit here is this server's word about itself. To rely on nobody, verify a copy elsewhere."),
         Commands(["onrecord export audit-copy", "onrecord verify audit-copy"]),
     ]
@@ -37,7 +39,7 @@ def audit_page(visit: Visiting, before: Entry = None) -> Response[str]:
         live=True,
         headline=headline,
         statement=statement,
-        sections=[*findings, Section("Check it yourself", own), Section("The chain", [facts, entries])],
+        sections=[*findings, Section("Check it yourself", advice), Section("The chain", [facts, entries])],
         older=logged[0].seq if logged and logged[0].seq > 1 else None,
     )
 
@@ -51,14 +53,12 @@ def _result(auditor: Auditor, length: int) -> tuple[Tag, list[Block], list[Secti
     time, audit = auditor.last
     if isinstance(audit, str):
         return Tag("The audit did not finish", "bad"), [Paragraph(f"{moment(time)}: {audit}.")], []
-    later = f" It does not cover the {length - audit.entries:,} written since." * (length > audit.entries)
+    later = f" It does not cover the {length - audit.entries:,} written since." if length > audit.entries else ""
     when: list[Block] = [Paragraph(f"The audit of {moment(time)} read entries 1 to {audit.entries:,}.{later}")]
     if audit.ok:
-        proofs = [Section("Proved", [Items(audit.proved)]), Section("Not proved", [Items(audit.not_proved)])]
-        return Tag("Verified", "good"), when, proofs
-    rows = [(str(fault.seq), fault.kind, fault.detail) for fault in audit.faults[:FAULTS_LISTED]]
+        return Tag("Verified", "good"), when, proofs(audit)
     more = remainder(len(audit.faults), FAULTS_LISTED, "the output of onrecord verify")
-    faults = Section("Faults", [Table("By entry", ("Entry", "Kind", "Fault"), rows), *more])
+    faults = Section("Faults", [fault_table(audit.faults[:FAULTS_LISTED]), *more])
     return Tag(f"Not verified: {count(len(audit.faults), 'fault')}", "bad"), when, [faults]
 
 

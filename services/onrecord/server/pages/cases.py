@@ -8,8 +8,8 @@ from litestar import Response, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.response import Stream
 
-from onrecord.render.blocks import Code, Paragraph, Section, Table
-from onrecord.render.case_table import case_cells, extent, transition_text
+from onrecord.render.document import Paragraph, Section
+from onrecord.render.parts.cases import cases_table, extent, transition_text
 from onrecord.render.spreadsheet import ALL, csv_chunks
 from onrecord.server.pages.experiment import experiment_page
 from onrecord.server.pages.site import HEADERS, Entry, Visiting
@@ -43,39 +43,37 @@ def cases(
     visit.require_cases()
     reader = visit.reader
     seq = verdict or experiments.summary(State(reader.documents), id, datetime.now(UTC)).verdict
-    judged = verdicts.verdict(reader, id, seq) if seq else None
-    if judged is None or judged.outcome == "INVALID":
+    shown = verdicts.verdict(reader, id, seq) if seq else None
+    if shown is None or shown.outcome == "INVALID":
         invalid = "This run is invalid, so its scores are withheld. The memo names the faulty cases."
-        sections = [Section("", [Paragraph(invalid if judged else "There are no cases until a run has its verdict.")])]
+        sections = [Section("", [Paragraph(invalid if shown else "There are no cases until a run has its verdict.")])]
         return experiment_page(visit, id, "sections.html", "Cases", live=True, sections=sections)
     offset, moved = 0 if csv else (page - 1) * PAGE, _transition(transition)
     filters: dict[str, Any] = {"arm": arm or None, "segment": segment or None, "guardrail": guardrail or None}
-    found = verdicts.cases(reader, id, seq, **filters, transition=moved, offset=offset, limit=ALL if csv else PAGE)
+    matching = verdicts.cases(reader, id, seq, **filters, transition=moved, offset=offset, limit=ALL if csv else PAGE)
     if csv:
         saved = {"Content-Disposition": f'attachment; filename="{id}-cases.csv"'}
-        return Stream(csv_chunks(found.rows), media_type="text/csv", headers=HEADERS | saved)
-    header, rows = case_cells(found)
-    plan = verdicts.plan(reader, id, judged.run)
-    moves = {transition_text(t.baseline, t.challenger): f"{t.baseline} → {t.challenger}" for t in judged.transitions}
+        return Stream(csv_chunks(matching.rows), media_type="text/csv", headers=HEADERS | saved)
+    plan = verdicts.plan(reader, id, shown.run)
+    moves = {transition_text(t.baseline, t.challenger): f"{t.baseline} → {t.challenger}" for t in shown.transitions}
     choices = {
-        "arm": (arm or judged.arm, {key: plan.arms[key].name for key in plan.challengers} if judged.rivals else {}),
-        "segment": (segment, {name: name for name in list(judged.segments)[:SEGMENTS_OFFERED]}),
+        "arm": (arm or shown.arm, {key: plan.arms[key].name for key in plan.challengers} if shown.rivals else {}),
+        "segment": (segment, {name: name for name in list(shown.segments)[:SEGMENTS_OFFERED]}),
         "transition": (transition, moves),
         "guardrail": (guardrail, {name: name for name in plan.guardrails}),
     }
-    caption = f"{plan.primary.metric} in the verdict at entry {judged.seq}: {extent(found, offset)}"
-    table = Table(caption, header, [(Code(row[0]), *row[1:]) for row in rows], ("Baseline", "Challenger"))
+    caption = f"{plan.primary.metric} in the verdict at entry {shown.seq}: {extent(matching, offset)}"
     return experiment_page(
         visit,
         id,
         "cases.html",
         "Cases",
-        seq=judged.seq,
+        seq=shown.seq,
         choices=choices,
-        typed=["segment"] * (len(judged.segments) > SEGMENTS_OFFERED),
-        block=table if rows else Paragraph(f"{extent(found, offset)}."),
+        typed=["segment"] * (len(shown.segments) > SEGMENTS_OFFERED),
+        block=cases_table(matching, caption) if matching.rows else Paragraph(f"{extent(matching, offset)}."),
         page=page,
-        pages=-(-found.total // PAGE),
+        pages=-(-matching.total // PAGE),
     )
 
 

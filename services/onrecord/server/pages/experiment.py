@@ -1,20 +1,19 @@
 """One experiment: its memo, its timeline and the versions of its plan."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 from litestar import Response, get
 from litestar.params import FromPath, FromQuery
 
-from onrecord.render.blocks import Code, Link, Paragraph, Section, Table, Text
 from onrecord.render.context import report_context
-from onrecord.render.history import amendment
+from onrecord.render.document import Paragraph, Section
 from onrecord.render.html import html
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import memo
-from onrecord.render.phrases import moment
-from onrecord.render.rule import rule
-from onrecord.server.pages.listing import experiment_link
+from onrecord.render.parts.addresses import address
+from onrecord.render.parts.history import amendment
+from onrecord.render.parts.record import log_table
+from onrecord.render.parts.rule import rule
 from onrecord.server.pages.site import Entry, Visit, Visiting, answer
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import entries, experiments, verdicts
@@ -22,13 +21,8 @@ from onrecord_ledger.queries.reports import declared_arms
 from onrecord_ledger.queries.window import Window
 from onrecord_ledger.rules.context import experiment_of
 from onrecord_schemas.errors import NotFound
-from onrecord_schemas.views import Logged
 
 LOG_PAGE = 50
-
-
-def address(id: str) -> str:
-    return f"/experiments/{id}"
 
 
 def experiment_page(visit: Visit, id: str, template: str, tab: str, **context: object) -> Response[str]:
@@ -55,29 +49,16 @@ def memo_file(
     written = memo(report_context(visit.reader, id, verdict, blind=blind))
     text, kind = (html(written), "text/html") if format == "html" else (markdown(written), "text/markdown")
     response = answer(text, media_type=kind)
-    response.set_header("Content-Disposition", f'attachment; filename="{id}{"-blind" * blind}.{format}"')
+    name = f"{id}-blind" if blind else id
+    response.set_header("Content-Disposition", f'attachment; filename="{name}.{format}"')
     return response
-
-
-def log_table(logged: Sequence[Logged], *, whole_ledger: bool) -> Table:
-    def entry(item: Logged) -> Text:
-        pages = {"verdict-recorded": "?verdict=", "plan-registered": "/plan?version=", "plan-amended": "/plan?version="}
-        if item.experiment and item.type in pages:
-            return Link(str(item.seq), f"{address(item.experiment)}{pages[item.type]}{item.seq}")
-        return str(item.seq)
-
-    header = ["Entry", "Time", "By", *["Experiment"] * whole_ledger, "What", "Hash"]
-    rows = [
-        (entry(e), moment(e.time), e.by, *[experiment_link(e.experiment)] * whole_ledger, e.summary, Code(e.hash[:8]))
-        for e in reversed(logged)
-    ]
-    return Table("Entries, newest first", header, rows, unbroken=("Time", "By", "Experiment", "Hash"))
 
 
 @get("/experiments/{id:str}/timeline", sync_to_thread=True)
 def timeline(visit: Visiting, id: FromPath[str], before: Entry = None) -> Response[str]:
     logged = entries.log(Window(visit.reader, before), id, LOG_PAGE + 1)
-    sections = [Section("", [log_table(logged[-LOG_PAGE:], whole_ledger=False)])]
+    table = log_table(reversed(logged[-LOG_PAGE:]), "Entries, newest first")
+    sections = [Section("", [table.without("Experiment")])]
     older = logged[1].seq if len(logged) > LOG_PAGE else None
     return experiment_page(visit, id, "sections.html", "Timeline", live=True, sections=sections, older=older)
 

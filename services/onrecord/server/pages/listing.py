@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from litestar import Response, get
 from litestar.params import FromQuery, QueryParameter
 
-from onrecord.render.blocks import Link, Tag
-from onrecord.render.phrases import tag
+from onrecord.render.document import Tag
+from onrecord.render.wording import tag
 from onrecord.server.pages.site import Entry, Visiting
 from onrecord_ledger.projections.documents import Experiment
 from onrecord_ledger.projections.state import State
@@ -27,10 +27,6 @@ FILTERS: dict[Filter, str] = {
 }
 
 
-def experiment_link(id: str | None, verdict: int | None = None) -> Link | str:
-    return Link(id, f"/experiments/{id}{f'?verdict={verdict}' if verdict else ''}") if id else ""
-
-
 @get("/", sync_to_thread=True)
 def listing(
     visit: Visiting,
@@ -41,12 +37,12 @@ def listing(
     reader, me = visit.reader, visit.access.name if visit.access else ""
     window = Window(reader, before)
     stage, waiting_on = None if show in ("", "mine") else show, me if show == "mine" else None
-    found = experiments(window, search=search, stage=stage, waiting_on=waiting_on, limit=PAGE + 1)
+    matching = experiments(window, search=search, stage=stage, waiting_on=waiting_on, limit=PAGE + 1)
     # An id is found at once, however long ago it was registered.
     state, id = State(reader.documents), search.strip()
     exact = [summary(state, id, datetime.now(UTC))] if not show and state.get(Experiment, id) else []
-    shown = [*(exact if before is None else ()), *(item for item in found[:PAGE] if item not in exact)]
-    older = found[PAGE - 1].seq if len(found) > PAGE else window.older
+    shown = [*(exact if before is None else ()), *(item for item in matching[:PAGE] if item not in exact)]
+    older = matching[PAGE - 1].seq if len(matching) > PAGE else window.older
     return visit.page(
         "listing.html",
         "Experiments",
@@ -56,7 +52,7 @@ def listing(
         filters={name: label for name, label in FILTERS.items() if me or name != "mine"},
         rows=[(item, _stands(item)) for item in shown],
         older=older,
-        unfinished=older and len(found) <= PAGE,
+        unfinished=older and len(matching) <= PAGE,
         page_size=PAGE,
     )
 

@@ -8,8 +8,9 @@ from litestar.params import FromPath, JSONBody
 
 from onrecord.render.context import report_context
 from onrecord.render.memo import brief
-from onrecord.render.phrases import ACTIONS
-from onrecord.server.pages.experiment import address, experiment_page
+from onrecord.render.parts.addresses import address
+from onrecord.render.wording import ACTIONS
+from onrecord.server.pages.experiment import experiment_page
 from onrecord.server.pages.site import Entry, Visit, Visiting
 from onrecord_ledger.log.chain import parse_request
 from onrecord_ledger.projections.state import State
@@ -74,7 +75,7 @@ def override_page(visit: Visiting, id: FromPath[str], verdict: Entry = None) -> 
         "Override",
         memo=brief(about),
         verdict=judged,
-        arms={arm: about.arms[arm] for arm in about.contests},
+        arms={arm: about.arms[arm] for arm in about.plan.challengers},
         waiting=[item for item in waiting if judged and item.verdict == judged.hash],
         choices=choices,
         refusal=rehearsal.refusal if judged else "There is no verdict to override yet.",

@@ -47,7 +47,7 @@ def check_run(dataset: Dataset) -> dict[str, Check]:
     checks |= dataset.checks()
     if (count := plan.evidence.count) is not None:
         wrong = dataset.size > count or (dataset.size < count and not dataset.interim)
-        checks["count"] = check([f"there are {dataset.size:,} cases where the plan says {count:,}"] * wrong)
+        checks["count"] = check([f"there are {dataset.size:,} cases where the plan says {count:,}"] if wrong else [])
     if plan.horizon_cases:
         stop = f"{'its first look' if plan.looks else 'its horizon'} of {dataset.stops[0]:,}"
         checks["horizon"] = check(

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
-from onrecord.render.blocks import Block, Code, Commands, Facts, Items, Link, Paragraph, Table, Tag, Text
 from onrecord.render.context import ReportContext
-from onrecord.render.phrases import moment, remainder, tag
-from onrecord.render.screens.plans import EASIER
-from onrecord.render.wording import count
-from onrecord_schemas.views import OverrideView, PlanView, RunView, VerdictView
+from onrecord.render.document import Block, Code, Commands, Facts, Items, Paragraph, Table, Tag, Text
+from onrecord.render.parts.record import attempts_table, changes_table
+from onrecord.render.wording import moment, remainder, tag
+from onrecord_schemas.views import OverrideView, PlanView
+from onrecord_schemas.words import count
 
 RUNS_LISTED = 20
 
@@ -18,15 +16,10 @@ _TABULATED = ("plan-registered", "plan-amended", "run-requested", "verdict-recor
 
 
 def amendment(view: PlanView, *, blind: bool = False) -> Iterator[Block]:
-    def value(item: object) -> Text:
-        return "not set" if item is None else Code(msgspec.json.encode(item).decode())
-
     seen = f"after {count(view.runs_seen, 'run')}" if view.runs_seen else "before any run"
     if view.outcome_seen and not blind:
         seen += f", the last of them {view.outcome_seen}"
-    rows = [(Code(one.path), value(one.before), value(one.after), tag(EASIER[one.easier])) for one in view.changes]
-    caption = f"Amended at entry {view.seq} by {view.by}, {moment(view.time)}, {seen}"
-    yield Table(caption, ("Field", "From", "To", "To pass"), rows)
+    yield changes_table(view, f"Amended at entry {view.seq} by {view.by}, {moment(view.time)}, {seen}")
     if not blind:
         yield Paragraph(f"Reason: {view.reason}")
 
@@ -47,28 +40,17 @@ def history(context: ReportContext) -> Iterator[Block]:
     if context.blind:
         yield Paragraph("Overrides, notes, other verdicts and later amendments, if any, are withheld.", aside=True)
         return
-    judged = {item.run: item for item in dossier.verdicts}
-    runs = [_run(context, run, judged.get(run.seq)) for run in dossier.runs[-RUNS_LISTED:]]
-    yield Table("Every attempt", ("Run", "Submitted", "Candidate", "Cases", "Outcome", "Binding"), runs, ["Cases"])
+    runs, this_run = dossier.runs[-RUNS_LISTED:], verdict.run if verdict else None
+    attempts = attempts_table(dossier, runs, looks=len(context.plan.looks) > 1, this_run=this_run, page=context.address)
+    yield attempts.without("Estimate")
     yield from remainder(dossier.attempts, len(runs), "the timeline")
     header = ("Entry", "By", "Disposition", "Ground", "Reason", "State")
     yield Table("Overrides", header, [_override(context, item) for item in dossier.overrides])
     others = [item for item in dossier.timeline if item.type not in _TABULATED]
     yield Items([f"Entry {item.seq}: {item.by} {item.summary}" for item in others])
-    if whole and (absent := ["amendment"] * (not amendments) + ["override"] * (not dossier.overrides)):
+    absent = [noun for noun, items in (("amendment", amendments), ("override", dossier.overrides)) if not items]
+    if whole and absent:
         yield Paragraph(f"There has been no {' and no '.join(absent)}.")
-
-
-def _run(context: ReportContext, run: RunView, verdict: VerdictView | None) -> tuple[Text, ...]:
-    submitted = moment(run.time), str(run.candidate), f"{run.cases:,}"
-    if verdict is None:
-        return str(run.seq), *submitted, Tag(run.status), ""
-    name = f"{run.seq}{' (this one)' * bool(context.verdict and context.verdict.run == run.seq)}"
-    binding = ["yes" if verdict.binding else f"no: {verdict.not_binding}"]
-    binding += [f"look {verdict.look}"] * (len(context.plan.looks) > 1)
-    binding += ["affected"] * run.affected + ["erased"] * run.erased
-    link = Link(name, f"{context.address}?verdict={verdict.seq}") if context.address else name
-    return link, *submitted, tag(verdict.outcome) if verdict.binding else Tag(verdict.outcome), ", ".join(binding)
 
 
 def _override(context: ReportContext, item: OverrideView) -> tuple[Text, ...]:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from onrecord.render.blocks import Block, Code, Facts, Paragraph, Tag, Text
 from onrecord.render.context import ReportContext
-from onrecord.render.phrases import ACTIONS, tag
-from onrecord.render.wording import count, number
+from onrecord.render.document import Block, Code, Facts, Paragraph, Tag, Text
+from onrecord.render.wording import ACTIONS, figures, tag
 from onrecord_schemas import bars
 from onrecord_schemas.plan import BASELINE
 from onrecord_schemas.views import Basis, Verdict
+from onrecord_schemas.words import count
 
 FAILURES_STATED = 3
 
@@ -100,15 +100,18 @@ def _improved(context: ReportContext, verdict: Verdict) -> Iterator[str]:
     else:
         unsure = bound.compare != "challenger" and bars.against_zero(primary, bound.compare) * bound.direction <= 0
         where = f" in {bound.segment}" if bound.segment else ""
-        yield f"{bound.metric}{where}, from {number(old)} to {number(new)}{', though this may be chance' * unsure}."
+        doubt = ", though this may be chance" if unsure else ""
+        before, after, *_ = figures(primary, bound)
+        yield f"{bound.metric}{where}, from {before} to {after}{doubt}."
     if held := sum(reading.status == "held" for reading in verdict.guardrails.values()):
         yield f"{held} of {count(len(verdict.guardrails), 'guardrail')} held."
 
 
 def _failed(verdict: Verdict) -> str:
-    found = [item.detail for item in verdict.negative_evidence if item.kind != "novelty"]
-    more = [f"{len(found) - FAILURES_STATED:,} more are under negative evidence."] * (len(found) > FAILURES_STATED)
-    return " ".join(found[:FAILURES_STATED] + more) or "Nothing that the rule measures."
+    failures = [item.detail for item in verdict.negative_evidence if item.kind != "novelty"]
+    unstated = len(failures) - FAILURES_STATED
+    more = [f"{unstated:,} more are under negative evidence."] if unstated > 0 else []
+    return " ".join(failures[:FAILURES_STATED] + more) or "Nothing that the rule measures."
 
 
 def _limits(context: ReportContext, verdict: Verdict) -> Iterator[str]:

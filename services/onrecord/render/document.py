@@ -1,8 +1,10 @@
-"""What a memo or a page is made of. Blocks hold raw text; each format escapes it in its own way."""
+"""What a memo, a page or a screen is made of. Blocks hold raw text, which each back end escapes in its own way."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 Tone = Literal["good", "bad", "open", "plain"]
 
@@ -10,42 +12,46 @@ Tone = Literal["good", "bad", "open", "plain"]
 SIGNS: dict[Tone, str] = {"good": "✓", "bad": "✗", "open": "?", "plain": ""}
 
 
-@dataclass(frozen=True)
-class Tag:
+class Tag(Struct, frozen=True):
     text: str
     tone: Tone = "plain"
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(Struct, frozen=True):
     """An id, a hash or an expression."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Struct, frozen=True):
     text: str
     href: str
 
 
-Span = str | Tag | Code | Link
+class Formula(Struct, frozen=True):
+    """Such as ">= 0.5". It holds none of the users' text, so a back end may set it in proper signs."""
+
+    text: str
+
+    @property
+    def typeset(self) -> str:
+        return self.text.replace(">=", "≥").replace("<=", "≤")
+
+
+Span = str | Tag | Code | Link | Formula
 Text = Span | tuple[Span, ...]
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(Struct, frozen=True):
     text: Text
     aside: bool = False
 
 
-@dataclass(frozen=True)
-class Items:
+class Items(Struct, frozen=True):
     items: Sequence[Text]
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Struct, frozen=True):
     """A fact whose text is empty is left out."""
 
     facts: dict[str, Text | None]
@@ -55,8 +61,7 @@ class Facts:
         return {name: text for name, text in self.facts.items() if text}
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(Struct, frozen=True):
     """The columns whose headings are in `figures` hold numbers; those in `unbroken` are kept on one line."""
 
     caption: str
@@ -65,22 +70,27 @@ class Table:
     figures: Sequence[str] = ()
     unbroken: Sequence[str] = ()
 
+    def without(self, *headings: str) -> "Table":
+        kept = [at for at, heading in enumerate(self.header) if heading not in headings]
+        rows = [[row[at] for at in kept] for row in self.rows]
+        return replace(self, header=[self.header[at] for at in kept], rows=rows)
 
-@dataclass(frozen=True)
-class Commands:
+    def without_empty_columns(self) -> "Table":
+        return self.without(*(name for at, name in enumerate(self.header) if not any(row[at] for row in self.rows)))
+
+
+class Commands(Struct, frozen=True):
     lines: Sequence[str]
 
 
-@dataclass(frozen=True)
-class Zone:
+class Zone(Struct, frozen=True):
     name: str
     start: float
     end: float
     wanted: bool
 
 
-@dataclass(frozen=True)
-class Plot:
+class Plot(Struct, frozen=True):
     """One interval against its bars. Positions run from 0 to 100; an end that is None is unbounded."""
 
     name: str
@@ -105,14 +115,15 @@ class Section:
         self.blocks = [block for block in blocks if not _empty(block)]
 
 
-@dataclass(frozen=True)
-class Memo:
-    experiment: str
-    title: str
-    subtitle: str
-    headline: Tag
-    opening: Sequence[Block]
-    sections: Sequence[Section]
+class Document(Struct, frozen=True):
+    """`name` is the id of what it is about. The `opening` stands under the headline, before any section."""
+
+    name: str = ""
+    title: str = ""
+    subtitle: str = ""
+    headline: Tag = Tag("")
+    opening: Sequence[Block] = ()
+    sections: Sequence[Section] = ()
 
 
 def _empty(block: Block) -> bool:
@@ -126,6 +137,10 @@ def _empty(block: Block) -> bool:
 
 def spans(text: Text) -> tuple[Span, ...]:
     return text if isinstance(text, tuple) else (text,)
+
+
+def unstyled(text: Text) -> str:
+    return text if isinstance(text, str) else "".join(one if isinstance(one, str) else one.text for one in spans(text))
 
 
 def joined(parts: Iterable[Text], separator: str = ", ") -> tuple[Span, ...]:

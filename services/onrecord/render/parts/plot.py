@@ -2,9 +2,9 @@
 
 from itertools import pairwise
 
-from onrecord.render import wording
-from onrecord.render.blocks import Plot, Tag, Zone
-from onrecord.render.phrases import bar, bars_of, by_interval, figures
+from onrecord.render.document import Plot, Tag, Zone
+from onrecord.render.wording import bar, exact, figures, subject
+from onrecord_schemas.bars import JudgedBy
 from onrecord_schemas.packet import Reading
 from onrecord_schemas.plan import Bound, Plan
 
@@ -12,13 +12,13 @@ from onrecord_schemas.plan import Bound, Plan
 MARGIN = 18
 
 
-def plot(plan: Plan, name: str, bound: Bound, reading: Reading, status: Tag | None) -> Plot | None:
+def plot(plan: Plan, name: str, bound: Bound, judged_by: JudgedBy, reading: Reading, status: Tag | None) -> Plot | None:
     if (estimate := reading.estimate) is None:
         return None
     _, _, shown, interval, _ = figures(reading, bound)
     # Drawing an interval that the rule does not read would suggest a doubt that the rule does not have.
-    low, high = (reading.low, reading.high) if by_interval(plan, bound) else (estimate, estimate)
-    bars = bars_of(bound)
+    low, high = (reading.low, reading.high) if judged_by == "interval" else (estimate, estimate)
+    bars = sorted(set(bound.bars))
     values = [value for value in (estimate, low, high, *bars) if value is not None]
     least, span = min(values), max(values) / 2 - min(values) / 2
 
@@ -28,14 +28,14 @@ def plot(plan: Plan, name: str, bound: Bound, reading: Reading, status: Tag | No
     edges = pairwise([0, *map(place, bars), 100])
     return Plot(
         name=name,
-        subject=f"{wording.subject(bound)}; bar: {bar(bound)}",
-        reading=f"{shown} {interval}" if by_interval(plan, bound) else shown,
+        subject=f"{subject(plan, bound)}; bar: {bar(bound, judged_by).typeset}",
+        reading=f"{shown} {interval}" if judged_by == "interval" else shown,
         status=status,
         zones=[
             Zone(zone, start, end, wanted=zone in ("GO", "meets the bar"))
             for zone, (start, end) in zip(_zones(plan, bound, len(bars)), edges, strict=True)
         ],
-        bars=[(place(value), f"{value:g}") for value in bars],
+        bars=[(place(value), exact(value)) for value in bars],
         estimate=place(estimate),
         low=None if low is None else place(low),
         high=None if high is None else place(high),
@@ -45,7 +45,7 @@ def plot(plan: Plan, name: str, bound: Bound, reading: Reading, status: Tag | No
 def _zones(plan: Plan, bound: Bound, bars: int) -> list[str]:
     """From left to right."""
     if not bound.direction:
-        return ["too low", *["meets the bar"] * (bars - 1), "too high"]
+        return ["too low", "meets the bar", "too high"] if bars > 1 else ["too low", "too high"]
     if plan.kind == "diagnostic" and bound is plan.primary:
-        return ["DROP", *["RE-SCOPE"] * (bars - 1), "GO"][:: bound.direction]
+        return (["DROP", "RE-SCOPE", "GO"] if bars > 1 else ["DROP", "GO"])[:: bound.direction]
     return ["too low", "meets the bar"] if bound.direction > 0 else ["meets the bar", "too high"]

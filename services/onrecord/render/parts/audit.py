@@ -1,0 +1,14 @@
+"""An audit: its faults, or what it has and has not proved."""
+
+from collections.abc import Iterable
+
+from onrecord.render.document import Items, Section, Table
+from onrecord_schemas.views import Audit, Fault
+
+
+def fault_table(faults: Iterable[Fault]) -> Table:
+    return Table("By entry", ("Entry", "Kind", "Fault"), [(str(one.seq), one.kind, one.detail) for one in faults])
+
+
+def proofs(audit: Audit) -> list[Section]:
+    return [Section("Proved", [Items(audit.proved)]), Section("Not proved", [Items(audit.not_proved)])]

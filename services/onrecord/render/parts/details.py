@@ -1,0 +1,133 @@
+"""The figures that took no part in the decision: segments, transitions, rankings and exploratory results."""
+
+from collections.abc import Iterable, Iterator
+
+from onrecord.render.context import ReportContext, VerdictContext
+from onrecord.render.document import Block, Items, Paragraph, Table, Text
+from onrecord.render.parts.cases import transition_text
+from onrecord.render.wording import CASES_LISTED, FIGURES, case_list, estimated, figures, interval, remainder, tag
+from onrecord_schemas.packet import Reading, Transition
+from onrecord_schemas.plan import Bound
+from onrecord_schemas.views import Verdict
+from onrecord_schemas.words import count, number
+
+SEGMENTS_LISTED = 40
+TRANSITIONS_LISTED = 25
+EXAMPLES = 3
+IN_FULL = "the verdict's JSON"
+
+
+def _without_bars(context: VerdictContext, metric: str) -> Bound:
+    """How the packet compares a metric outside the rule: as the primary does if it is that, or else by difference."""
+    primary = context.plan.primary
+    return Bound(metric, primary.compare if metric == primary.metric else "difference")
+
+
+def segment_table(context: VerdictContext, metric: str, limit: int) -> Table:
+    """Harmed segments come first."""
+    verdict, bound = context.verdict, _without_bars(context, metric)
+    harmed = set() if context.blind else {item.segment for item in verdict.negative_evidence}
+    rows: list[tuple[Text, ...]] = [
+        (
+            (context.link_to_cases(name, segment=name), *((" (", tag("harmed"), ")") if name in harmed else ())),
+            *figures(verdict.segments[name].get(metric, Reading()), bound),
+        )
+        for name in sorted(verdict.segments, key=lambda name: name not in harmed)[:limit]
+    ]
+    return Table(f"{metric} by segment, {bound.compare}", ("Segment", *FIGURES), rows, FIGURES)
+
+
+def segments(context: VerdictContext) -> Iterator[Block]:
+    guarded = [guardrail.metric for guardrail in context.plan.guardrails.values() if guardrail.segment]
+    for metric in dict.fromkeys([context.plan.primary.metric, *guarded]):
+        yield segment_table(context, metric, SEGMENTS_LISTED)
+    yield from remainder(len(context.verdict.segments), SEGMENTS_LISTED, IN_FULL)
+
+
+def transition_table(context: VerdictContext, moves: Iterable[Transition]) -> Table:
+    rows = [
+        (
+            move.baseline,
+            move.challenger,
+            context.link_to_cases(f"{move.count:,}", transition=transition_text(move.baseline, move.challenger)),
+            case_list(move.cases, move.count, EXAMPLES),
+        )
+        for move in moves
+    ]
+    return Table("How each case moved", ("From state", "To state", "Cases", "Which"), rows, ["Cases"])
+
+
+def always_failing(context: VerdictContext, limit: int = CASES_LISTED) -> Items:
+    return Items(
+        [
+            (f"Cases failing every repeat of {context.name(arm)}: ", *case_list(never.cases, never.case_count, limit))
+            for arm, never in context.verdict.always_failing.items()
+            if never.cases
+        ]
+    )
+
+
+def transitions(context: VerdictContext) -> Iterator[Block]:
+    moves = context.verdict.transitions
+    yield transition_table(context, moves[:TRANSITIONS_LISTED])
+    yield from remainder(len(moves), TRANSITIONS_LISTED, IN_FULL)
+    yield always_failing(context)
+
+
+def ranking(context: VerdictContext) -> Table:
+    rows = []
+    for rank in context.verdict.ranking:
+        value = number(rank.reading.estimate), interval(rank.reading.low, rank.reading.high)
+        if rank.gap is None:
+            rows.append((context.name(rank.arm), *value, "", "", "leader"))
+        else:
+            finding = "behind" if rank.separated else "no reason to eliminate"
+            rows.append((context.name(rank.arm), *value, estimated(rank.gap, signed=True), number(rank.mde), finding))
+    header = ("Arm", "Estimate", "Interval", "Gap to the leader", "MDE", "Finding")
+    return Table("Best first", header, rows, header[1:5])
+
+
+def exploratory(context: VerdictContext) -> Table:
+    plan, verdict = context.plan, context.verdict
+    primary, difference = _without_bars(context, plan.primary.metric), Bound("")
+    # Where the primary is a difference, the absolute lift would only repeat it.
+    lifts = {kind: lift for kind, lift in verdict.lift.items() if (kind, primary.compare) != ("absolute", "difference")}
+    results: list[tuple[str, Reading | None, Bound]] = [
+        *((name, reading, difference) for name, reading in verdict.metrics.items() if reading.role == "exploratory"),
+        *((f"{kind} lift", reading, difference) for kind, reading in lifts.items()),
+        *((f"primary at exposure {period}", reading, primary) for period, reading in verdict.exposure.items()),
+        *((f"ablation {context.name(arm)}", reading, primary) for arm, reading in verdict.ablations.items()),
+        ("2x2 interaction", verdict.interaction, difference),
+        ("primary, reweighted", verdict.reweighted, primary),
+    ]
+    rows = [(name, *figures(reading, bound)) for name, reading, bound in results if reading]
+    return Table("Exploratory: these took no part in the decision", ("Result", *FIGURES), rows, FIGURES)
+
+
+def drift(context: VerdictContext) -> Iterator[Block]:
+    if (reweighted := context.verdict.reweighted) and reweighted.drift is not None:
+        mix = ", ".join(f"{name} {share:g}" for name, share in context.plan.reweight.items())
+        moved = f"{reweighted.drift:.1%} of the cases would have to change segment to match the reweighted mix"
+        yield Paragraph(f"Drift: {moved} ({mix}; p = {number(reweighted.drift_p)}).", aside=True)
+
+
+def negative_evidence(verdict: Verdict) -> Iterator[Block]:
+    details = [item.detail for item in verdict.negative_evidence]
+    yield Items(details[:SEGMENTS_LISTED]) if details else Paragraph("None was found.")
+    yield from remainder(len(details), SEGMENTS_LISTED, IN_FULL)
+
+
+def rows_left_out(verdict: Verdict) -> list[str]:
+    return [f"{file.name}: {count(file.left_out, 'row')} left out." for file in verdict.sources if file.left_out]
+
+
+def limits(context: ReportContext) -> Iterator[Block]:
+    plan, verdict = context.plan, context.verdict
+    items = [f"Confound: {text}" for text in plan.confounds]
+    items += [f"Do not infer: {text}" for text in plan.prohibited_inferences]
+    if verdict:
+        # The evaluator's caveats are worded in the light of its conclusion.
+        unmatched = [f"No row matched {text!r}." for text in verdict.unmatched_literals]
+        items += unmatched if context.blind else verdict.caveats
+        items += rows_left_out(verdict)
+    yield Items(items) if items else Paragraph("The plan declares none.")

@@ -1,0 +1,169 @@
+"""The figures that the rule reads: intervals against bars, failing cases, checks, and how much the sample can say."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from onrecord.render.context import VerdictContext
+from onrecord.render.document import Block, Formula, Items, Paragraph, Table, Text
+from onrecord.render.parts.plot import plot
+from onrecord.render.wording import CASES_LISTED, FIGURES, bar, beside, case_list, figures, subject, tag
+from onrecord_schemas import bars
+from onrecord_schemas.packet import ChallengerResult, Check, GuardrailReading, Packet, PrimaryReading, Reading
+from onrecord_schemas.plan import Bound, Plan
+from onrecord_schemas.words import count, number
+
+_PRIMARY_STATUS = {"held": "met", "breached": "missed", "unresolved": "unresolved"}
+
+
+class RuleRow(Struct, frozen=True):
+    """One rule as it was read for one challenger. `figures` are the cells under FIGURES."""
+
+    arm: str
+    kind: Literal["primary", "guardrail", "tolerance"]
+    name: str
+    reads: str
+    figures: Sequence[str]
+    bar: Formula
+    status: str
+    cases: Sequence[str] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.status in ("met", "held", "within", "under-ceiling")
+
+
+def _judged_by(plan: Plan, bound: Bound, reading: Reading) -> bars.JudgedBy:
+    return bars.judged_by(plan, bound, zero_tolerance=isinstance(reading, GuardrailReading) and reading.zero_tolerance)
+
+
+def _bounds(plan: Plan, result: ChallengerResult) -> Iterator[tuple[str, Bound, Reading, str]]:
+    """The primary and each guardrail: its name, its bound, its reading and its status."""
+    if primary := result.primary:
+        status = "unresolved" if primary.n < plan.n_min else _PRIMARY_STATUS[bars.status(plan.primary, primary)]
+        yield "primary", plan.primary, primary, status
+    for name, reading in result.guardrails.items():
+        yield name, plan.guardrails[name], reading, reading.status
+
+
+def rule_rows(context: VerdictContext) -> Iterator[RuleRow]:
+    plan = context.plan
+    for arm, result in context.challengers.items():
+        for name, bound, reading, status in _bounds(plan, result):
+            read = subject(plan, bound), figures(reading, bound), bar(bound, _judged_by(plan, bound, reading))
+            if isinstance(reading, GuardrailReading):
+                yield RuleRow(arm, "guardrail", name, *read, status, reading.cases)
+            else:
+                yield RuleRow(arm, "primary", name, *read, status)
+        for name, flaw in result.tolerances.items():
+            tolerance = plan.tolerances[name]
+            limits = [value for value in (tolerance.at_most, tolerance.ceiling) if value is not None]
+            cells = beside(flaw.baseline, limits), beside(flaw.challenger, limits), "", "", ""
+            yield RuleRow(arm, "tolerance", name, subject(plan, tolerance), cells, bar(tolerance), flaw.status)
+
+
+def confidence(context: VerdictContext) -> str:
+    return f"{100 * (1 - (context.verdict.alpha or context.plan.alpha)):.4g}%"
+
+
+def _cells(context: VerdictContext, row: RuleRow) -> list[Text]:
+    return [context.label(row.arm, row.name), row.reads, *row.figures, row.bar, tag(row.status)]
+
+
+def readings(context: VerdictContext, rows: Iterable[RuleRow]) -> Table:
+    looks = len(context.plan.looks)
+    look = f", at look {context.verdict.look} of {looks}" if looks > 1 else ""
+    cells = [_cells(context, row) for row in rows]
+    table = Table(
+        f"Readings, with {confidence(context)} intervals{look}",
+        ("Rule", "Reads", *FIGURES, "Bar", "Status"),
+        cells,
+        FIGURES,
+    )
+    return table.without("Status") if context.blind else table
+
+
+def plots(context: VerdictContext) -> Iterator[Block]:
+    plan = context.plan
+    for arm, result in context.challengers.items():
+        for name, bound, reading, status in _bounds(plan, result):
+            label, judged_by = context.label(arm, name), _judged_by(plan, bound, reading)
+            if drawn := plot(plan, label, bound, judged_by, reading, None if context.blind else tag(status)):
+                yield drawn
+
+
+def challengers(context: VerdictContext) -> Iterator[Table]:
+    """Only where several challengers were each given an outcome."""
+    if context.blind or not context.verdict.rivals or context.verdict.outcome in ("RANKED", "INVALID"):
+        return
+    rows = [
+        (context.name(arm), tag(one.outcome), one.disposition, *figures(one.primary or Reading(), context.plan.primary))
+        for arm, one in context.challengers.items()
+    ]
+    table = Table("Each challenger", ("Arm", "Outcome", "Disposition", *FIGURES), rows, FIGURES)
+    yield table.without("Baseline", "Challenger", "Cases")
+
+
+def failing_cases(context: VerdictContext, limit: int = CASES_LISTED) -> Items:
+    """A list is kept only for a guardrail that did not hold, so a blind memo shows just those of zero tolerance."""
+    items: list[Text] = []
+    for arm, result in context.challengers.items():
+        for name, reading in result.guardrails.items():
+            label, bound = context.label(arm, name), context.plan.guardrails[name]
+            if reading.cases and (reading.zero_tolerance or not context.blind):
+                cases = context.link_to_cases(count(reading.case_count, "case"), guardrail=name, arm=arm)
+                status = () if context.blind else (" (", tag(reading.status), ")")
+                listed = case_list(reading.cases, reading.case_count, limit)
+                items.append((cases, f" failing {label}", *status, ": ", *listed))
+            by_figures = bars.status(bound, reading, observed=_judged_by(context.plan, bound, reading) != "interval")
+            if reading.status == "unresolved" and by_figures != "unresolved":
+                items.append(f"{label}: not every case has been counted, so it lies on neither side of its bar.")
+    return Items(items)
+
+
+def failed_checks(checks: Mapping[str, Check], limit: int = CASES_LISTED) -> Items:
+    return Items(
+        [
+            (f"Failed check {name}: {check.detail}. ", *case_list(check.cases, check.case_count, limit))
+            for name, check in checks.items()
+            if not check.passed
+        ]
+    )
+
+
+def sample_ratio(packet: Packet) -> Iterator[str]:
+    if (split := packet.checks.get("srm")) and split.passed:
+        yield f"The sample ratio fits the plan ({split.detail}; p = {number(split.p)})."
+
+
+def checks(packet: Packet) -> Iterator[Block]:
+    yield failed_checks(packet.checks)
+    if clean := [name for name, check in packet.checks.items() if check.passed]:
+        yield Paragraph(f"No fault found by: {', '.join(clean)}.")
+    yield from (Paragraph(text, aside=True) for text in sample_ratio(packet))
+
+
+def strength(primary: PrimaryReading | None) -> Iterator[Paragraph]:
+    """The asides explain the terms, or hold what a compact screen can do without."""
+    if primary is None:
+        return
+    clusters = f" in {count(primary.clusters, 'cluster')}" if primary.clusters else ""
+    moved = "" if primary.gains is None else f": {primary.gains:,} rose, {primary.losses:,} fell"
+    worth = "" if primary.case_worth is None else f" One case is worth {number(primary.case_worth)}."
+    yield Paragraph(f"{count(primary.n, 'case')}{clusters}{moved}.{worth}")
+    if primary.n_eff is not None:
+        effective = f"effect {number(primary.deff)}, effective n {number(primary.n_eff)}."
+        if primary.clusters:
+            yield Paragraph(f"ICC {number(primary.icc)}, design {effective}")
+            yield Paragraph("The ICC is the likeness of cases within a cluster.", aside=True)
+        else:
+            yield Paragraph(f"Design {effective}", aside=True)
+    if primary.mde is not None:
+        yield Paragraph(f"Minimum detectable effect (MDE): {number(primary.mde)}.")
+        yield Paragraph("That is the smallest effect that this sample would likely detect.", aside=True)
+    if primary.quartiles:
+        low, high = map(number, primary.quartiles)
+        yield Paragraph(f"The middle half of the segments' ratios lie in [{low}, {high}].")
+    if primary.mcnemar_p is not None:
+        yield Paragraph(f"McNemar's exact p: {number(primary.mcnemar_p)}.", aside=True)

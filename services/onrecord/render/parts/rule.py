@@ -1,0 +1,124 @@
+"""The rule as it was registered, and the steps by which it turns figures into a disposition."""
+
+from collections.abc import Collection, Iterator
+
+from onrecord.render.document import Block, Code, Facts, Paragraph, Span, Table, Text, joined
+from onrecord.render.wording import ACTIONS, bar, exact, interval, moment, subject
+from onrecord_schemas.bars import JudgedBy, has_zero_tolerance, judged_by
+from onrecord_schemas.packet import ChallengerResult
+from onrecord_schemas.plan import DesignStatement, Metric, Plan, Tolerance
+from onrecord_schemas.record.events import Candidate
+from onrecord_schemas.steps import Step, steps
+from onrecord_schemas.views import PlanView
+from onrecord_schemas.words import number
+
+_JUDGED_BY: dict[JudgedBy, str] = {
+    "interval": "whole interval",
+    "observed": "observed value",
+    "count": "count",
+    "zero-tolerance": "zero tolerance",
+}
+
+
+def rule(view: PlanView, arms: dict[str, Candidate], results: Collection[ChallengerResult] = ()) -> Iterator[Block]:
+    plan = view.plan
+    yield Facts(
+        {
+            "Hypothesis": plan.hypothesis,
+            "Mechanism": plan.mechanism,
+            "Change": plan.change if isinstance(plan.change, str) else ", ".join(plan.change),
+            **{
+                f"Arm {key}": f"{arms[key]}{', with results older than the plan' if arm.preexisting else ''}"
+                for key, arm in plan.arms.items()
+            },
+            "Design": ", ".join(_design(plan)),
+            "Stated in advance": _stated(view.design) if view.design else None,
+            "Rows": plan.evidence.where and Code(plan.evidence.where),
+            "Weights": ", ".join(f"{name} {share:g}" for name, share in plan.weights.items()),
+            "Evaluator": plan.evaluator,
+            "Requires": ", ".join(plan.requires),
+            "Prediction": plan.prediction and interval(*plan.prediction),
+            "Registered": f"Entry {view.seq}, by {view.by}, {moment(view.time)}",
+        }
+    )
+    yield bars_table(plan, results)
+    yield Table("Metrics", ("Metric", "Definition"), [(name, _defined(one)) for name, one in plan.metrics.items()])
+    rows = [(str(at), step.when, _then(step)) for at, step in enumerate(steps(plan), 1)]
+    yield Table("The first step that applies decides", ("Step", "When", "Then"), rows)
+    yield Paragraph(" ".join(_fine_print(plan)), aside=True)
+
+
+def bars_table(plan: Plan, results: Collection[ChallengerResult] = ()) -> Table:
+    """`results` settle whether a guardrail has zero tolerance, where the plan leaves that to the data."""
+    primary = plan.primary
+    judged = _JUDGED_BY[judged_by(plan, primary, zero_tolerance=False)]
+    rows: list[tuple[Text, ...]] = [("primary", subject(plan, primary), bar(primary), judged, "See the steps")]
+    for name, guardrail in plan.guardrails.items():
+        flags = {result.guardrails[name].zero_tolerance for result in results if name in result.guardrails}
+        zero_tolerance = flags.pop() if len(flags) == 1 else has_zero_tolerance(plan, guardrail)
+        judged = _JUDGED_BY[judged_by(plan, guardrail, zero_tolerance=bool(zero_tolerance))]
+        if zero_tolerance is None:
+            judged = f"zero tolerance, or {judged} if a value is negative"
+        rows.append((name, subject(plan, guardrail), bar(guardrail), judged, ACTIONS[guardrail.on_breach]))
+    rows += [
+        (name, subject(plan, tolerance), bar(tolerance), _JUDGED_BY["observed"], _if_over(tolerance))
+        for name, tolerance in plan.tolerances.items()
+    ]
+    return Table("Bars", ("Rule", "Reads", "Bar", "Judged by", "If missed"), rows)
+
+
+def _then(step: Step) -> str:
+    action = ACTIONS[step.disposition]
+    return f"{action} at the last look; before it, carry on" if step.waits else action
+
+
+def _design(plan: Plan) -> Iterator[str]:
+    spec = plan.evidence
+    yield f"{plan.kind}, {plan.design}, two-sided alpha {plan.alpha:g}"
+    stated = {
+        "{:,} cases": spec.count,
+        "a frozen case list": spec.manifest,
+        "suite {}": spec.suite,
+        "segments by {}": spec.segment,
+        "clusters by {}": spec.cluster,
+        "repeats by {}": spec.repeat,
+        "a horizon of {}": f"{plan.horizon_cases:,}" if plan.horizon_cases else plan.horizon,
+        "looks at {} of it": " and ".join(f"{look:.0%}" for look in plan.looks),
+    }
+    yield from (words.format(value) for words, value in stated.items() if value)
+
+
+def _stated(design: DesignStatement) -> str:
+    size = f"Effective n {number(design.n_eff)} and MDE {number(design.mde)}."
+    return " ".join(design.warnings if design.mde is None else (size, *design.warnings))
+
+
+def _if_over(limit: Tolerance) -> str:
+    if limit.consequence == "proceed" and limit.ceiling is not None:
+        return f"Proceed up to {exact(limit.ceiling)}, then abort"
+    return "Recalibrate" if limit.consequence == "recalibrate" else "Abort"
+
+
+def _defined(metric: Metric) -> tuple[Span, ...]:
+    parts: list[Text] = [(f"{metric.summary} of ", Code(metric.value))]
+    clauses = {"per": metric.per, "where": metric.where, "adjusted for": metric.covariate}
+    parts += [(f"{words} ", Code(source)) for words, source in clauses.items() if source]
+    if metric.repeats != "mean":
+        parts.append(f"repeats taken as {metric.repeats}")
+    if metric.missing == "drop":
+        parts.append(f"missing values dropped up to {metric.max_missing:.0%}")
+    elif metric.missing != "invalid":
+        parts.append(f"a missing value counted as {metric.missing:g}")
+    return joined(parts)
+
+
+def _fine_print(plan: Plan) -> Iterator[str]:
+    yield "An interval that touches a bar lies on neither side of it. A count or an observed value may sit on its bar."
+    guardrails = plan.guardrails.values()
+    if any(has_zero_tolerance(plan, guardrail) is not False for guardrail in guardrails):
+        yield "Under zero tolerance, one case that counts against a guardrail puts it on the wrong side."
+    ratios = [guardrail for guardrail in guardrails if guardrail.compare == "ratio"]
+    if any(judged_by(plan, guardrail, zero_tolerance=False) != "interval" for guardrail in ratios):
+        yield "An observed rise from a baseline of 0 is above any ratio."
+    if len(plan.challengers) > 1:
+        yield "Each challenger is judged alone, and the best of their results is the experiment's."
