@@ -6,6 +6,7 @@ import pytest
 
 from onrecord.plans import load_plan
 from onrecord_schemas import packet, plan
+from onrecord_schemas.bars import has_zero_tolerance
 from tests.support import ROOT
 
 DOCS = ROOT / "docs"
@@ -23,4 +24,4 @@ def test_every_field_is_documented(page, struct):
 def test_the_documented_plan_is_valid():
     [text] = re.findall(r"```toml\n(.*?)```", (DOCS / "plan.md").read_text(), re.S)
     documented = load_plan(tomllib.loads(text))
-    assert documented.zero_tolerance(documented.guardrails["no-leak"])
+    assert has_zero_tolerance(documented, documented.guardrails["no-leak"])

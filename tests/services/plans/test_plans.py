@@ -4,6 +4,7 @@ import pytest
 
 from onrecord.plans import load_plan
 from onrecord_ledger.log.hashing import plan_hash, rule_hash
+from onrecord_schemas.bars import has_zero_tolerance
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan.columns import column_types
 from tests.workers.methods.evaluation.support import plan
@@ -107,7 +108,8 @@ def test_the_plan_fixes_the_type_of_each_column():
     [
         ({"summary": "sum"}, {"at_most": 0}, True),
         ({"value": "label == 'leak'"}, {"at_most": 0}, True),
-        ({"value": "cost - budget"}, {"at_most": 0}, False),
+        ({"value": "cost - budget"}, {"at_most": 0}, None),
+        ({"value": "x > 0", "missing": -1}, {"at_most": 0}, None),
         ({"summary": "sum"}, {"at_most": 1}, False),
         ({"summary": "sum"}, {"at_most": 0, "compare": "difference"}, False),
     ],
@@ -115,7 +117,7 @@ def test_the_plan_fixes_the_type_of_each_column():
 def test_zero_tolerance(metric, bound, expected):
     guardrail = {"metric": "m", "compare": "challenger"} | bound
     guarded = plan(metrics={"m": {"value": "x"} | metric}, guardrails={"g": guardrail})
-    assert guarded.zero_tolerance(guarded.guardrails["g"]) is expected
+    assert has_zero_tolerance(guarded, guarded.guardrails["g"]) is expected
 
 
 def test_hashes_cover_meaning():

@@ -37,7 +37,7 @@ def negatives_table(results: Iterable[NegativeResult]) -> Table:
         "Binding",
         "Harmed segments",
     )
-    return Table("Newest first", header, rows, unbroken=("Experiment", "Date", "Estimate"))
+    return Table("Newest first", header, rows, unbroken=("Experiment", "Date"))
 
 
 def link_sections(links: Iterable[LinkView]) -> list[Section]:

@@ -67,14 +67,12 @@ def confidence(context: VerdictContext) -> str:
     return f"{100 * (1 - (context.verdict.alpha or context.plan.alpha)):.4g}%"
 
 
-def _cells(context: VerdictContext, row: RuleRow) -> list[Text]:
-    return [context.label(row.arm, row.name), row.reads, *row.figures, row.bar, tag(row.status)]
-
-
 def readings(context: VerdictContext, rows: Iterable[RuleRow]) -> Table:
     looks = len(context.plan.looks)
     look = f", at look {context.verdict.look} of {looks}" if looks > 1 else ""
-    cells = [_cells(context, row) for row in rows]
+    cells: list[tuple[Text, ...]] = [
+        (context.label(row.arm, row.name), row.reads, *row.figures, row.bar, tag(row.status)) for row in rows
+    ]
     table = Table(
         f"Readings, with {confidence(context)} intervals{look}",
         ("Rule", "Reads", *FIGURES, "Bar", "Status"),
@@ -97,7 +95,7 @@ def challengers(context: VerdictContext) -> Iterator[Table]:
     """Only where several challengers were each given an outcome."""
     if context.blind or not context.verdict.rivals or context.verdict.outcome in ("RANKED", "INVALID"):
         return
-    rows = [
+    rows: list[tuple[Text, ...]] = [
         (context.name(arm), tag(one.outcome), one.disposition, *figures(one.primary or Reading(), context.plan.primary))
         for arm, one in context.challengers.items()
     ]

@@ -70,7 +70,7 @@ def cases(
         "Cases",
         seq=shown.seq,
         choices=choices,
-        typed=["segment"] * (len(shown.segments) > SEGMENTS_OFFERED),
+        typed=["segment"] if len(shown.segments) > SEGMENTS_OFFERED else [],
         block=cases_table(matching, caption) if matching.rows else Paragraph(f"{extent(matching, offset)}."),
         page=page,
         pages=-(-matching.total // PAGE),

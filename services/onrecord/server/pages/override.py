@@ -75,7 +75,7 @@ def override_page(visit: Visiting, id: FromPath[str], verdict: Entry = None) -> 
         "Override",
         memo=brief(about),
         verdict=judged,
-        arms={arm: about.arms[arm] for arm in about.plan.challengers},
+        arms={arm: about.arms[arm] for arm in about.of_verdict.challengers} if about.of_verdict else {},
         waiting=[item for item in waiting if judged and item.verdict == judged.hash],
         choices=choices,
         refusal=rehearsal.refusal if judged else "There is no verdict to override yet.",

@@ -66,7 +66,8 @@ def _sections(name: str, window: Window, system: str, segment: str) -> list[Sect
             table = members_table(registers.members(window))
         case _:
             # The window is the limit.
-            table = negatives_table(registers.negative_results(window, system=system, segment=segment, limit=WIDTH**2))
+            results = registers.negative_results(window, system=system, segment=segment, limit=WIDTH**2)
+            table = negatives_table(results).without("Entry")
     return [Section("", [table])]
 
 
