@@ -20,7 +20,7 @@ from benchmarks.inputs import paired_tables, plan, write_tables
 from benchmarks.measuring import ONRECORD, Cost, faster, medians, process, timed
 from benchmarks.peers import peer
 from onrecord.client import Client
-from onrecord.render.wording import count
+from onrecord_schemas.words import count
 
 CALLERS = 8
 WARM_UP = 4 * CALLERS

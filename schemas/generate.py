@@ -4,7 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from onrecord.server import specifications
+from onrecord.server.api import openapi
+from onrecord.server.specifications import asyncapi
 from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.checkpoints import Checkpoint
@@ -16,11 +17,10 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def schemas() -> dict[Path, bytes]:
-    documents = {FOLDER.parent / name: data for name, data in specifications.files().items()}
+    documents = {FOLDER.parent / "openapi.json": openapi(), FOLDER.parent / "asyncapi.json": asyncapi()}
     for kind in (Plan, Request, Entry, Packet, Publication, Checkpoint):
-        schema = {"$schema": DIALECT, **msgspec.json.schema(kind)}
-        documents[FOLDER / f"{kind.__name__.lower()}.json"] = msgspec.json.format(msgspec.json.encode(schema)) + b"\n"
-    return documents
+        documents[FOLDER / f"{kind.__name__.lower()}.json"] = {"$schema": DIALECT, **msgspec.json.schema(kind)}
+    return {path: msgspec.json.format(msgspec.json.encode(document)) + b"\n" for path, document in documents.items()}
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ EXAMPLE = ROOT / "examples" / "adoption-rule"
 CONSOLE_BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.DOTALL | re.MULTILINE)
 # A command follows "$ ", and goes on to the next line after a backslash.
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.MULTILINE)
-HASH_KEY_OR_TIME = re.compile(r"\b[0-9a-f]{16,64}\b|\b\d{4}-\d\d-\d\d \d\d:\d\d\b")
+HASH_KEY_OR_TIME = re.compile(r"\b[0-9a-f]{16,64}\b|\b\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?\b")
 
 
 def with_real_output(guide: str, folder: Path) -> str:

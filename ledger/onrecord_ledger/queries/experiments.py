@@ -68,9 +68,8 @@ def summary(state: State, id: str, time: datetime) -> Summary:
     )
 
 
-def find(reader: LedgerReader, id: str) -> Summary | None:
-    state = State(reader.documents)
-    return summary(state, id, datetime.now(UTC)) if state.get(Experiment, id) else None
+def summary_of(reader: LedgerReader, id: str) -> Summary:
+    return summary(State(reader.documents), id, datetime.now(UTC))
 
 
 def experiments(

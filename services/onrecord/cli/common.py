@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from onrecord.render.terminal import plain
+from onrecord.render.document import Document
+from onrecord.render.terminal import plain, terminal
+from onrecord_schemas.errors import Refused
 
 if TYPE_CHECKING:
     from onrecord.client import Client
@@ -25,23 +27,22 @@ def open_client() -> "Client":
     return click.get_current_context().with_resource(Client(progress=progress_bar))
 
 
-def emit(value: object, as_json: bool, text: str | Callable[[], str]) -> None:
-    """Prints `value` as JSON, or else `text` with its control characters made visible."""
+def emit(value: object, as_json: bool, text: str | Callable[[], Document]) -> None:
+    """Prints `value` as JSON, or else `text` with its control characters made visible. A screen is built only then."""
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
     else:
-        click.echo(plain(text if isinstance(text, str) else text(), keep="\n"))
+        click.echo(plain(text, keep="\n") if isinstance(text, str) else terminal(text()))
 
 
 def assignments(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
     """The callback of an option that is repeated as KEY=VALUE."""
-    pairs: dict[str, str] = {}
-    for value in values:
-        key, _, text = value.partition("=")
-        if not key or not text or key in pairs:
-            raise click.BadParameter(f"{value!r}: give KEY=VALUE, with a value, and each key once")
-        pairs[key] = text
-    return pairs
+    from onrecord_schemas.plan.identity import parse_assignments
+
+    try:
+        return parse_assignments(values)
+    except Refused as error:
+        raise click.BadParameter(str(error)) from error
 
 
 identity_option = click.option(

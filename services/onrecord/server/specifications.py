@@ -59,10 +59,3 @@ def asyncapi() -> dict[str, Any]:
         "operations": operations,
         "components": {"schemas": schemas},
     }
-
-
-def files() -> dict[str, bytes]:
-    from onrecord.server.api import openapi
-
-    documents = {"openapi.json": openapi(), "asyncapi.json": asyncapi()}
-    return {name: msgspec.json.format(msgspec.json.encode(document)) + b"\n" for name, document in documents.items()}

@@ -156,9 +156,9 @@ def test_quick_commands_load_no_heavy_library(client, arguments):
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
     assert "click" in loaded
-    assert not loaded & {"numpy", "scipy", "pyarrow", "redis", "litestar", "jinja2", "rich", "cryptography", "httpx"}
+    assert not loaded & {"numpy", "scipy", "pyarrow", "redis", "litestar", "jinja2", "rich", "cryptography", "urllib3"}
 
 
 def test_the_async_client_has_every_verb():
     verbs = {name for name in dir(Client) if not name.startswith("_") and callable(getattr(Client, name))}
-    assert verbs - set(dir(AsyncClient)) == {"reader"}
+    assert verbs - set(dir(AsyncClient)) == {"reader", "sender"}

@@ -132,9 +132,9 @@ def test_an_invitation_learns_only_what_joining_needs(served, name):
     assert found.pop("GET /api/me") == 200
     assert set(found.values()) == {403}
     reader = RemoteLedger(served.url, key).reader
-    assert served.ledger.encode() in reader.documents(["charter:"])[0]
+    assert served.ledger.encode() in reader.documents(["ledger:"])[0]
     with pytest.raises(NotAuthorized):
-        reader.documents(["charter:", f"experiment:{name}"])
+        reader.documents(["ledger:", f"experiment:{name}"])
 
 
 def test_a_retired_key_gets_the_answer_that_it_lost_and_nothing_else(served, name):
@@ -144,7 +144,7 @@ def test_a_retired_key_gets_the_answer_that_it_lost_and_nothing_else(served, nam
     with pytest.raises(NotAuthorized, match="revoked, used or replaced"):
         ledger.submit(key.sign("request", Request(served.ledger, "again", Rotate(Key().public))))
     with pytest.raises(NotAuthorized):
-        ledger.reader.documents(["charter:"])
+        ledger.reader.documents(["ledger:"])
 
 
 def test_a_runner_reads_its_verdict_but_not_the_evidence(served, trial):

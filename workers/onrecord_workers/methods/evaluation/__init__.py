@@ -2,6 +2,6 @@
 
 from onrecord_workers.methods.evaluation.browse import case_table
 from onrecord_workers.methods.evaluation.literals import admit, compute
-from onrecord_workers.methods.evaluation.verdict import METHOD, evaluate
+from onrecord_workers.methods.evaluation.verdict import evaluate
 
-__all__ = ["METHOD", "admit", "case_table", "compute", "evaluate"]
+__all__ = ["admit", "case_table", "compute", "evaluate"]
