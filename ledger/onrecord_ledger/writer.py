@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
-from onrecord_ledger.blobs import blobs_of
+from onrecord_ledger.blobs import blobs_of, keeps_cases
 from onrecord_ledger.log.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.documents import HandledRequest
@@ -19,9 +19,11 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.replay import Projector
 from onrecord_ledger.rules import decide, request_id
 from onrecord_ledger.rules.context import Unchanged
+from onrecord_ledger.rules.plans import case_lists_of
 from onrecord_ledger.stores import POSITION, LedgerReader, Store
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered, Unreachable
 from onrecord_schemas.record.commands import (
+    Amend,
     Command,
     Head,
     Request,
@@ -187,8 +189,20 @@ class Writer:
         for hash in needed:
             if hash not in job.blobs and (hash in batch.deleted or not self.reader.has_blob(hash)):
                 raise Refused(f"the ledger does not hold {hash}; send it with the request")
+        self._check_growth(projector, job)
         projector.apply(record)
         batch.lines[record.seq] = line
         batch.blobs.update({hash: job.blobs[hash] for hash in needed if hash in job.blobs})
         batch.deleted.difference_update(needed)
         return record
+
+    def _check_growth(self, projector: Projector, job: _Job) -> None:
+        """The rules read no blobs, so they take an amendment's word that its case list has only grown."""
+        if isinstance(command := job.request.command, Amend) and command.keeps_cases:
+            hashes = case_lists_of(projector.state, command)
+            lists = (
+                hash and (job.blobs.get(hash) or projector.batch.blobs.get(hash) or self.reader.blob(hash))
+                for hash in hashes
+            )
+            if not keeps_cases(*(data or None for data in lists)):
+                raise Refused("the new case list does not hold every case of the old one; send the amendment again")

@@ -21,8 +21,8 @@ class NotAuthorized(Refused):
     """The signer is unknown, or lacks the role."""
 
 
-class OverlapUnknown(Refused):
-    """Another run took a look while this one was being judged. The worker compares their cases and asks again."""
+class StaleTask(Refused):
+    """The trial changed while a run was being judged. The worker judges it again."""
 
 
 class Tampered(OnrecordError):

@@ -1,14 +1,17 @@
-"""How many more cases would settle a result, worked out from the figures in its packet."""
+"""How near a result came to passing, and how many more cases would settle it, from the figures in its packet."""
 
 import math
+from collections.abc import Iterator
 from statistics import NormalDist
+from typing import Literal
 
 from msgspec import Struct
 
-from onrecord_schemas.packet import Packet, Reading
+from onrecord_schemas.packet import ChallengerResult, Packet, Reading
 from onrecord_schemas.plan import Assumptions, Bound, Plan
 
 MAX_CASES = 10**12
+NEAR_MISS_P = 0.15
 
 
 def normal_points(alpha: float, power: float) -> tuple[float, float]:
@@ -25,9 +28,10 @@ class Shortfall(Struct, frozen=True):
     clusters: int | None
 
 
-def cases_to_settle(plan: Plan, packet: Packet) -> Shortfall | None:
+def cases_to_settle(plan: Plan, packet: Packet, next_level: float | None = None) -> Shortfall | None:
     """How many more cases would settle an inconclusive packet at the plan's power, if its estimates are the truth.
 
+    `next_level` is the error rate at which they would be judged, if that is not the packet's.
     None where more of the same cannot be shown to help: a reading has no bound, or lies on its bar.
     """
     primary = packet.primary
@@ -36,12 +40,38 @@ def cases_to_settle(plan: Plan, packet: Packet) -> Shortfall | None:
     z, z_power = normal_points(packet.alpha or plan.alpha, (plan.assumptions or Assumptions()).power)
     open_guardrails = [(plan.guardrails[name], one) for name, one in packet.guardrails.items() if one.status != "held"]
     narrowing = max(_narrowing(bound, reading) for bound, reading in [(plan.primary, primary), *open_guardrails])
-    root = narrowing * max(1.0, 1 + z_power / z)
+    z_next = normal_points(next_level, 0.5)[0] if next_level else z
+    root = narrowing * (z_next + max(0.0, z_power)) / z
     needed = max(primary.n * root * root, plan.n_min)
     if not primary.n < needed <= MAX_CASES:
         return None
     more, size = math.ceil(needed) - primary.n, primary.cluster_size
     return Shortfall(more, math.ceil(more / size) if size else None)
+
+
+def closeness(plan: Plan, result: ChallengerResult, level: float) -> Literal["near", "far"] | None:
+    """For an inconclusive result with intervals at this error rate, by the one-sided p-value of its weakest bound.
+
+    It is near below `NEAR_MISS_P`, and far if the plan's whole `alpha` would have refuted it.
+    """
+    if result.outcome != "INCONCLUSIVE" or result.primary is None:
+        return None
+    unresolved = [(plan.guardrails[name], one) for name, one in result.guardrails.items() if one.status != "held"]
+    z = normal_points(level, 0.5)[0]
+    scores = [z * share for pair in [(plan.primary, result.primary), *unresolved] for share in _shares(*pair)]
+    if min(scores) < -normal_points(plan.alpha, 0.5)[0]:
+        return "far"
+    return "near" if min(scores) > -NormalDist().inv_cdf(NEAR_MISS_P) else None
+
+
+def _shares(bound: Bound, reading: Reading) -> Iterator[float]:
+    """How far the estimate lies on the right side of each bar, as a share of the interval's reach towards it."""
+    for bar, sign in ((bound.at_least, 1), (bound.at_most, -1)):
+        if bar is None:
+            continue
+        estimate = bar if reading.estimate is None else reading.estimate
+        end = reading.low if bar < estimate else reading.high
+        yield 0.0 if end is None or end == estimate else sign * (estimate - bar) / abs(end - estimate)
 
 
 def _narrowing(bound: Bound, reading: Reading) -> float:

@@ -9,10 +9,11 @@ from onrecord_schemas.base import Disposition, Kind, Outcome
 from onrecord_schemas.packet import Packet, Part
 from onrecord_schemas.plan import DesignStatement, Plan
 from onrecord_schemas.record.commands import Credential, Finding, Ground, Role, Source
-from onrecord_schemas.record.events import Candidate, Change, NotBinding
+from onrecord_schemas.record.events import Candidate, Change, NotBinding, RuleEffect
 
 OPEN, SHUT, UNDECIDED, INVALID = 0, 10, 11, 12
 OPENING: tuple[Disposition, ...] = ("adopt-challenger", "go")
+UNDECIDING: tuple[Disposition, ...] = ("acquire-evidence", "rerun")
 
 RUNGS = (
     "instrument",
@@ -59,14 +60,17 @@ class Ruling(msgspec.Struct, frozen=True):
     exit_status: int = UNDECIDED
 
     def __post_init__(self) -> None:
-        undecided = self.disposition in (None, "acquire-evidence", "rerun")
+        undecided = self.disposition in (None, *UNDECIDING)
         status = OPEN if self.disposition in OPENING else UNDECIDED if undecided else SHUT
         msgspec.structs.force_setattr(self, "open", status == OPEN)
         msgspec.structs.force_setattr(self, "exit_status", status)
 
 
 class Verdict(Packet, frozen=True, kw_only=True):
-    """A packet as the ledger holds it. `hash` is that of its entry, which an override cites."""
+    """A packet as the ledger holds it. `hash` is that of its entry, which an override cites.
+
+    `runs` are those whose results it judges. `try_number` is null for a run that is no try, such as a `watch`.
+    """
 
     seq: int
     hash: str
@@ -74,6 +78,11 @@ class Verdict(Packet, frozen=True, kw_only=True):
     candidate: Candidate
     not_binding: NotBinding | None
     binding_reason: str
+    runs: tuple[int, ...]
+    try_number: int | None
+    watch: bool
+    line: str | None
+    same_results_as: int | None
     candidates_tried: int
     runs_on_cases: int
     sources: tuple[Source, ...]
@@ -111,6 +120,8 @@ class PlanView(Stamped, frozen=True, kw_only=True):
     easier: bool | None = False
     runs_seen: int = 0
     outcome_seen: Outcome | None = None
+    effect: RuleEffect | None = None
+    warnings: tuple[str, ...] = ()
 
 
 class RunView(Stamped, frozen=True, kw_only=True):
@@ -135,6 +146,7 @@ class VerdictView(Stamped, frozen=True, kw_only=True):
     disposition: Disposition
     binding: bool
     not_binding: NotBinding | None
+    watch: bool
     result_hash: str
     look: int
     arm: str

@@ -1,7 +1,9 @@
 """The cases behind a verdict, as its own method reads them."""
 
+from functools import partial
 from typing import Any, Unpack
 
+from onrecord_ledger.blobs import checked_blob
 from onrecord_ledger.queries.verdicts import judged_evidence
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.packet import CasePage
@@ -18,9 +20,11 @@ def verdict_cases(
     **filters: Unpack[CaseFilters],
 ) -> CasePage:
     # Clients import this module at start-up, and most commands need no numpy.
-    from onrecord_workers.evidence import decode
     from onrecord_workers.methods import method
+    from onrecord_workers.trials.judging import evidence_loader, pool_for
 
-    judged = judged_evidence(reader, id, seq)
-    chosen: dict[str, Any] = {**filters, "arm": filters.get("arm") or judged.arm}
-    return method(judged.method).case_table(judged.plan, decode(judged.evidence), offset=offset, limit=limit, **chosen)
+    judged = judged_evidence(reader, id, seq, filters.get("arm"))
+    load = evidence_loader(partial(checked_blob, reader))
+    plan, pool = pool_for(judged.plan, [judged.arm], judged.earlier, load(judged.evidence), load)
+    chosen: dict[str, Any] = {**filters, "arm": judged.arm}
+    return method(judged.method).case_table(plan, pool.evidence, offset=offset, limit=limit, **chosen)

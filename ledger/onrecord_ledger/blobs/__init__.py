@@ -25,3 +25,8 @@ def checked_blob(reader: LedgerReader, hash: str) -> bytes | None:
     if data is not None and digest(data) != hash:
         raise Tampered(f"the stored evidence {hash} was altered; `onrecord verify` shows the damage")
     return data
+
+
+def keeps_cases(old: bytes | None, new: bytes | None) -> bool:
+    """Whether one case list holds every case of another."""
+    return old is not None and new is not None and set(old.split(b"\0")) <= set(new.split(b"\0"))

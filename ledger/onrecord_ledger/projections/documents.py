@@ -4,19 +4,20 @@ A field whose name ends in `_seq` holds the number of an entry.
 """
 
 from datetime import datetime
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import msgspec
 
-from onrecord_schemas.base import Disposition, Outcome, Status
+from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.record.commands import Credential, Profile, Role
-from onrecord_schemas.record.events import Candidate
+from onrecord_schemas.record.commands import Credential, Finding, Profile, Role
+from onrecord_schemas.record.events import Candidate, NotBinding, Try
+from onrecord_schemas.record.tasks import TrialState
 from onrecord_schemas.record.versions import Versions
 from onrecord_schemas.views import RunStatus
 
 # Raise this when a document changes shape or meaning. A ledger with an earlier version is projected again.
-VERSION = 2
+VERSION = 3
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -77,7 +78,8 @@ class HandledPublication(HandledRequest, frozen=True):
 class PlanVersion(Document, frozen=True):
     """A plan as one entry registered or amended it. Its id is that entry's number.
 
-    The rule has stood since `rule_seq`, and the challengers have been the same since `declared_seq`.
+    The rule has stood since `rule_seq`, and has got no easier since `eased_seq`. The challengers have been the same
+    since `declared_seq`.
     """
 
     prefix = "plan"
@@ -87,6 +89,8 @@ class PlanVersion(Document, frozen=True):
     method: int
     rule_seq: int
     rule_time: datetime
+    eased_seq: int
+    eased_time: datetime
     declared_seq: int
 
 
@@ -100,7 +104,10 @@ class ExperimentLink(Value, frozen=True):
 
 
 class Experiment(Document, frozen=True):
-    """`candidates[arm]` is the candidate most recently declared or run."""
+    """`candidates[arm]` is the candidate most recently declared or run.
+
+    `affected` says, for each run that was marked so, whether the owner did it.
+    """
 
     prefix = "experiment"
     registered_seq: int
@@ -113,6 +120,8 @@ class Experiment(Document, frozen=True):
     last_run_seq: int | None = None
     last_outcome: Outcome | None = None
     expired_at_seq: int | None = None
+    expired_by_owner_at_seq: int | None = None
+    affected: dict[int, bool] = {}
     withdrawn: bool = False
     links: tuple[ExperimentLink, ...] = ()
 
@@ -126,11 +135,16 @@ class Run(Document, frozen=True):
     evidence: str
     profile: Profile
     arms: dict[str, Candidate]
+    challengers: tuple[str, ...]
+    selected_arm: str
     files: dict[str, tuple[str, ...]] = {}
+    line: str | None = None
+    attempt: Try | None = None
+    same_results_as: int | None = None
     verdict_seq: int | None = None
-    selected_arm: str = "challenger"
+    # For each challenger, the earlier runs that its verdict rests on.
+    pooled_with: dict[str, tuple[int, ...]] = {}
     failure: str | None = None
-    affected: bool = False
 
     @property
     def seq(self) -> int:
@@ -156,6 +170,8 @@ class StoredBlob(Document, frozen=True):
     prefix = "blob"
     packets: tuple[str, ...] = ()
     erased: bool = False
+    # It may have been sent again since.
+    erased_at_seq: int | None = None
 
 
 class ChallengerVerdict(Document, frozen=True):
@@ -165,13 +181,21 @@ class ChallengerVerdict(Document, frozen=True):
     seq: int
     experiment: str
     run_seq: int
+    plan_seq: int
     rule_seq: int
-    first_run_seq: int
-    binding: bool
-    outcome: Outcome
-    disposition: Disposition
-    guardrails: tuple[Status, ...] = ()
-    harmed: tuple[str, ...] = ()
+    # The runs whose results it judges, oldest first.
+    rests_on: tuple[int, ...]
+    finding: Finding
+    not_binding: NotBinding | None = None
+    aborted: bool = False
+    # None where the verdict does not say which segments this challenger harmed.
+    harmed: tuple[str, ...] | None = None
+    # Under rules 1, the oldest of those runs can belong to this other experiment.
+    origin: str | None = None
+
+    @property
+    def binding(self) -> bool:
+        return self.not_binding is None
 
 
 class WrittenOverride(Document, frozen=True):
@@ -181,22 +205,87 @@ class WrittenOverride(Document, frozen=True):
     seq: int
     experiment: str
     candidate: Candidate
-    verdict_seq: int
+    verdict: ChallengerVerdict
     disposition: Disposition
     by: str
+    # The public keys that have signed it.
+    keys: tuple[str, ...]
     awaiting: tuple[str, ...] = ()
 
 
-class CandidateStatus(Document, frozen=True):
-    """One candidate in one experiment. `decisive` is the binding verdict on its latest look."""
+class TrialRun(Value, frozen=True):
+    """A run as part of a trial. An incomplete one gives its rows, and a spoilt one only a debt of cases."""
 
-    prefix = "candidate"
-    plan_seqs: tuple[int, ...] = ()
-    pending: tuple[int, ...] = ()
+    seq: int
+    validity: Literal["valid", "incomplete", "spoilt"] = "valid"
+
+
+class Trial(Document, frozen=True):
+    """The evidence on one candidate in one experiment. Read it through `rules.trials`, which brings it up to date."""
+
+    prefix = "trial"
+    state: TrialState = "undecided"
+    # The verdict that gave the state, and the newest of any kind.
+    verdict: ChallengerVerdict | None = None
     newest: ChallengerVerdict | None = None
-    decisive: ChallengerVerdict | None = None
+    pending: tuple[int, ...] = ()
+
+    # The runs that are judged together, and those of earlier pools whose results may not be sent again.
+    pool: tuple[TrialRun, ...] = ()
+    lapsed: tuple[int, ...] = ()
+    # The first run on each set of cases, by the set's hash.
+    case_sets: dict[str, int] = {}
+    # The easing of the rule that bars none of those cases, because the candidate had passed before it.
+    excused_easing_seq: int | None = None
+
+    # How many tries it has had, the newest and its run, and the planned look at which that one stands open.
+    tries: int = 0
+    last_try: Try | None = None
+    last_try_seq: int | None = None
+    open_look: int | None = None
+
+    # The versions of the plan under which it was run. An amendment cannot lift their safeguards.
+    plan_seqs: tuple[int, ...] = ()
     override: WrittenOverride | None = None
     proposed: WrittenOverride | None = None
+
+
+class Budget(Document, frozen=True):
+    """The tries that one line of an experiment has failed since its last adoption, and their cost in tenths."""
+
+    prefix = "budget"
+    tries: int = 0
+    tenths: int = 0
+    pending: tuple[int, ...] = ()
+    reset_at_seq: int | None = None
+
+
+class FirstResults(Document, frozen=True):
+    """A candidate's valid first run, by its experiment, rule, baseline and evidence."""
+
+    prefix = "first-results"
+    run_seq: int
+
+
+class ComparedRun(Value, frozen=True):
+    seq: int
+    experiment: str
+    cases: str
+    arm: str
+
+
+class Comparisons(Document, frozen=True):
+    """The runs, in any experiment, of what may be one test: the first on each set of cases in each experiment."""
+
+    prefix = "comparisons"
+    runs: tuple[ComparedRun, ...] = ()
+
+
+class HexIds(Document, frozen=True):
+    """The identity values of one key that begin with the same digits, each with the first spelling of its id."""
+
+    prefix = "hex-ids"
+    spellings: dict[str, str] = {}
 
 
 class Breach(Document, frozen=True):
@@ -204,12 +293,12 @@ class Breach(Document, frozen=True):
 
     prefix = "breach"
     seq: int
-    guardrails: tuple[str, ...]
-    experiments: tuple[str, ...]
+    guardrails: tuple[str, ...] = ()
+    experiments: tuple[str, ...] = ()
 
 
 class Sighting(Document, frozen=True):
-    """The run in which a fingerprint or file first appeared. `denied` says that this run found no look left."""
+    """The run in which a fingerprint or file first appeared. `denied` says that this run was a further try."""
 
     prefix = "sighting"
     first_run_seq: int
@@ -220,44 +309,6 @@ class ConfirmedResults(Document, frozen=True):
     """A fingerprint or file that has had a binding CONFIRMED in an experiment."""
 
     prefix = "confirmed"
-
-
-class Look(Value, frozen=True):
-    """A retry or a later look must hold `count` of its cases. `interim` numbers a planned look that decided nothing."""
-
-    run_seq: int
-    experiment: str
-    evidence: str
-    cases: str
-    count: int
-    columns: tuple[str, ...]
-    valid: bool
-    interim: int | None = None
-
-
-class Looks(Document, frozen=True):
-    """Every look at two arms on one suite."""
-
-    prefix = "looks"
-    taken: tuple[Look, ...] = ()
-
-
-class FirstLook(Document, frozen=True):
-    """The run from which a look at some evidence, for some challengers in one experiment, dates."""
-
-    prefix = "first-look"
-    run_seq: int
-
-
-class LookVerdicts(Document, frozen=True):
-    """The binding verdicts on one look in one experiment.
-
-    `evidence` holds what each rule judged, by the rule's entry. `confirmed` is true of the newest verdict.
-    """
-
-    prefix = "look-verdicts"
-    evidence: dict[int, tuple[str, ...]] = {}
-    confirmed: bool = False
 
 
 class CaseSet(Document, frozen=True):

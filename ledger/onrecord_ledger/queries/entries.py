@@ -8,7 +8,7 @@ from typing import Any
 from onrecord_ledger.log.chain import Record, parse_entry
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.context import experiment_of, history_topic
-from onrecord_ledger.stores import LedgerReader
+from onrecord_ledger.stores import LedgerReader, chain_end
 from onrecord_schemas.errors import Tampered
 from onrecord_schemas.record import commands, events
 from onrecord_schemas.views import RUNGS, Logged
@@ -55,7 +55,7 @@ def log(
         return [logged(item) for item in islice(newest_first(reader, history_topic(experiment).topic, before), limit)][
             ::-1
         ]
-    length = (reader.last() or (0,))[0]
+    length = chain_end(reader)[0]
     last = length if before is None else min(length, before - 1)
     size = min(limit, last)
     return [logged(parse_entry(line)) for line in reader.lines(last - size, size)] if size > 0 else []
@@ -104,23 +104,27 @@ def _words(command: commands.Command, event: events.Event) -> str:
             effect = {True: "easier to pass", False: "no easier to pass", None: "may be easier to pass"}[easier]
             when = f"after {count(runs, 'run')}" if runs else "before any run"
             return f"amended {', '.join(change.path for change in changes)} ({effect}, {when}): {reason}"
-        case commands.SubmitRun(profile=profile), events.RunRequested(arms=arms):
-            return f"submitted {profile.count:,} cases for {arms['challenger']}"
+        case commands.SubmitRun(profile=profile), events.RunRequested():
+            line = f", on line {command.line}" if command.line else ""
+            return f"submitted {profile.count:,} cases for {event.challenger}{line}"
         case _, events.RunRepeated(run=run):
             return f"sent run {run} again"
         case commands.RecordVerdict(run=run, result=result), events.VerdictRecorded(not_binding=obstacle):
             binding = f"not binding: {obstacle}" if obstacle else "binding"
+            binding = "a watch" if event.is_watch(result.arm) else binding
             return f"run {run} is {result.finding.outcome}, {result.finding.disposition} ({binding})"
         case commands.FailRun(run=run, cause=cause), _:
             return f"could not judge run {run}: {cause}"
         case commands.RetryRun(run=run), _:
             return f"queued run {run} again"
-        case commands.Override(disposition=disposition, ground=ground, reason=reason), _:
-            return f"overrode the verdict with {disposition} ({ground}): {reason}"
+        case commands.Override(disposition=disposition, ground=ground, reason=reason), events.VerdictOverridden():
+            return f"overrode the verdict on {event.candidate} with {disposition} ({ground}): {reason}"
         case commands.Cosign(override=override), _:
             return f"cosigned the override {override[:12]}"
         case commands.Expire(reason=reason, trigger=trigger), _:
             return f"expired the evidence{f' on {trigger}' if trigger else ''}: {reason}"
+        case commands.ResetBudget(reason=reason, line=name), _:
+            return f"reset the error budget{f' of line {name}' if name else ''}: {reason}"
         case commands.MarkAffected(run=run, reason=reason), _:
             return f"marked run {run} as affected: {reason}"
         case commands.Withdraw(reason=reason), _:

@@ -9,22 +9,27 @@ import msgspec
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import (
     Breach,
-    CandidateStatus,
     CaseFamily,
     Experiment,
     LedgerInfo,
     PlanVersion,
     Run,
     StoredBlob,
+    Trial,
     WrittenOverride,
 )
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import experiment_in, logged, newest_first, oldest_first, records_at, stamp
 from onrecord_ledger.queries.plans import plan_view
 from onrecord_ledger.replay import Projector
-from onrecord_ledger.rules.context import candidate_id, experiment_of, history_topic, status_id, status_of
+from onrecord_ledger.rules import rulebook_for
+from onrecord_ledger.rules.candidates import candidate_key
+from onrecord_ledger.rules.context import experiment_of, history_topic
 from onrecord_ledger.rules.gate import clearance, gate
+from onrecord_ledger.rules.members import MEMBERS
+from onrecord_ledger.rules.overrides import can_be_cosigned
 from onrecord_ledger.rules.plans import EXPERIMENTS
+from onrecord_ledger.rules.trials import trial_id, trial_of
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound
 from onrecord_schemas.record import commands, events
@@ -42,9 +47,14 @@ _STAGES: dict[str, Stage] = {
 def summary(state: State, id: str, time: datetime) -> Summary:
     experiment, version = experiment_of(state, id)
     plan, ruling = version.plan, clearance(state, id, time)
-    status = status_of(state, id, ruling.candidate)
-    decisive = status.decisive if status.decisive and status.decisive.rule_seq == version.rule_seq else None
-    verdict = status.newest if ruling.basis == "override" else decisive or status.newest
+    trial = trial_of(state, experiment, version, ruling.candidate)
+    is_current = trial.verdict and (trial.state == "refuted" or trial.verdict.rule_seq == version.rule_seq)
+    verdict = (
+        trial.verdict if is_current and not (ruling.basis == "breach" and trial.state != "refuted") else trial.newest
+    )
+    if ruling.basis == "override" and trial.override:
+        verdict = trial.override.verdict
+    proposal = trial.proposed if can_be_cosigned(state, time, version, trial) else None
     stage: Stage = "undecided" if ruling.exit_status == UNDECIDED else "decided"
     if ruling.basis == "untested":
         overdue = not experiment.runs and plan.due and time.astimezone(UTC).date() > plan.due
@@ -59,12 +69,12 @@ def summary(state: State, id: str, time: datetime) -> Summary:
         owner=experiment.owner,
         stage=stage,
         candidate=ruling.candidate,
-        outcome=verdict.outcome if verdict else None,
-        computed=verdict.disposition if verdict else None,
+        outcome=verdict.finding.outcome if verdict else None,
+        computed=verdict.finding.disposition if verdict else None,
         effective=ruling.disposition,
         verdict=verdict.seq if verdict else None,
         attempts=experiment.runs,
-        waiting_on=status.proposed.awaiting if status.proposed else (experiment.owner,) if needs_owner else (),
+        waiting_on=proposal.awaiting if proposal else (experiment.owner,) if needs_owner else (),
     )
 
 
@@ -104,8 +114,8 @@ def _prefetch(state: State, ids: list[str]) -> None:
     found = [state.need(Experiment, id) for id in ids]
     state.load(PlanVersion, [item.plan_seq for item in found])
     state.load(Run, [item.last_run_seq for item in found if item.last_run_seq])
-    state.load(CandidateStatus, [status_id(item.id, item.candidates[item.arm]) for item in found])
-    state.load(Breach, [candidate_id(item.candidates[item.arm]) for item in found])
+    state.load(Trial, [trial_id(state, item.id, item.candidates[item.arm]) for item in found])
+    state.load(Breach, [candidate_key(state, item.candidates[item.arm]) for item in found])
 
 
 def dossier(reader: LedgerReader, id: str, at: int | None = None) -> Dossier:
@@ -123,7 +133,10 @@ def dossier(reader: LedgerReader, id: str, at: int | None = None) -> Dossier:
     use = state.need(CaseFamily, families[-1]) if families else CaseFamily("")
     return Dossier(
         **msgspec.structs.asdict(summary(state, id, time)),
-        gate=gate(state, id, time),
+        # As it answered then, under the rules of that day.
+        gate=gate(state, id, time)
+        if at is None
+        else rulebook_for(state.need(LedgerInfo, "").versions_at(at)).gate(state, id, time),
         plans=tuple(filter(None, map(plan_view, records))),
         runs=tuple(_run_view(state, record) for record in requests),
         verdicts=tuple(filter(None, (verdict_view(state, record) for record in records))),
@@ -145,14 +158,18 @@ def _state_at(reader: LedgerReader, now: State, id: str, own: list[Record], at: 
     experiment = now.need(Experiment, id)
     tried = [*(c for event in runs for c in event.arms.values()), *experiment.candidates.values()]
     for candidate in (*tried, *(link.offline_candidate for link in experiment.links)):
-        related.update(breach.experiments if (breach := now.get(Breach, candidate_id(candidate))) else ())
+        related.update(breach.experiments if (breach := now.get(Breach, candidate_key(now, candidate))) else ())
     records = {item.seq: item for name in related for item in oldest_first(reader, history_topic(name).topic, at + 1)}
-    projector = Projector(State())
-    projector.state.put(now.need(LedgerInfo, ""))
+    # Whether a proposed override could still be cosigned depends on its signers' keys.
+    records |= {item.seq: item for item in oldest_first(reader, MEMBERS.topic, at + 1)}
+    projector, versions = Projector(State()), now.need(LedgerInfo, "").versions
     for _, record in sorted(records.items()):
         command = record.entry.request.command
         if not isinstance(command, commands.Link) or {command.offline, command.online} <= related:
             projector.apply(record)
+        if record.seq == 1:
+            # The entries that raised the versions may belong to other experiments.
+            projector.state.put(msgspec.structs.replace(projector.state.need(LedgerInfo, ""), versions=versions))
     return projector.state
 
 
@@ -168,7 +185,7 @@ def _run_view(state: State, record: Record) -> RunView:
         sources=command.sources if isinstance(command, commands.SubmitRun) else (),
         verdict=run.verdict_seq,
         failure=run.failure,
-        affected=run.affected,
+        affected=run.seq in state.need(Experiment, run.experiment).affected,
         erased=state.need(StoredBlob, run.evidence).erased,
     )
 
@@ -186,6 +203,7 @@ def verdict_view(state: State, record: Record) -> VerdictView | None:
         disposition=result.finding.disposition,
         binding=event.binding,
         not_binding=event.not_binding,
+        watch=event.is_watch(result.arm),
         result_hash=result.result_hash,
         look=result.look,
         arm=result.arm,

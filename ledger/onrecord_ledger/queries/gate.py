@@ -4,11 +4,24 @@ from datetime import UTC, datetime
 
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules import gate as rules
+from onrecord_ledger.rules.candidates import candidate_for
+from onrecord_ledger.rules.context import experiment_of
 from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Identity
 from onrecord_schemas.views import Ruling
 
 
 def gate(reader: LedgerReader, id: str, identity: Identity, arm: str | None = None) -> Ruling:
     state = State(reader.documents)
-    return rules.gate(state, id, datetime.now(UTC), rules.candidate_for(state, id, identity, arm))
+    plan = experiment_of(state, id)[1].plan
+    candidate = candidate_for(state, id, identity, arm)
+    # The newest candidate on record need not be the one that is about to be deployed: its run may have been refused.
+    asked = [
+        key
+        for key in plan.challengers
+        if key == arm or (arm is None and (not identity or plan.arms[key].name == candidate.name))
+    ]
+    if absent := [name for key in asked for name in plan.arms[key].per_run if name not in identity]:
+        raise Refused(f"{id} is a standing plan, so name the candidate: add --identity {absent[0]}=VALUE")
+    return rules.gate(state, id, datetime.now(UTC), candidate)

@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from onrecord_ledger.projections.documents import Access
+from onrecord_ledger.projections.documents import Access, Member
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import oldest_first
-from onrecord_ledger.rules import context, rulebook
+from onrecord_ledger.rules import context, rulebook_for
 from onrecord_ledger.rules.members import MEMBERS
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.record.commands import Role
@@ -38,7 +38,7 @@ def known_key(reader: LedgerReader, key: str) -> KeyView | None:
 
 
 def roles_for(command: type) -> tuple[Role, ...]:
-    return rulebook(latest()).handlers[command].roles
+    return rulebook_for(latest()).handlers[command].roles
 
 
 def members(reader: LedgerReader) -> list[KeyView]:
@@ -52,3 +52,9 @@ def members(reader: LedgerReader) -> list[KeyView]:
         for a in (state.need(Access, key) for key in keys)
         if not a.revoked and (a.expires is None or a.expires > now)
     ]
+
+
+def can_sign_as_owner(state: State, time: datetime, name: str) -> bool:
+    member = state.get(Member, name)
+    keys = (state.need(Access, key) for key in (member.keys if member else ()))
+    return any(k.credential == "key" and "owner" in k.roles and not (k.expires and k.expires <= time) for k in keys)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from onrecord_ledger.projections.documents import LedgerInfo, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules import decide
-from onrecord_ledger.rules.context import status_of
-from onrecord_ledger.rules.gate import candidate_for
+from onrecord_ledger.rules.candidates import arm_of, candidate_for, candidate_key
+from onrecord_ledger.rules.trials import stored_trial
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound
-from onrecord_schemas.plan import BASELINE, Identity
+from onrecord_schemas.plan import Identity
 from onrecord_schemas.record.commands import Cosign, Override, Request
 from onrecord_schemas.record.events import OverrideCosigned, VerdictOverridden
 from onrecord_schemas.record.versions import latest
@@ -28,10 +28,10 @@ def newest_verdict(reader: LedgerReader, id: str, identity: Identity, arm: str |
     """The one verdict on a candidate that can be overridden."""
     state = State(reader.documents)
     candidate = candidate_for(state, id, identity, arm)
-    if (newest := status_of(state, id, candidate).newest) is None:
+    if (newest := stored_trial(state, id, candidate).newest) is None:
         raise NotFound(f"{id} has no verdict on {candidate}")
-    arms = state.need(Run, newest.run_seq).arms
-    arm = next(key for key in reversed(arms) if arms[key] == candidate and key != BASELINE)
+    arm = arm_of(state, state.need(Run, newest.run_seq), candidate_key(state, candidate))
+    assert arm
     return NewestVerdict(newest.seq, newest.id, arm)
 
 

@@ -1,16 +1,22 @@
 """Plans: whether the ledger would accept one, and those that it holds."""
 
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
 import msgspec
 
+from onrecord_ledger.blobs import keeps_cases
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import PlanVersion
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import records_at, stamp
-from onrecord_ledger.rules import rulebook
+from onrecord_ledger.queries.members import can_sign_as_owner
+from onrecord_ledger.rules import rulebook_for
 from onrecord_ledger.rules.context import experiment_of, run_of
+from onrecord_ledger.rules.plans import case_lists_of
 from onrecord_ledger.stores import LedgerReader
-from onrecord_schemas.errors import NotFound
-from onrecord_schemas.plan import Plan
+from onrecord_schemas.errors import NotFound, Refused
+from onrecord_schemas.plan import DesignStatement, Plan
 from onrecord_schemas.record import commands
 from onrecord_schemas.record.versions import latest
 from onrecord_schemas.views import PlanView
@@ -18,7 +24,7 @@ from onrecord_schemas.views import PlanView
 
 def check_plan(plan: Plan) -> None:
     """Raises `Refused` with every problem that today's rules find in it."""
-    rulebook(latest()).plan_rules.check_plan(plan)
+    rulebook_for(latest()).plan_rules.check_plan(plan)
 
 
 def plan(reader: LedgerReader, id: str, run: int | None = None) -> Plan:
@@ -42,3 +48,36 @@ def plan_at(reader: LedgerReader, id: str, seq: int | None = None) -> PlanView:
     if view is None or view.plan.id != id:
         raise NotFound(f"entry {seq} is not a plan of {id}")
     return view
+
+
+def recorded_plan(reader: LedgerReader, record: Record) -> PlanView:
+    """The answer to a registration or an amendment, with a warning for each signer who could not sign."""
+    if (view := plan_view(record)) is None:
+        raise Refused("the ledger answered with an entry that holds no plan")
+    state, now, plan = State(reader.documents), datetime.now(UTC), view.plan
+    signers = {name: f"the owner of segment {segment}" for segment, name in plan.segment_owners.items()}
+    signers |= ({plan.second_signer: "the second signer"} if plan.second_signer else {}) | {
+        view.owner: "the plan's owner"
+    }
+    warnings = [
+        f"{name} is {part}, but has no key with the role owner; an admin can `onrecord invite {name} --role owner`."
+        for name, part in signers.items()
+        if not can_sign_as_owner(state, now, name)
+    ]
+    if plan.second_signer == view.owner:
+        warnings.append(
+            f"{view.owner} is both the owner and the second signer, so no override could adopt a challenger."
+        )
+    return msgspec.structs.replace(view, warnings=tuple(warnings))
+
+
+def amendment(
+    reader: LedgerReader, plan: Plan, reason: str, design: DesignStatement | None, blobs: Mapping[str, bytes]
+) -> commands.Amend:
+    """The command, which says whether the plan's case list has only grown."""
+    command = commands.Amend(plan, reason, design)
+    old, new = case_lists_of(State(reader.documents), command)
+    grown = bool(old and new and old != new) and keeps_cases(
+        *(blobs.get(h) or reader.blob(h) for h in (str(old), str(new)))
+    )
+    return msgspec.structs.replace(command, keeps_cases=grown)

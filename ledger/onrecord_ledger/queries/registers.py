@@ -6,12 +6,12 @@ from itertools import groupby, islice
 import msgspec
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import CandidateStatus, PlanVersion, Run
+from onrecord_ledger.projections.documents import PlanVersion, Run
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.queries.entries import newest_first, oldest_first, records_at, stamp
-from onrecord_ledger.rules.context import status_id
+from onrecord_ledger.queries.entries import newest_first, oldest_first, stamp
 from onrecord_ledger.rules.ladder import LADDERS
 from onrecord_ledger.rules.links import LINKS
+from onrecord_ledger.rules.trials import stored_trial
 from onrecord_ledger.rules.verdicts import NEGATIVE_RESULTS, PREDICTIONS
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas import views
@@ -48,13 +48,10 @@ def links(reader: LedgerReader) -> list[views.LinkView]:
 
 
 def _side(reader: LedgerReader, id: str, candidate: Candidate) -> views.Side:
-    state, finding = State(reader.documents), None
-    if (status := state.get(CandidateStatus, status_id(id, candidate))) and status.decisive:
-        command = records_at(reader, [status.decisive.seq])[0].entry.request.command
-        assert isinstance(command, RecordVerdict)
-        arms = state.need(Run, command.run).arms
-        finding = next(item for arm, item in command.result.findings.items() if arms[arm] == candidate)
-    return views.Side(experiment=id, candidate=candidate, finding=finding)
+    verdict = stored_trial(State(reader.documents), id, candidate).verdict
+    return views.Side(
+        experiment=id, candidate=candidate, finding=verdict.finding if verdict and verdict.binding else None
+    )
 
 
 def ladder(reader: LedgerReader, gap: str | None = None) -> list[views.RungView]:
@@ -114,11 +111,11 @@ def negative_results(
             candidate=run.arms[arm],
             finding=finding,
             binding=binding,
-            segments=command.result.harmed,
+            segments=command.harmed_by(arm),
         )
         for record, command, binding, run, plan in _verdicts(reader, NEGATIVE_RESULTS.topic, before)
         for arm, finding in command.result.findings.items()
-        if command.result.is_negative(arm)
+        if command.is_negative(arm)
     )
 
     def matches(result: views.NegativeResult) -> bool:

@@ -6,16 +6,17 @@ from datetime import datetime
 from pathlib import Path
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Access, LedgerInfo, Run
+from onrecord_ledger.projections.documents import Access, LedgerInfo
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.members import key_view
 from onrecord_ledger.queries.runs import RunToJudge, run_in_state
 from onrecord_ledger.replay import Projector
-from onrecord_ledger.rules import decide, versions_of
+from onrecord_ledger.rules import decide, plans, versions_of
 from onrecord_ledger.rules.context import Unchanged
 from onrecord_ledger.stores import POSITION
 from onrecord_ledger.stores.sqlite import SqliteStore
 from onrecord_schemas.errors import OnrecordError
+from onrecord_schemas.record.commands import Amend
 from onrecord_schemas.views import KeyView
 
 MAX_DOCUMENTS_IN_MEMORY = 30_000
@@ -78,4 +79,12 @@ class ReplayedLedger:
 
     def run(self, seq: int) -> RunToJudge | None:
         state = self._projector.state
-        return run_in_state(state, seq) if state.get(Run, seq) else None
+        # An altered entry can leave a state that the rules never made. The fault is reported there.
+        with suppress(Exception):
+            return run_in_state(state, seq)
+        return None
+
+    def case_lists_of(self, command: Amend) -> tuple[str | None, str | None]:
+        with suppress(OnrecordError):
+            return plans.case_lists_of(self._projector.state, command)
+        return None, None

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from onrecord_ledger.projections.documents import LedgerInfo, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import experiments, next_step, plans, verdicts
-from onrecord_ledger.rules.context import experiment_of, status_of
+from onrecord_ledger.rules.context import experiment_of
 from onrecord_ledger.rules.gate import clearance
+from onrecord_ledger.rules.trials import stored_trial
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.events import Candidate
@@ -48,7 +49,7 @@ def report_data(
         arms=declared_arms(registered.plan) | (run.arms if run else {}),
         verdict=verdict,
         stands=stands,
-        next_step=verdict.next_step if verdict else next_step.before_verdict(registered.plan, stands),
+        next_step=verdict.next_step if verdict else next_step.Advisor(state, now, stands).before_verdict(),
     )
 
 
@@ -57,5 +58,5 @@ def declared_arms(plan: Plan) -> dict[str, Candidate]:
 
 
 def _cited(state: State, ruling: Ruling) -> int | None:
-    newest = status_of(state, ruling.experiment, ruling.candidate).newest
+    newest = stored_trial(state, ruling.experiment, ruling.candidate).newest
     return ruling.seq if ruling.basis == "verdict" else newest.seq if newest else None

@@ -8,23 +8,31 @@ from onrecord_ledger.projections.documents import HandledPublication, HandledReq
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.entries import newest_first, records_at, run_in
 from onrecord_ledger.queries.verdicts import verdict
-from onrecord_ledger.rules import request_id, runs, verdicts
+from onrecord_ledger.rules import candidates as identities
+from onrecord_ledger.rules import request_id, runs, tasks, trials
 from onrecord_ledger.rules.context import history_topic, live_experiment, run_of
+from onrecord_ledger.rules.publications import publication_id
+from onrecord_ledger.rules.usage import recent_evidence
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import Identity, Plan
-from onrecord_schemas.record.commands import FailRun, Profile, Signed
-from onrecord_schemas.record.events import Candidate
+from onrecord_schemas.record.commands import FailRun, Finding, Profile, Signed, TrialReport
+from onrecord_schemas.record.events import Candidate, TrialStep, Try
+from onrecord_schemas.record.tasks import TrialTask
 from onrecord_schemas.views import RunStatus
 
 
 class CurrentPlan(NamedTuple):
     plan: Plan
     plan_hash: str
+    method: int
 
 
 class RunToJudge(NamedTuple):
-    """A run, with the plan and the method that were on record when it was requested."""
+    """A run, with the plan and the method that were on record when it was requested.
+
+    `ahead` holds the runs that must be judged first, and `recent` the evidence whose overlap the verdict states.
+    """
 
     seq: int
     experiment: str
@@ -33,6 +41,10 @@ class RunToJudge(NamedTuple):
     method: int
     evidence: str
     profile: Profile
+    attempt: Try | None
+    ahead: list[int]
+    tasks: dict[str, TrialTask]
+    recent: set[str]
 
 
 def plan_to_run(reader: LedgerReader, id: str, key: str, idempotency_key: str | None = None) -> CurrentPlan:
@@ -48,17 +60,17 @@ def plan_to_run(reader: LedgerReader, id: str, key: str, idempotency_key: str | 
     else:
         version = live_experiment(state, id)[1]
         runs.require_clearance(state, version.plan, datetime.now(UTC))
-    return CurrentPlan(version.plan, version.plan_hash)
+    return CurrentPlan(version.plan, version.plan_hash, version.method)
 
 
 def candidates(plan: Plan, per_run: dict[str, Identity]) -> dict[str, Candidate]:
     """Each arm's name and whole identity, as a run with these values would put them on record."""
-    return runs.candidates(plan, per_run)
+    return identities.candidates(plan, per_run)
 
 
 def published(reader: LedgerReader, publication: Signed) -> Record | None:
     """The entry that this publisher's idempotency key has led to."""
-    handled = State(reader.documents).get(HandledPublication, runs.publication_id(publication))
+    handled = State(reader.documents).get(HandledPublication, publication_id(publication))
     return records_at(reader, [handled.seq])[0] if handled else None
 
 
@@ -89,10 +101,21 @@ def run_to_judge(reader: LedgerReader, seq: int) -> RunToJudge:
 def run_in_state(state: State, seq: int) -> RunToJudge:
     run = state.need(Run, seq)
     version = state.need(PlanVersion, run.plan_seq)
-    return RunToJudge(seq, run.experiment, run.status, version.plan, version.method, run.evidence, run.profile)
+    return RunToJudge(
+        seq,
+        run.experiment,
+        run.status,
+        version.plan,
+        version.method,
+        run.evidence,
+        run.profile,
+        run.attempt,
+        tasks.runs_ahead(state, run),
+        tasks.tasks_for(state, run),
+        recent_evidence(state, version.plan, run),
+    )
 
 
-def evidence_to_compare(reader: LedgerReader, seq: int) -> set[str]:
-    """The earlier evidence whose overlap with this run's cases its verdict must state."""
-    state = State(reader.documents)
-    return verdicts.evidence_to_compare(state, state.need(Run, seq))
+def step_for(task: TrialTask, finding: Finding, report: TrialReport) -> TrialStep:
+    """What the rules would make of this finding."""
+    return trials.step_for(task, finding, report)

@@ -6,32 +6,23 @@ from typing import NamedTuple
 import msgspec
 
 from onrecord_ledger.blobs import checked_blob
-from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run
+from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run, StoredBlob
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.queries import next_step
+from onrecord_ledger.queries.binding_reasons import binding_reason
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.queries.experiments import summary
-from onrecord_ledger.rules.context import experiment_of, status_of
+from onrecord_ledger.queries.next_step import Advisor
+from onrecord_ledger.rules.context import experiment_of
 from onrecord_ledger.rules.gate import clearance, gate
+from onrecord_ledger.rules.tasks import pooled_run
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.packet import Packet, PrimaryReading
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import RecordVerdict, SubmitRun
-from onrecord_schemas.record.events import NotBinding, VerdictRecorded
+from onrecord_schemas.record.events import NEVER_BINDING, VerdictRecorded
+from onrecord_schemas.record.tasks import PooledRun
 from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
-
-BINDING_REASONS: dict[NotBinding | None, str] = {
-    None: "This verdict counts: the rule was registered before the results.",
-    "invalid": "Not binding: an invalid run decides nothing, and spends no look.",
-    "screening": "Not binding: a screening run only ranks.",
-    "exploratory": "Not binding: this run is exploratory.",
-    "retrospective": "Not binding: retrospective, since the challenger's results are older than the plan.",
-    "seen": "Not binding: these results were on the ledger before this rule was.",
-    "look-spent": "Not binding: these two arms were already compared on these cases.",
-    "cases-shed": "Not binding: it leaves out cases that an invalid run of these arms held.",
-}
 
 
 def _locate(reader: LedgerReader, state: State, id: str, seq: int | None) -> tuple[Run, int]:
@@ -56,9 +47,12 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
     assert (
         isinstance(submitted, SubmitRun) and isinstance(command, RecordVerdict) and isinstance(event, VerdictRecorded)
     )
-    version = state.need(PlanVersion, run.plan_seq)
+    version, judged = state.need(PlanVersion, run.plan_seq), state.need(ChallengerVerdict, record.hash)
     packet, candidate = _packet(reader, version, run, command), run.arms[run.selected_arm]
-    stands = clearance(state, id, now, candidate)
+    stands, step = clearance(state, id, now, candidate), event.steps.get(run.selected_arm)
+    counts = step is not None and step.effect in ("judged", "refuted", "kept") and judged.not_binding != "invalid"
+    attempt = run.attempt if counts else None
+    runs = judged.rests_on if step else (run.seq,)
     return Verdict(
         **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=event.binding)),
         seq=seq,
@@ -66,13 +60,18 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
         run=command.run,
         candidate=candidate,
         not_binding=event.not_binding,
-        binding_reason=BINDING_REASONS[event.not_binding],
+        binding_reason=binding_reason(event, run, runs, attempt, packet.alpha),
+        runs=runs,
+        try_number=attempt.number if attempt else None,
+        watch=event.is_watch(run.selected_arm),
+        line=run.line,
+        same_results_as=run.same_results_as,
         candidates_tried=event.candidates_tried,
         runs_on_cases=event.runs_on_cases,
         sources=submitted.sources,
         gate=gate(state, id, now, candidate),
-        next_step=_next_step(state, record, version.plan, packet, event, stands),
-        exit_status=_exit_status(packet, event, stands),
+        next_step=Advisor(state, now, stands).after_verdict(judged, step, packet),
+        exit_status=_exit_status(judged, event.is_watch(run.selected_arm), stands),
     )
 
 
@@ -96,37 +95,41 @@ def _packet(reader: LedgerReader, version: PlanVersion, run: Run, command: Recor
     )
 
 
-def _exit_status(packet: Packet, event: VerdictRecorded, stands: Ruling) -> int:
-    if packet.outcome == "INVALID":
+def _exit_status(judged: ChallengerVerdict, is_watch: bool, stands: Ruling) -> int:
+    if judged.finding.outcome == "INVALID":
         return INVALID
-    if event.binding and packet.outcome in ("CONFIRMED", "GO"):
+    if judged.not_binding in NEVER_BINDING or (judged.aborted and judged.binding):
+        return UNDECIDED
+    if is_watch or (judged.binding and judged.finding.passes):
         return stands.exit_status
-    return SHUT if event.binding and packet.outcome in ("REFUTED", "DROP") else UNDECIDED
-
-
-def _next_step(state: State, record: Record, plan: Plan, packet: Packet, event: VerdictRecorded, stands: Ruling) -> str:
-    proposed = status_of(state, plan.id, stands.candidate).proposed
-    if proposed and proposed.verdict_seq == record.seq and stands.basis != "withdrawn":
-        return next_step.awaiting_cosigners(proposed.by, proposed.disposition, proposed.awaiting)
-    return next_step.after_verdict(plan, packet, event.not_binding, stands)
+    is_refuted = judged.not_binding == "refuted" and not stands.open
+    return SHUT if is_refuted or (judged.binding and judged.finding.fails) else UNDECIDED
 
 
 class JudgedEvidence(NamedTuple):
-    """`arm` is the challenger that the verdict is about."""
+    """`arm` is the challenger that is asked about, and `earlier` the other runs that its verdict rests on."""
 
     plan: Plan
     method: int
-    evidence: bytes
+    evidence: str
     arm: str
+    earlier: list[PooledRun]
 
 
-def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None) -> JudgedEvidence:
+def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None, arm: str | None = None) -> JudgedEvidence:
     """What a valid verdict was computed from."""
     state = State(reader.documents)
     run, seq = _locate(reader, state, id, seq)
-    if state.need(ChallengerVerdict, records_at(reader, [seq])[0].hash).outcome == "INVALID":
+    command, version = records_at(reader, [seq])[0].entry.request.command, state.need(PlanVersion, run.plan_seq)
+    assert isinstance(command, RecordVerdict)
+    if (arm := arm or run.selected_arm) not in run.arms:
+        raise NotFound(f"run {run.id} has no arm {arm!r}")
+    challenger = arm if arm in run.challengers else run.selected_arm
+    if command.result.findings[challenger].outcome == "INVALID":
         raise Refused(f"run {run.id} is invalid, so its scores are withheld; its verdict names the faulty cases")
-    if (data := checked_blob(reader, run.evidence)) is None:
-        raise NotFound(f"the evidence of run {run.id} was erased")
-    version = state.need(PlanVersion, run.plan_seq)
-    return JudgedEvidence(version.plan, version.method, data, run.selected_arm)
+    seqs = (*run.pooled_with.get(challenger, ()), run.seq)
+    state.load(Run, seqs)
+    if erased := [seq for seq in seqs if state.need(StoredBlob, state.need(Run, seq).evidence).erased]:
+        raise NotFound(f"the evidence of run {erased[0]} was erased")
+    earlier = [pooled_run(state, run, seq) for seq in seqs[:-1]]
+    return JudgedEvidence(version.plan, version.method, run.evidence, arm, earlier)

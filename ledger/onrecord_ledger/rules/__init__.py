@@ -1,5 +1,6 @@
 """The rules, as two pure functions. The writer enforces them and the auditor replays them."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -9,21 +10,30 @@ from onrecord_ledger.projections.documents import HandledRequest, LedgerInfo
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules import members
 from onrecord_ledger.rules.context import CommandContext, Unchanged, access_of, require_role
-from onrecord_ledger.rules.rulebooks import RULEBOOKS, Rulebook
+from onrecord_ledger.rules.rulebook import RULES_2, Rulebook
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.record.commands import CreateLedger, Request
 from onrecord_schemas.record.events import Entry, Event
 from onrecord_schemas.record.versions import Versions, latest
 
 
+def _rules_1() -> Rulebook:
+    from onrecord_ledger.rules.v1.rulebook import RULES_1  # Only the replay of an old entry needs these.
+
+    return RULES_1
+
+
+RULEBOOKS: dict[int, Callable[[], Rulebook]] = {1: _rules_1, 2: lambda: RULES_2}
+
+
 def request_id(actor: str, idempotency_key: str) -> str:
     return f"{actor}:{idempotency_key}"
 
 
-def rulebook(versions: Versions) -> Rulebook:
-    if versions.is_newer_than(latest()):
+def rulebook_for(versions: Versions) -> Rulebook:
+    if versions.is_newer_than(latest()) or versions.rules not in RULEBOOKS:
         raise Refused(f"the ledger follows {versions}, which this release does not know; upgrade onrecord")
-    return RULEBOOKS[versions.rules]
+    return RULEBOOKS[versions.rules]()
 
 
 def _named_versions(state: State, request: Request, seq: int | None = None) -> Versions:
@@ -54,7 +64,7 @@ def decide(state: State, actor: str, time: datetime, request: Request, versions:
 
 
 def _handle(state: State, actor: str, time: datetime, request: Request, versions: Versions) -> Event | Unchanged:
-    plan_rules, handlers = rulebook(versions)
+    plan_rules, handlers, _ = rulebook_for(versions)
     if isinstance(request.command, CreateLedger):
         return members.create(state, actor, request, request.command)
     if request.ledger != state.need(LedgerInfo, "").ledger:
@@ -70,7 +80,7 @@ def _handle(state: State, actor: str, time: datetime, request: Request, versions
 def evolve(state: State, record: Record) -> list[Effect]:
     """What an entry changes. The state itself is left as it was."""
     entry, versions = record.entry, versions_of(state, record.entry)
-    command, handlers = entry.request.command, rulebook(versions).handlers
+    command, handlers = entry.request.command, rulebook_for(versions).handlers
     if isinstance(command, CreateLedger):
         effects = list(members.created(record, command, versions))
     else:

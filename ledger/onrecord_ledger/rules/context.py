@@ -1,17 +1,16 @@
 """The circumstances of a command, and the small checks that many rules share."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 
 import msgspec
 
-from onrecord_ledger.log.hashing import id_of
-from onrecord_ledger.projections.documents import Access, CandidateStatus, Experiment, PlanVersion, Run
+from onrecord_ledger.projections.documents import Access, Experiment, PlanVersion, Run
 from onrecord_ledger.projections.state import Index, State
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Role
-from onrecord_schemas.record.events import Candidate, Change
+from onrecord_schemas.record.events import Change, RuleEffect
 from onrecord_schemas.views import KeyView
 
 
@@ -20,7 +19,8 @@ class PlanRules(msgspec.Struct, frozen=True):
 
     check_plan: Callable[[Plan], None]
     rule_hash: Callable[[Plan, int], str]
-    changes_between: Callable[[Plan, Plan], tuple[Change, ...]]
+    changes_between: Callable[[Plan, Plan, bool], tuple[Change, ...]]
+    effect_on_rule: Callable[[Plan, Plan, bool], RuleEffect]
 
 
 class CommandContext(msgspec.Struct, frozen=True, gc=False):
@@ -65,6 +65,12 @@ def require_maintainer(context: CommandContext, experiment: Experiment, verb: st
         raise NotAuthorized(f"only its owner ({experiment.owner}), its author or an admin may {verb} {experiment.id}")
 
 
+def is_owner(context: CommandContext, experiment: Experiment) -> bool:
+    """Whether the plan's owner signs in that role, and with a key of their own."""
+    access = context.access
+    return access.name == experiment.owner and "owner" in access.roles and access.credential == "key"
+
+
 def require_text(text: str, what: str = "a written reason") -> None:
     if not any(character.isalnum() for character in text):
         raise Refused(f"this needs {what}")
@@ -90,18 +96,9 @@ def run_of(state: State, experiment: str, seq: int) -> Run:
     return run
 
 
-def candidate_id(candidate: Candidate) -> str:
-    return id_of([candidate.name, candidate.identity])
-
-
-def status_id(experiment: str, candidate: Candidate) -> str:
-    return f"{experiment}:{candidate_id(candidate)}"
-
-
-def status_of(state: State, experiment: str, candidate: Candidate) -> CandidateStatus:
-    id = status_id(experiment, candidate)
-    return state.get(CandidateStatus, id) or CandidateStatus(id)
-
-
 def history_topic(experiment: str) -> Index:
     return Index(f"experiment:{experiment}")
+
+
+def past_expiry(plan: Plan, time: datetime) -> bool:
+    return plan.expires is not None and time.astimezone(UTC).date() > plan.expires

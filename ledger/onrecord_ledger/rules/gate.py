@@ -1,23 +1,18 @@
 """The gate: may this candidate be deployed? The first rule that applies decides (docs/record.md)."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
-from onrecord_ledger.projections.documents import (
-    Breach,
-    ChallengerVerdict,
-    Experiment,
-    Run,
-    WrittenOverride,
-)
+from onrecord_ledger.projections.documents import Breach, ChallengerVerdict, Run
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.context import candidate_id, experiment_of, status_of
+from onrecord_ledger.rules.breaches import breaches_of
+from onrecord_ledger.rules.candidates import candidate_key
+from onrecord_ledger.rules.context import experiment_of, past_expiry
+from onrecord_ledger.rules.trials import is_vetoed, trial_of, verdict_lapse
 from onrecord_schemas.base import Disposition
-from onrecord_schemas.errors import Refused
-from onrecord_schemas.plan import Identity, Plan
 from onrecord_schemas.record.events import Candidate
-from onrecord_schemas.views import OPENING, SHUT, Basis, Ruling
+from onrecord_schemas.views import SHUT, Basis, Ruling
 
 
 def gate(state: State, id: str, time: datetime, candidate: Candidate | None = None) -> Ruling:
@@ -34,129 +29,105 @@ def clearance(state: State, id: str, time: datetime, candidate: Candidate | None
     return _Gate(state, id, candidate or experiment.candidates[experiment.arm], time).ruling()
 
 
-def past_expiry(plan: Plan, time: datetime) -> bool:
-    return plan.expires is not None and time.astimezone(UTC).date() > plan.expires
-
-
-def lapse(state: State, experiment: Experiment, verdict: ChallengerVerdict) -> Basis | None:
-    """Why a verdict no longer counts, if it does not. Sending its results again does not revive it."""
-    if experiment.expired_at_seq and verdict.first_run_seq < experiment.expired_at_seq:
-        return "expired"
-    runs = (state.get(Run, seq) for seq in (verdict.run_seq, verdict.first_run_seq))
-    return "affected" if any(run and run.affected for run in runs) else None
-
-
-def candidate_for(state: State, id: str, identity: Identity, arm: str | None = None) -> Candidate:
-    """The candidate that somebody means to deploy. A value that differs from the plan's makes it an untested one."""
-    experiment, version = experiment_of(state, id)
-    plan = version.plan
-    if arm is not None and arm not in plan.challengers:
-        raise Refused(f"{arm!r} is not a challenger in {plan.id}; its challengers are {', '.join(plan.challengers)}")
-    if not identity:
-        return experiment.candidates[arm or experiment.arm]
-    arms = [plan.arms[key] for key in ([arm] if arm else plan.challengers)]
-    fitting = [a for a in arms if all(a.identity.get(key, value) == value for key, value in identity.items())]
-    if len(fitting) > 1:
-        raise Refused(f"that identity fits {len(fitting)} challengers of {plan.id}; name one with --arm")
-    chosen = (fitting or arms)[0]
-    return Candidate(chosen.name, dict(sorted((chosen.identity | identity).items())))
-
-
 class _Gate:
     def __init__(self, state: State, id: str, candidate: Candidate, time: datetime) -> None:
         self.state, self.candidate, self.time = state, candidate, time
         self.experiment, self.version = experiment_of(state, id)
-        self.status = status_of(state, id, candidate)
+        self.trial = trial_of(state, self.experiment, self.version, candidate)
+        self.is_past_expiry = past_expiry(self.version.plan, time)
 
     def ruling(self) -> Ruling:
-        ruling = self._closed() or self._by_override() or self._by_breach() or self._by_online() or self._by_verdict()
-        if ruling.open and self.status.pending:
-            return self._say_pending()
-        # A runner must not be able to shed an owner's veto by sending results that are already known.
-        veto, decisive = self.status.override, self.status.decisive
-        if (
-            ruling.open
-            and veto
-            and veto.disposition not in OPENING
-            and not (decisive and decisive.first_run_seq > veto.seq)
-        ):
-            return self._say_override(veto)
-        return ruling
+        rules = self._withdrawn, self._by_override, self._by_breach, self._by_online, self._by_refutation, self._lapsed
+        ruling = next(filter(None, (rule() for rule in rules)), None) or self._by_verdict()
+        return self._say_pending() if ruling.open and self.trial.pending else ruling
 
     def _say(self, disposition: Disposition | None, basis: Basis, reason: str, seq: int | None = None) -> Ruling:
         return Ruling(self.experiment.id, self.candidate, disposition, basis, reason, seq)
 
-    def _say_override(self, override: WrittenOverride) -> Ruling:
-        reason = f"{override.by} overrode the verdict at entry {override.verdict_seq}."
-        return self._say(override.disposition, "override", reason, override.seq)
-
     def _say_pending(self) -> Ruling:
-        run = self.state.need(Run, self.status.pending[0])
-        advice = "" if run.failure is None else " A worker gave up on it: `onrecord retry` it, or `onrecord affect` it."
+        run = self.state.need(Run, self.trial.pending[0])
+        advice = " A worker gave up on it: `onrecord retry` it, or `onrecord affect` it." if run.failure else ""
         return self._say(None, "pending", f"Run {run.id} still waits for its verdict.{advice}")
 
-    def _lapsed(self, verdict: ChallengerVerdict | None) -> Ruling | None:
-        if verdict is None or (basis := lapse(self.state, self.experiment, verdict)) is None:
-            return None
-        what = "has expired" if basis == "expired" else "was marked as affected"
-        return self._say(None, basis, f"The evidence of run {verdict.run_seq} {what}; it takes fresh evidence.")
+    def _is_this(self, experiment: str, candidate: Candidate) -> bool:
+        key = candidate_key(self.state, self.candidate)
+        return experiment == self.experiment.id and candidate_key(self.state, candidate) == key
 
-    def _closed(self) -> Ruling | None:
-        if self.experiment.withdrawn:
-            return self._say(None, "withdrawn", "The plan was withdrawn.")
-        if past_expiry(self.version.plan, self.time):
-            return self._say(None, "expired", f"The evidence expired after {self.version.plan.expires}.")
-        return self._lapsed(self.status.newest)
+    def _current_verdict(self) -> ChallengerVerdict | None:
+        verdict = self.trial.verdict
+        if verdict is None or verdict.rule_seq != self.version.rule_seq or not verdict.binding or self.is_past_expiry:
+            return None
+        return None if verdict_lapse(self.state, verdict) else verdict
 
     def _breach(self) -> Breach | None:
         """The newest breach by this candidate, or by the same change in a linked offline experiment."""
-        breaches = [self.state.get(Breach, candidate_id(self.candidate))]
+        breaches = breaches_of(self.state, self.version.plan, self.candidate)
         for link in self.experiment.links:
-            linked = (link.online, link.online_candidate) == (self.experiment.id, self.candidate)
-            if linked and (breach := self.state.get(Breach, candidate_id(link.offline_candidate))):
-                breaches.append(msgspec.structs.replace(breach, seq=max(breach.seq, link.seq)))
-        return max(filter(None, breaches), key=lambda breach: breach.seq, default=None)
+            if self._is_this(link.online, link.online_candidate):
+                offline = breaches_of(
+                    self.state, experiment_of(self.state, link.offline)[1].plan, link.offline_candidate
+                )
+                breaches += [msgspec.structs.replace(breach, seq=max(breach.seq, link.seq)) for breach in offline]
+        return max(breaches, key=lambda breach: breach.seq, default=None)
+
+    def _withdrawn(self) -> Ruling | None:
+        return self._say(None, "withdrawn", "The plan was withdrawn.") if self.experiment.withdrawn else None
 
     def _by_override(self) -> Ruling | None:
-        override, newest, breach = self.status.override, self.status.newest, self._breach()
-        if not (
-            override and newest and override.verdict_seq == newest.seq and newest.rule_seq == self.version.rule_seq
-        ):
+        if (override := self.trial.override) is None:
             return None
         # Its author could not have weighed a breach that came to light afterwards.
-        return None if breach and breach.seq > override.seq else self._say_override(override)
+        outdated = self.is_past_expiry or ((breach := self._breach()) and breach.seq > override.seq)
+        if outdated and not is_vetoed(self.trial):
+            return None
+        reason = f"{override.by} overrode the verdict of entry {override.verdict.seq}."
+        return self._say(override.disposition, "override", reason, override.seq)
 
     def _by_breach(self) -> Ruling | None:
         if (breach := self._breach()) is None:
             return None
-        decisive = self.status.decisive
-        refuted = decisive and decisive.rule_seq == self.version.rule_seq and "breached" in decisive.guardrails
-        disposition = decisive.disposition if decisive and refuted else "reject-challenger"
+        verdict = self._current_verdict()
+        chosen = verdict.finding.disposition if verdict and verdict.finding.zero_tolerance_breaches else None
         names, places = ", ".join(breach.guardrails), ", ".join(breach.experiments)
-        reason = f"It breached the zero-tolerance guardrail {names} in {places}, and a breach stays with its candidate."
-        return self._say(disposition, "breach", reason, breach.seq)
+        reason = f"The candidate breached the zero-tolerance guardrail {names} in {places}, and a breach stays with it."
+        return self._say(chosen or "reject-challenger", "breach", reason, breach.seq)
 
     def _by_online(self) -> Ruling | None:
         """A linked online test decides the average outcome, but not the offline guardrails."""
-        decisive = self.status.decisive
-        current = decisive and decisive.rule_seq == self.version.rule_seq and not self._lapsed(decisive)
+        verdict = self._current_verdict()
+        guarded = verdict is not None and set(verdict.finding.guardrails.values()) <= {"held"}
         for link in self.experiment.links:
-            if (link.offline, link.offline_candidate) != (self.experiment.id, self.candidate):
-                continue
-            online = gate(self.state, link.online, self.time, link.online_candidate)
-            guarded = current and decisive and set(decisive.guardrails) <= {"held"}
-            if online.exit_status == SHUT or (online.open and guarded):
-                reason = f"The linked online test {link.online} decides. {online.reason}"
-                return self._say(online.disposition, "online", reason, online.seq)
+            if self._is_this(link.offline, link.offline_candidate):
+                online = gate(self.state, link.online, self.time, link.online_candidate)
+                if online.exit_status == SHUT or (online.open and guarded):
+                    reason = f"The linked online test {link.online} decides. {online.reason}"
+                    return self._say(online.disposition, "online", reason, online.seq)
         return None
 
+    def _by_refutation(self) -> Ruling | None:
+        if self.trial.state != "refuted" or (verdict := self.trial.verdict) is None:
+            return None
+        what = "aborted the experiment" if verdict.aborted else f"is {verdict.finding.outcome}"
+        reason = f"The verdict at entry {verdict.seq} {what}, and only the owner can lift that."
+        return self._say(verdict.finding.disposition, "verdict", reason, verdict.seq)
+
+    def _lapsed(self) -> Ruling | None:
+        if self.is_past_expiry:
+            return self._say(None, "expired", f"The evidence expired after {self.version.plan.expires}.")
+        verdict = self.trial.verdict or self.trial.newest
+        if verdict is None or (basis := verdict_lapse(self.state, verdict)) is None:
+            return None
+        what = "has expired" if basis == "expired" else "was marked as affected"
+        return self._say(None, basis, f"The evidence of run {verdict.run_seq} {what}; it takes fresh evidence.")
+
     def _by_verdict(self) -> Ruling:
-        decisive = self.status.decisive
-        if decisive and decisive.rule_seq == self.version.rule_seq:
-            reason = f"The binding verdict at entry {decisive.seq} is {decisive.outcome}."
-            return self._lapsed(decisive) or self._say(decisive.disposition, "verdict", reason, decisive.seq)
-        if self.status.pending:
+        verdict = self._current_verdict()
+        # A win that the owner reopened opens nothing until it is won again.
+        if verdict and (self.trial.state == "confirmed" or not verdict.finding.passes):
+            reason = f"The binding verdict at entry {verdict.seq} is {verdict.finding.outcome}."
+            return self._say(verdict.finding.disposition, "verdict", reason, verdict.seq)
+        if self.trial.pending:
             return self._say_pending()
-        if self.status.newest is None:
+        if self.trial.newest is None:
             return self._say(None, "untested", "This candidate has no verdict.")
         return self._say(None, "unbound", "No verdict on this candidate binds under the current rule.")

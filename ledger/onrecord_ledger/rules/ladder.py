@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import ChallengerVerdict, Experiment, Ladder
+from onrecord_ledger.projections.documents import ChallengerVerdict, Ladder
 from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules.context import CommandContext, require_text
-from onrecord_ledger.rules.gate import lapse
+from onrecord_ledger.rules.trials import verdict_lapse
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.record.commands import LogRung
 from onrecord_schemas.record.events import RungLogged
@@ -54,8 +54,8 @@ def _require_decisive(state: State, rung: int, cited: list[ChallengerVerdict]) -
     if rung >= FINE_TUNING and not cited:
         raise Refused(f"rung {rung} is exhausted only by a CONFIRMED or REFUTED verdict; cite one")
     for verdict in cited:
-        lapsed = lapse(state, state.need(Experiment, verdict.experiment), verdict)
-        if fault := lapsed or (verdict.outcome if verdict.outcome not in decisive else None):
+        lapsed = verdict_lapse(state, verdict)
+        if fault := lapsed or (verdict.finding.outcome if verdict.finding.outcome not in decisive else None):
             raise Refused(f"the verdict at entry {verdict.seq} is {fault}, which exhausts nothing")
         if not verdict.binding:
             raise Refused(f"the verdict at entry {verdict.seq} does not bind, so it exhausts nothing")

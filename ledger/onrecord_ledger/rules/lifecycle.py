@@ -11,12 +11,13 @@ from onrecord_ledger.rules.context import (
     CommandContext,
     experiment_of,
     history_topic,
+    is_owner,
     live_experiment,
     require_maintainer,
     require_text,
     run_of,
 )
-from onrecord_ledger.rules.runs import statuses_of
+from onrecord_ledger.rules.runs import set_aside
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.record.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
 from onrecord_schemas.record.events import EvidenceErased, EvidenceExpired, NoteAttached, PlanWithdrawn, RunAffected
@@ -31,26 +32,29 @@ def expire(state: State, context: CommandContext, command: Expire) -> EvidenceEx
     elif command.trigger not in version.plan.expires_on:
         declared = ", ".join(version.plan.expires_on) or "none"
         raise Refused(f"{command.trigger!r} is not among the plan's expires_on triggers ({declared})")
-    return EvidenceExpired(context.by)
+    return EvidenceExpired(context.by, is_owner(context, experiment))
 
 
 def expired(state: State, record: Record, command: Expire, event: EvidenceExpired) -> Iterator[Effect]:
-    yield replace(state.need(Experiment, command.experiment), expired_at_seq=record.seq)
+    experiment = replace(state.need(Experiment, command.experiment), expired_at_seq=record.seq)
+    yield replace(experiment, expired_by_owner_at_seq=record.seq) if event.by_owner else experiment
     yield history_topic(command.experiment)
 
 
 def mark_affected(state: State, context: CommandContext, command: MarkAffected) -> RunAffected:
-    require_maintainer(context, experiment_of(state, command.experiment)[0], "mark a run of")
+    experiment, _ = experiment_of(state, command.experiment)
+    require_maintainer(context, experiment, "mark a run of")
     require_text(command.reason)
     run_of(state, command.experiment, command.run)
-    return RunAffected(context.by)
+    return RunAffected(context.by, is_owner(context, experiment))
 
 
 def affected(state: State, record: Record, command: MarkAffected, event: RunAffected) -> Iterator[Effect]:
-    run = state.need(Run, command.run)
-    yield replace(run, affected=True)
+    run, experiment = state.need(Run, command.run), state.need(Experiment, command.experiment)
+    by_owner = event.by_owner or experiment.affected.get(run.seq, False)
+    yield replace(experiment, affected=experiment.affected | {run.seq: by_owner})
     if run.status == "failed":
-        yield from statuses_of(state, run, waiting=False).values()
+        yield from set_aside(state, run)
     yield history_topic(command.experiment)
 
 
@@ -88,6 +92,6 @@ def erase(state: State, context: CommandContext, command: Erase) -> EvidenceEras
 
 
 def erased(state: State, record: Record, command: Erase, event: EvidenceErased) -> Iterator[Effect]:
-    yield StoredBlob(event.blobs[0], erased=True)
+    yield StoredBlob(event.blobs[0], erased=True, erased_at_seq=record.seq)
     yield from map(Delete, event.blobs)
     yield history_topic(command.experiment)

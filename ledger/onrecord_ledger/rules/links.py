@@ -1,6 +1,6 @@
 """Offline against online: two experiments on one change, and what was learned when they disagreed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -13,17 +13,26 @@ from onrecord_ledger.rules.context import (
     history_topic,
     live_experiment,
     require_text,
-    status_of,
 )
 from onrecord_ledger.rules.overrides import allowed_dispositions, safeguarding_plans
+from onrecord_ledger.rules.trials import stored_trial
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.record.commands import ExplainDisagreement, Link
-from onrecord_schemas.record.events import DisagreementExplained, ExperimentsLinked
+from onrecord_schemas.record.events import Candidate, DisagreementExplained, ExperimentsLinked
 
 LINKS = Index("links")
 
 
-def link(state: State, context: CommandContext, command: Link) -> ExperimentsLinked:
+def _plans_run_under(state: State, experiment: str, candidate: Candidate) -> tuple[int, ...]:
+    return stored_trial(state, experiment, candidate).plan_seqs
+
+
+def link(
+    state: State,
+    context: CommandContext,
+    command: Link,
+    plans_run_under: Callable[[State, str, Candidate], tuple[int, ...]] = _plans_run_under,
+) -> ExperimentsLinked:
     """Pins each side's current candidate. A link can open the offline gate, so that owner must sign it."""
     sides = []
     for id, design in ((command.offline, "paired"), (command.online, "randomized")):
@@ -32,8 +41,8 @@ def link(state: State, context: CommandContext, command: Link) -> ExperimentsLin
             raise Refused(f"{id} must be a confirmatory plan with a {design} design; name the offline one first")
         sides.append((experiment, version))
     (offline, version), (online, _) = sides
-    status = status_of(state, offline.id, offline.candidates[offline.arm])
-    for plan in safeguarding_plans(state, version, status):
+    plan_seqs = plans_run_under(state, offline.id, offline.candidates[offline.arm])
+    for plan in safeguarding_plans(state, version, plan_seqs):
         if plan.second_signer or plan.segment_owners or "adopt-challenger" not in allowed_dispositions(plan):
             raise Refused(f"{plan.id} restricts overrides, and a link would get round that")
     if context.by != offline.owner:

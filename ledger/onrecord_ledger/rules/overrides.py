@@ -1,41 +1,44 @@
 """Overrides: an owner's written decision beside the computed one, with any cosigners that the plan demands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import (
-    CandidateStatus,
     ChallengerVerdict,
     Experiment,
     PlanVersion,
     Run,
     Sighting,
+    Trial,
     WrittenOverride,
 )
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules.context import (
     CommandContext,
+    access_of,
+    experiment_of,
     history_topic,
     live_experiment,
+    past_expiry,
+    require_role,
     require_text,
-    status_of,
 )
-from onrecord_ledger.rules.gate import lapse, past_expiry
 from onrecord_ledger.rules.sightings import telling_marks
+from onrecord_ledger.rules.trials import stored_trial, trial_of, verdict_lapse
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Cosign, Override
 from onrecord_schemas.record.events import OverrideCosigned, VerdictOverridden
-from onrecord_schemas.views import OPENING
+from onrecord_schemas.views import OPENING, UNDECIDING
 
-_UNDECIDED: tuple[Disposition, ...] = ("acquire-evidence", "rerun")
-_AGAINST: tuple[Disposition, ...] = ("retain-baseline", "reject-challenger", "reduce-scope", "revise", *_UNDECIDED)
+_AGAINST: tuple[Disposition, ...] = ("retain-baseline", "reject-challenger", "reduce-scope", "revise", *UNDECIDING)
 _BY_KIND: dict[str, tuple[Disposition, ...]] = {
     "confirmatory": ("adopt-challenger", *_AGAINST),
-    "diagnostic": ("go", "re-scope", "drop", *_UNDECIDED),
+    "diagnostic": ("go", "re-scope", "drop", *UNDECIDING),
 }
 
 
@@ -45,6 +48,18 @@ def allowed_dispositions(plan: Plan) -> tuple[Disposition, ...]:
 
 
 def override(state: State, context: CommandContext, command: Override) -> VerdictOverridden:
+    version, cited, run, arm = cited_by(state, context, command)
+    trial = stored_trial(state, run.experiment, run.arms[arm])
+    verdict = require_current(state, context.time, version, trial.newest, trial.pending, cited.seq)
+    plans = safeguarding_plans(state, version, trial.plan_seqs)
+    awaiting = cosigners(state, context.by, command.disposition, plans, verdict, arm)
+    return VerdictOverridden(context.by, run.arms[arm], awaiting)
+
+
+def cited_by(
+    state: State, context: CommandContext, command: Override
+) -> tuple[PlanVersion, ChallengerVerdict, Run, str]:
+    """The current plan, and the verdict, run and challenger that the owner's override is about."""
     experiment, version = live_experiment(state, command.experiment)
     if context.by != experiment.owner:
         raise NotAuthorized(
@@ -55,96 +70,143 @@ def override(state: State, context: CommandContext, command: Override) -> Verdic
     if cited is None or cited.experiment != experiment.id:
         raise NotFound(f"{experiment.id} has no verdict {command.verdict}")
     run = state.need(Run, cited.run_seq)
-    arm = command.arm or run.selected_arm
-    if arm not in state.need(PlanVersion, run.plan_seq).plan.challengers:
+    if (arm := command.arm or run.selected_arm) not in run.challengers:
         raise Refused(f"{arm!r} is not a challenger in that verdict")
-    status = status_of(state, experiment.id, run.arms[arm])
-    _require_current(state, context, experiment, version, status, cited.seq)
-    if command.disposition not in (allowed := allowed_dispositions(version.plan)):
-        raise Refused(f"this {version.plan.kind} plan allows only: {', '.join(allowed)}")
+    return version, cited, run, arm
+
+
+def safeguarding_plans(state: State, version: PlanVersion, plan_seqs: Iterable[int]) -> list[Plan]:
+    """The current plan and each under which the candidate was run: an amendment cannot lift their safeguards."""
+    return [version.plan, *(state.need(PlanVersion, seq).plan for seq in plan_seqs)]
+
+
+def cosigners(
+    state: State, owner: str, disposition: Disposition, plans: list[Plan], verdict: ChallengerVerdict, arm: str
+) -> tuple[str, ...]:
+    """Who must sign beside the owner. Raises if a plan forbids the override. The current plan comes first."""
+    if disposition not in (allowed := allowed_dispositions(plans[0])):
+        raise Refused(f"this {plans[0].kind} plan allows only: {', '.join(allowed)}")
     # Holding a release back takes effect at once. Only letting it through faces the safeguards.
-    if command.disposition not in OPENING:
-        return VerdictOverridden(context.by, run.arms[arm])
-    plans = safeguarding_plans(state, version, status)
-    if command.disposition == "adopt-challenger" and not cited.binding:
-        origins = (state.need(Sighting, mark).first_run_seq for mark in telling_marks(version.plan, run, arm))
-        plans += [state.need(PlanVersion, state.need(Run, origin).plan_seq).plan for origin in origins]
+    if disposition not in OPENING:
+        return ()
+    run = state.need(Run, verdict.run_seq)
+    if disposition == "adopt-challenger" and not verdict.binding and arm in run.profile.fingerprints:
+        origins = (state.need(Sighting, mark).first_run_seq for mark in telling_marks(plans[0], run, arm))
+        plans = [*plans, *(state.need(PlanVersion, state.need(Run, origin).plan_seq).plan for origin in origins)]
     for plan in plans:
-        if command.disposition not in (allowed := allowed_dispositions(plan)):
+        if disposition not in (allowed := allowed_dispositions(plan)):
             raise Refused(
                 f"this was run under {plan.id} as a {plan.kind} plan, which allows only: {', '.join(allowed)}"
             )
-    return VerdictOverridden(context.by, run.arms[arm], _cosigners(context, plans, cited))
-
-
-def safeguarding_plans(state: State, version: PlanVersion, status: CandidateStatus) -> list[Plan]:
-    """The current plan and each under which the candidate was run: an amendment cannot lift their safeguards."""
-    return [version.plan, *(state.need(PlanVersion, seq).plan for seq in status.plan_seqs)]
-
-
-def _cosigners(context: CommandContext, plans: list[Plan], cited: ChallengerVerdict) -> tuple[str, ...]:
     second = {plan.second_signer for plan in plans if plan.second_signer}
-    if context.by in second:
+    if owner in second:
         raise Refused("the second signer must be somebody other than the owner")
-    # An invalid run does not show which segments were harmed, so all of their owners are asked.
-    owners = (item for plan in plans for item in plan.segment_owners.items())
-    harmed = {owner for segment, owner in owners if segment in cited.harmed or cited.outcome == "INVALID"}
-    return tuple(sorted((second | harmed) - {context.by}))
+    # Where the verdict does not show which segments were harmed, as when it is invalid, all of their owners are asked.
+    segment_owners = (item for plan in plans for item in plan.segment_owners.items())
+    harmed = {name for segment, name in segment_owners if verdict.harmed is None or segment in verdict.harmed}
+    return tuple(sorted((second | harmed) - {owner}))
 
 
-def _require_current(
+def require_current(
     state: State,
-    context: CommandContext,
-    experiment: Experiment,
+    time: datetime,
     version: PlanVersion,
-    status: CandidateStatus,
-    verdict: int,
-) -> None:
-    newest = status.newest
-    if newest is None or newest.seq != verdict or status.pending:
-        raise Refused(f"the verdict at entry {verdict} is stale: this candidate has been run since")
+    newest: ChallengerVerdict | None,
+    pending: tuple[int, ...],
+    seq: int,
+) -> ChallengerVerdict:
+    if newest is None or newest.seq != seq or pending:
+        raise Refused(f"the verdict at entry {seq} is stale: this candidate has been run since")
     if newest.rule_seq != version.rule_seq:
-        raise Refused(f"the verdict at entry {verdict} is stale: the rule has been amended since")
-    if basis := "expired" if past_expiry(version.plan, context.time) else lapse(state, experiment, newest):
-        raise Refused(f"the verdict at entry {verdict} is stale: its evidence is {basis}")
+        raise Refused(f"the verdict at entry {seq} is stale: the rule has been amended since; send the results again")
+    if basis := "expired" if past_expiry(version.plan, time) else verdict_lapse(state, newest):
+        raise Refused(f"the verdict at entry {seq} is stale: its evidence is {basis}")
+    return newest
 
 
 def overridden(state: State, record: Record, command: Override, event: VerdictOverridden) -> Iterator[Effect]:
-    verdict = state.need(ChallengerVerdict, command.verdict).seq
-    written = WrittenOverride(
+    return signed(state, written_override(state, record, command, event))
+
+
+def written_override(state: State, record: Record, command: Override, event: VerdictOverridden) -> WrittenOverride:
+    cited, newest = (
+        state.need(ChallengerVerdict, command.verdict),
+        stored_trial(state, command.experiment, event.candidate).newest,
+    )
+    return WrittenOverride(
         record.hash,
         record.seq,
         command.experiment,
         event.candidate,
-        verdict,
+        newest if newest and newest.seq == cited.seq else cited,
         command.disposition,
         event.by,
+        (record.entry.actor,),
         event.awaiting,
     )
-    return _signed(state, written)
 
 
 def cosign(state: State, context: CommandContext, command: Cosign) -> OverrideCosigned:
+    experiment, version, written = proposal_for(state, context, command)
+    trial = stored_trial(state, written.experiment, written.candidate)
+    require_current(state, context.time, version, trial.newest, trial.pending, written.verdict.seq)
+    if trial.proposed != written:
+        raise Refused("a later override has superseded that one")
+    if problem := void_because(state, context.time, experiment, written):
+        raise Refused(f"that override is void, since {problem}; {experiment.owner} can write it again")
+    return OverrideCosigned(context.by, tuple(name for name in written.awaiting if name != context.by))
+
+
+def proposal_for(
+    state: State, context: CommandContext, command: Cosign
+) -> tuple[Experiment, PlanVersion, WrittenOverride]:
     experiment, version = live_experiment(state, command.experiment)
     written = state.get(WrittenOverride, command.override)
     if written is None or written.experiment != experiment.id:
         raise NotFound(f"{experiment.id} has no override {command.override}")
     if context.by not in written.awaiting:
         raise NotAuthorized(f"that override does not wait for {context.by}")
-    status = status_of(state, written.experiment, written.candidate)
-    _require_current(state, context, experiment, version, status, written.verdict_seq)
-    if status.proposed != written:
-        raise Refused("a later override has superseded that one")
-    return OverrideCosigned(context.by, tuple(name for name in written.awaiting if name != context.by))
+    return experiment, version, written
+
+
+def void_because(state: State, time: datetime, experiment: Experiment, proposal: WrittenOverride) -> str | None:
+    """A proposal can be completed only while everyone who has signed it could sign it again."""
+    if proposal.by != experiment.owner:
+        return f"{proposal.by} no longer owns the plan"
+    try:
+        for key in proposal.keys:
+            require_role(access_of(state, key, time), ("owner",))
+    except NotAuthorized as error:
+        return f"a signature no longer holds ({error})"
+    return None
+
+
+def can_be_cosigned(state: State, time: datetime, version: PlanVersion, trial: Trial) -> bool:
+    if (proposal := trial.proposed) is None:
+        return False
+    try:
+        require_current(state, time, version, trial.newest, trial.pending, proposal.verdict.seq)
+    except Refused:
+        return False
+    return void_because(state, time, state.need(Experiment, proposal.experiment), proposal) is None
 
 
 def cosigned(state: State, record: Record, command: Cosign, event: OverrideCosigned) -> Iterator[Effect]:
-    written = replace(state.need(WrittenOverride, command.override), awaiting=event.awaiting)
-    return _signed(state, written)
+    return signed(state, with_cosignature(state, record, command, event))
 
 
-def _signed(state: State, written: WrittenOverride) -> Iterator[Effect]:
-    status = status_of(state, written.experiment, written.candidate)
+def with_cosignature(state: State, record: Record, command: Cosign, event: OverrideCosigned) -> WrittenOverride:
+    written = state.need(WrittenOverride, command.override)
+    return replace(written, awaiting=event.awaiting, keys=(*written.keys, record.entry.actor))
+
+
+def signed(state: State, written: WrittenOverride) -> Iterator[Effect]:
+    trial = trial_of(state, *experiment_of(state, written.experiment), written.candidate)
     yield written
-    yield (replace(status, proposed=written) if written.awaiting else replace(status, override=written, proposed=None))
+    if written.awaiting:
+        yield replace(trial, proposed=written)
+    else:
+        # By asking for more evidence, the owner reopens a trial that was settled.
+        reopened = written.disposition in UNDECIDING
+        yield replace(trial, override=written, proposed=None, state="undecided" if reopened else trial.state)
     yield history_topic(written.experiment)

@@ -8,16 +8,17 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import plan_hash
 from onrecord_ledger.projections.documents import Access, Experiment, Member, PlanVersion, StoredBlob
 from onrecord_ledger.projections.state import Effect, Index, State
+from onrecord_ledger.rules.amendments import makes_easier
 from onrecord_ledger.rules.context import (
     CommandContext,
     Unchanged,
+    experiment_of,
     history_topic,
     live_experiment,
+    past_expiry,
     require_maintainer,
     require_text,
 )
-from onrecord_ledger.rules.diff import makes_easier
-from onrecord_ledger.rules.gate import past_expiry
 from onrecord_ledger.rules.ladder import require_descent
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.plan import Plan
@@ -65,8 +66,8 @@ def _manifest(plan: Plan) -> Iterator[Effect]:
 
 
 def registered(state: State, record: Record, command: Preregister, event: PlanRegistered) -> Iterator[Effect]:
-    plan, seq = command.plan, record.seq
-    yield PlanVersion(str(seq), plan, event.plan_hash, event.rule_hash, event.method, seq, record.entry.time, seq)
+    plan, seq, time = command.plan, record.seq, record.entry.time
+    yield PlanVersion(str(seq), plan, event.plan_hash, event.rule_hash, event.method, seq, time, seq, time, seq)
     yield Experiment(plan.id, seq, seq, event.by, event.owner, _declared(plan))
     yield from _manifest(plan)
     yield history_topic(plan.id)
@@ -84,20 +85,18 @@ def amend(state: State, context: CommandContext, command: Amend) -> PlanAmended 
     owner = plan.owner or experiment.owner
     if experiment.owner not in (owner, context.by) and "admin" not in context.access.roles:
         raise NotAuthorized(f"only its owner ({experiment.owner}) or an admin may give {plan.id} another owner")
-    changes, rule_hash, method = (
-        context.plan_rules.changes_between(version.plan, plan),
-        version.rule_hash,
-        version.method,
-    )
+    rules, before = context.plan_rules, version.plan
+    changes = rules.changes_between(before, plan, command.keeps_cases)
+    effect = rules.effect_on_rule(before, plan, command.keeps_cases)
     # A new rule pins today's method. Rewording a plan must not change how its results are judged.
-    if context.plan_rules.rule_hash(plan, method) != context.plan_rules.rule_hash(version.plan, method):
-        rule_hash, method = context.plan_rules.rule_hash(plan, context.method), context.method
+    method = version.method if effect == "kept" else context.method
     if method != version.method:
-        changes += (Change("method", version.method, method, easier=None),)
+        changes, effect = (*changes, Change("method", version.method, method, easier=None)), "easier"
+    is_same = rules.rule_hash(plan, method) == rules.rule_hash(before, version.method)
     return PlanAmended(
         context.by,
         plan_hash(plan),
-        rule_hash,
+        version.rule_hash if is_same else rules.rule_hash(plan, method),
         owner,
         changes,
         makes_easier(changes),
@@ -105,6 +104,7 @@ def amend(state: State, context: CommandContext, command: Amend) -> PlanAmended 
         experiment.last_outcome,
         lapsed=past_expiry(version.plan, context.time),
         method=method,
+        effect=effect,
     )
 
 
@@ -112,11 +112,11 @@ def amended(state: State, record: Record, command: Amend, event: PlanAmended) ->
     plan, seq = command.plan, record.seq
     experiment = state.need(Experiment, plan.id)
     before = state.need(PlanVersion, experiment.plan_seq)
-    version = replace(before, id=str(seq), plan=plan, plan_hash=event.plan_hash)
-    if event.rule_hash != before.rule_hash:
-        version = replace(
-            version, rule_hash=event.rule_hash, method=event.method, rule_seq=seq, rule_time=record.entry.time
-        )
+    version = replace(before, id=str(seq), plan=plan, plan_hash=event.plan_hash, rule_hash=event.rule_hash)
+    if event.effect != "kept":
+        version = replace(version, method=event.method, rule_seq=seq, rule_time=record.entry.time)
+    if event.effect == "easier":
+        version = replace(version, eased_seq=seq, eased_time=record.entry.time)
     if _declared(plan) != _declared(before.plan):
         version = replace(version, declared_seq=seq)
         experiment = replace(experiment, candidates=_declared(plan), arm="challenger", last_run_seq=None)
@@ -125,3 +125,9 @@ def amended(state: State, record: Record, command: Amend, event: PlanAmended) ->
     yield replace(experiment, plan_seq=seq, owner=event.owner, expired_at_seq=expired_at_seq)
     yield from _manifest(plan)
     yield history_topic(plan.id)
+
+
+def case_lists_of(state: State, command: Amend) -> tuple[str | None, str | None]:
+    """The hashes of the plan's case list before an amendment, and after it."""
+    before = experiment_of(state, command.plan.id)[1].plan
+    return before.evidence.manifest_hash, command.plan.evidence.manifest_hash

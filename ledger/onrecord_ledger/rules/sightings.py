@@ -1,9 +1,13 @@
-"""Recognising a challenger's results by their content, and whether they were known before the rule."""
+"""Recognising a challenger's results by their marks: their columns' fingerprints and their files' digests."""
 
-from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion, Run, Sighting
+from collections.abc import Mapping
+
+from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion, Run, Sighting, Trial
 from onrecord_ledger.projections.state import State
+from onrecord_ledger.rules.candidates import arm_of, candidate_key
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.plan.expression import columns
+from onrecord_schemas.record.commands import Profile
 
 
 def primary_columns(plan: Plan) -> set[str]:
@@ -13,20 +17,24 @@ def primary_columns(plan: Plan) -> set[str]:
 
 def own_columns(run: Run, arm: str) -> set[str]:
     """The columns in which the arm differs from the baseline. The others describe the cases, not the results."""
-    own, baseline = run.profile.fingerprints[arm], run.profile.fingerprints[BASELINE]
+    own, baseline = run.profile.fingerprints.get(arm, {}), run.profile.fingerprints.get(BASELINE, {})
     return {name for name, fingerprint in own.items() if fingerprint != baseline.get(name)}
 
 
 def marks_of(run: Run, arm: str) -> list[str]:
     """Everything by which an arm's results can be recognised."""
-    return [*run.profile.fingerprints[arm].values(), *run.files.get(arm, ())]
+    return [*run.profile.fingerprints.get(arm, {}).values(), *run.files.get(arm, ())]
 
 
 def telling_marks(plan: Plan, run: Run, arm: str) -> list[str]:
     """The marks that other results would hardly share by chance."""
+    return [*_telling_columns(plan, run, arm), *run.files.get(arm, ())]
+
+
+def _telling_columns(plan: Plan, run: Run, arm: str) -> list[str]:
     names = own_columns(run, arm) - set(run.profile.constant.get(arm, ()))
     names &= {"@mean"} if plan.evidence.summaries else primary_columns(plan)
-    return [*(run.profile.fingerprints[arm][name] for name in sorted(names)), *run.files.get(arm, ())]
+    return [run.profile.fingerprints[arm][name] for name in sorted(names)]
 
 
 def confirmed_id(run: Run, mark: str) -> str:
@@ -34,13 +42,45 @@ def confirmed_id(run: Run, mark: str) -> str:
 
 
 def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str) -> bool:
+    """Whether these results, under any name, could have shaped the rule or the choice of challenger."""
+    plan, key = version.plan, candidate_key(state, run.arms[arm])
+
     def seen(mark: str) -> bool:
         sighting = state.need(Sighting, mark)
-        # Renaming the challenger must not give a second try the look that it was denied.
-        early = sighting.first_run_seq < version.rule_seq or (
-            sighting.denied and sighting.first_run_seq < version.declared_seq
-        )
-        return early and state.get(ConfirmedResults, confirmed_id(run, mark)) is None
+        if sighting.first_run_seq > max(version.eased_seq, version.declared_seq):
+            return False
+        if state.get(ConfirmedResults, confirmed_id(run, mark)):
+            return False
+        first = state.need(Run, sighting.first_run_seq)
+        if first.seq < version.eased_seq or first.experiment != run.experiment:
+            return True
+        # Renaming the challenger must not turn the luckiest of its further tries into a first one.
+        return sighting.denied and arm_of(state, first, key) is None
 
-    primary = [mark for name, mark in run.profile.fingerprints[arm].items() if name in primary_columns(version.plan)]
-    return any(map(seen, telling_marks(version.plan, run, arm))) or (bool(primary) and all(map(seen, primary)))
+    telling = _telling_columns(plan, run, arm)
+    # On a standing plan, commit after commit may score just as the baseline does.
+    if plan.arms[arm].per_run and not telling:
+        return False
+    primary = [mark for name, mark in run.profile.fingerprints.get(arm, {}).items() if name in primary_columns(plan)]
+    return any(map(seen, telling_marks(plan, run, arm))) or (bool(primary) and all(map(seen, primary)))
+
+
+def set_aside_before(state: State, plan: Plan, run: Run, arm: str, trial: Trial) -> bool:
+    """Whether the candidate brought these results as a further try that is no part of its pool now."""
+    key, pooled = candidate_key(state, run.arms[arm]), {part.seq for part in trial.pool}
+    sightings = [state.need(Sighting, mark) for mark in _telling_columns(plan, run, arm)]
+    firsts = [state.need(Run, one.first_run_seq) for one in sightings if one.denied and one.first_run_seq not in pooled]
+    own = [first for first in firsts if first.experiment == run.experiment and arm_of(state, first, key)]
+    return bool(own) and len(own) == len(sightings)
+
+
+def has_same_results(plan: Plan, earlier: Profile, now: Profile, arms: Mapping[str, str]) -> bool:
+    """Whether the primary's columns, and all others that both have, are equal. `arms` gives each arm's earlier key."""
+    for key, earlier_key in arms.items():
+        before, after = earlier.fingerprints.get(earlier_key, {}), now.fingerprints.get(key, {})
+        needed = {"@mean"} if plan.evidence.summaries else primary_columns(plan)
+        if not needed <= (shared := before.keys() & after.keys()) or any(
+            before[name] != after[name] for name in shared
+        ):
+            return False
+    return True

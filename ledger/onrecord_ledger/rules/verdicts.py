@@ -1,4 +1,4 @@
-"""Recording a worker's verdict, once for each run, with how much its cases have been used."""
+"""Recording a worker's verdict, once for each run, and what it does to the run's trials."""
 
 from collections.abc import Iterator
 
@@ -8,139 +8,187 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import (
     Breach,
-    CaseFamily,
-    CaseSet,
+    Budget,
     ChallengerVerdict,
+    ConfirmedResults,
     Experiment,
+    FirstResults,
     PlanVersion,
     Run,
+    Sighting,
     StoredBlob,
-    Suite,
-    TriedCandidate,
+    Trial,
 )
 from onrecord_ledger.projections.state import Effect, Index, Queue, State
-from onrecord_ledger.rules.binding import Overlaps, bind, earlier_looks, remember
-from onrecord_ledger.rules.context import CommandContext, Unchanged, candidate_id, history_topic, run_of
-from onrecord_ledger.rules.runs import statuses_of
-from onrecord_schemas.errors import Refused
-from onrecord_schemas.plan import Plan
-from onrecord_schemas.record.commands import RecordVerdict
-from onrecord_schemas.record.events import VerdictRecorded
+from onrecord_ledger.rules import budget as budgets
+from onrecord_ledger.rules.breaches import breach_id, breaches_of, with_breach
+from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, run_of
+from onrecord_ledger.rules.runs import first_results_id
+from onrecord_ledger.rules.sightings import confirmed_id, marks_of
+from onrecord_ledger.rules.tasks import runs_ahead, tasks_for, trial_before
+from onrecord_ledger.rules.trials import advanced, is_vetoed, step_for
+from onrecord_ledger.rules.usage import count_use, usage_after
+from onrecord_schemas.errors import Refused, StaleTask
+from onrecord_schemas.plan import BASELINE
+from onrecord_schemas.record.commands import Finding, RecordVerdict
+from onrecord_schemas.record.events import NotBinding, TrialStep, VerdictRecorded
 
 NEGATIVE_RESULTS = Index("negative-results")
 PREDICTIONS = Index("predictions")
-
-# A new case set joins the family of the newest of these that it overlaps. The count informs, and binds nothing.
-RECENT_CASE_SETS = 8
-
-
-def _suite(state: State, plan: Plan) -> Suite:
-    id = plan.evidence.suite or ""
-    return state.get(Suite, id) or Suite(id)
-
-
-def _case_set_id(plan: Plan, run: Run) -> str:
-    return id_of([plan.evidence.suite, run.profile.cases])
-
-
-def evidence_to_compare(state: State, run: Run) -> set[str]:
-    """The earlier evidence whose overlap with this run's cases `record` will read."""
-    plan = state.need(PlanVersion, run.plan_seq).plan
-    looks = (look for arm in plan.challengers for look in earlier_looks(state, run, arm))
-    recent = () if state.get(CaseSet, _case_set_id(plan, run)) else _suite(state, plan).recent
-    return {look.evidence for look in looks if look.cases != run.profile.cases} | {item.evidence for item in recent}
-
-
-def _family(state: State, plan: Plan, run: Run, overlaps: Overlaps) -> str:
-    id = _case_set_id(plan, run)
-    if known := state.get(CaseSet, id):
-        return known.family
-    return next((item.family for item in _suite(state, plan).recent if overlaps.get(item.evidence)), id)
-
-
-def _tried(plan: Plan, run: Run, family: str) -> set[str]:
-    return {f"{family}:{candidate_id(run.arms[arm])}" for arm in plan.challengers}
 
 
 def record(state: State, context: CommandContext, command: RecordVerdict) -> VerdictRecorded | Unchanged:
     run = run_of(state, command.experiment, command.run)
     if run.verdict_seq:
         return Unchanged(run.verdict_seq)
-    version = state.need(PlanVersion, run.plan_seq)
-    plan = version.plan
-    if command.result.method != version.method:
-        raise Refused(f"the rule of run {run.seq} pins method {version.method}, and not method {command.result.method}")
-    if set(command.result.findings) != set(plan.challengers) or command.result.arm not in plan.challengers:
-        raise Refused("a verdict must judge each of the plan's challengers")
+    version, result = require_fitting(state, run, command), command.result
+    tasks = tasks_for(state, run)
+    if runs_ahead(state, run) or command.task != id_of(tasks):
+        raise StaleTask(f"the trial of run {run.seq} has changed since the worker read it")
+    if command.trials.keys() != tasks.keys():
+        raise Refused("a verdict must report on the trial of each of the run's challengers")
+    steps = {arm: step_for(task, result.findings[arm], command.trials[arm]) for arm, task in tasks.items()}
+    not_binding = _not_binding(result.finding, steps[result.arm])
+    pool = [part.seq for part in tasks[result.arm].pool if not part.spoilt and command.trials[result.arm].pooled]
+    use = usage_after(state, version.plan, run, command.overlaps)
+    first = min(pool, default=run.seq)
+    return VerdictRecorded(context.by, not_binding is None, first, use.id, use.candidates, use.runs, not_binding, steps)
+
+
+def require_fitting(state: State, run: Run, command: RecordVerdict) -> PlanVersion:
+    """The checks that need no other run. Returns the run's plan."""
+    version, result = state.need(PlanVersion, run.plan_seq), command.result
+    if result.method != version.method:
+        raise Refused(f"the rule of run {run.seq} pins method {version.method}, and not method {result.method}")
+    if set(result.findings) != set(run.challengers) or result.arm not in run.challengers:
+        raise Refused("a verdict must judge each of the run's challengers")
     if state.need(StoredBlob, run.evidence).erased:
-        raise Refused(f"the evidence of run {command.run} was erased")
+        raise Refused(f"the evidence of run {run.seq} was erased")
     if any(count is None and not state.need(StoredBlob, other).erased for other, count in command.overlaps.items()):
         raise Refused("an overlap is left open, though its evidence was never erased")
-    not_binding, first_run_seq = bind(state, run, command.result, command.overlaps)
-    family = _family(state, plan, run, command.overlaps)
-    use = state.get(CaseFamily, family) or CaseFamily(family)
-    newcomers = sum(state.get(TriedCandidate, id) is None for id in _tried(plan, run, family))
-    return VerdictRecorded(
-        context.by, not_binding is None, first_run_seq, family, use.candidates + newcomers, use.runs + 1, not_binding
-    )
+    return version
+
+
+def _not_binding(finding: Finding, step: TrialStep) -> NotBinding | None:
+    return "invalid" if finding.outcome == "INVALID" else step.reason
 
 
 def recorded(state: State, record: Record, command: RecordVerdict, event: VerdictRecorded) -> Iterator[Effect]:
-    run, result = state.need(Run, command.run), command.result
-    plan = state.need(PlanVersion, run.plan_seq).plan
+    run = state.need(Run, command.run)
+    version = state.need(PlanVersion, run.plan_seq)
+    before = {arm: trial_before(state, run, arm) for arm in run.challengers}
+    verdicts = {}
+    for arm, trial in before.items():
+        finding, report, step = command.result.findings[arm], command.trials[arm], event.steps[arm]
+        pool = [part.seq for part in trial.pool if part.validity != "spoilt" and report.pooled]
+        verdicts[arm] = ChallengerVerdict(
+            record.hash,
+            record.seq,
+            run.experiment,
+            run.seq,
+            run.plan_seq,
+            version.rule_seq,
+            (*pool, run.seq),
+            finding,
+            _not_binding(finding, step),
+            report.aborted,
+            None if finding.outcome == "INVALID" else report.harmed,
+        )
+        yield advanced(trial, run, verdicts[arm], step, report, len(version.plan.looks))
+        yield from _remember_results(state, run, arm, trial, verdicts[arm], step)
+    yield from record_verdicts(state, run, command, event, verdicts)
+    if run.attempt:
+        yield _budget_after(state, version, run, command, event, before)
+    if _is_whole_first_run(version, run, command, event, before):
+        yield FirstResults(first_results_id(state, version, run.arms, run.evidence), run.seq)
+
+
+def record_verdicts(
+    state: State, run: Run, command: RecordVerdict, event: VerdictRecorded, verdicts: dict[str, ChallengerVerdict]
+) -> Iterator[Effect]:
+    """What a verdict changes besides its trials."""
+    result, plan = command.result, state.need(PlanVersion, run.plan_seq).plan
+    verdict = verdicts[result.arm]
     experiment = replace(state.need(Experiment, run.experiment), last_outcome=result.finding.outcome)
-    stored = state.need(StoredBlob, run.evidence)
-    yield replace(run, verdict_seq=record.seq, selected_arm=result.arm, failure=None)
-    yield replace(experiment, arm=result.arm) if experiment.last_run_seq == command.run else experiment
-    yield replace(stored, packets=tuple(sorted({*stored.packets, command.packet})))
-    yield from _judge_candidates(state, record, run, command, event)
-    yield from _count_use(state, plan, run, event)
-    yield from remember(state, run, result, event)
-    yield Queue(command.run, waiting=False)
+    yield verdict
+    pooled_with = {arm: earlier for arm in command.trials if (earlier := verdicts[arm].rests_on[:-1])}
+    yield replace(run, verdict_seq=verdict.seq, selected_arm=result.arm, pooled_with=pooled_with, failure=None)
+    yield replace(experiment, arm=result.arm) if experiment.last_run_seq == run.seq else experiment
+    # The packet names cases of every run that it rests on, so erasing any of them erases it.
+    pooled = {seq for earlier in pooled_with.values() for seq in earlier}
+    state.load(Run, pooled)
+    for evidence in {run.evidence, *(state.need(Run, seq).evidence for seq in pooled)}:
+        stored = state.need(StoredBlob, evidence)
+        yield replace(stored, packets=tuple(sorted({*stored.packets, command.packet})))
+    for arm, finding in result.findings.items():
+        if finding.zero_tolerance_breaches:
+            id = breach_id(state, plan, run.arms[arm])
+            known = state.get(Breach, id) or Breach(id, verdict.seq)
+            yield with_breach(known, verdict.seq, finding.zero_tolerance_breaches, run.experiment)
+    yield from count_use(state, plan, run, event)
+    yield Queue(run.seq, waiting=False)
     yield history_topic(run.experiment)
-    if any(map(result.is_negative, result.findings)):
+    if any(map(command.is_negative, result.findings)):
         yield NEGATIVE_RESULTS
     if plan.prediction and result.finding.estimate is not None:
         yield PREDICTIONS
 
 
-def _judge_candidates(
-    state: State, record: Record, run: Run, command: RecordVerdict, event: VerdictRecorded
+def _remember_results(
+    state: State, run: Run, arm: str, before: Trial, verdict: ChallengerVerdict, step: TrialStep
 ) -> Iterator[Effect]:
-    rule_seq = state.need(PlanVersion, run.plan_seq).rule_seq
-    for arm, status in statuses_of(state, run, waiting=False).items():
-        finding = command.result.findings[arm]
-        judged = ChallengerVerdict(
-            record.hash,
-            record.seq,
-            run.experiment,
-            command.run,
-            rule_seq,
-            event.first_run_seq,
-            event.binding,
-            finding.outcome,
-            finding.disposition,
-            tuple(sorted(set(finding.guardrails.values()))),
-            command.result.harmed,
+    if step.effect == "judged" and verdict.finding.passes:
+        yield from (ConfirmedResults(confirmed_id(run, mark)) for key in (BASELINE, arm) for mark in marks_of(run, key))
+    could_be_sent_again = verdict.not_binding in ("invalid", "late", "pool-full")
+    if not could_be_sent_again and (before.verdict or step.reason in ("rule-eased", "look-spent")):
+        sightings = (state.need(Sighting, mark) for mark in marks_of(run, arm))
+        yield from (replace(sighting, denied=True) for sighting in sightings if sighting.first_run_seq == run.seq)
+
+
+def _budget_after(
+    state: State,
+    version: PlanVersion,
+    run: Run,
+    command: RecordVerdict,
+    event: VerdictRecorded,
+    before: dict[str, Trial],
+) -> Budget:
+    budget, findings, reports = budgets.without_pending(state, run), command.result.findings, command.trials
+    tried = [
+        arm
+        for arm, step in event.steps.items()
+        if before[arm].state == "undecided"
+        and step.effect in ("judged", "refuted", "kept")
+        and findings[arm].outcome != "INVALID"
+        and reports[arm].adds
+    ]
+
+    def is_adopted(arm: str) -> bool:
+        held_back = is_vetoed(before[arm]) or breaches_of(state, version.plan, run.arms[arm])
+        return event.steps[arm].effect == "judged" and findings[arm].passes and not held_back
+
+    if run.attempt is None or run.same_results_as or not tried:
+        return budget
+    if any(map(is_adopted, tried)):
+        return replace(budget, tries=0, tenths=0)
+    if run.attempt.free:
+        return budget
+    looks = len(version.plan.looks)
+    costs = [budgets.cost_of(findings[arm], reports[arm], goes_on=reports[arm].look < looks) for arm in tried]
+    return budgets.charged(budget, run.attempt, costs, top_up=any(before[arm].tries for arm in tried))
+
+
+def _is_whole_first_run(
+    version: PlanVersion, run: Run, command: RecordVerdict, event: VerdictRecorded, before: dict[str, Trial]
+) -> bool:
+    """Whether another candidate with the same results may take this run's outcome. An open try has none yet."""
+    return not run.same_results_as and any(
+        trial.newest is None
+        and event.steps[arm].effect in ("judged", "refuted")
+        and (
+            command.result.findings[arm].outcome != "INCONCLUSIVE"
+            or command.trials[arm].look >= len(version.plan.looks)
         )
-        # Sending an old win again, under a reworded plan, must not displace a later loss.
-        decisive = status.decisive
-        latest = event.binding and (decisive is None or event.first_run_seq >= decisive.first_run_seq)
-        yield replace(status, newest=judged, decisive=judged if latest else decisive, proposed=None)
-        if arm == command.result.arm:
-            yield judged
-        if finding.zero_tolerance_breaches:
-            id = candidate_id(run.arms[arm])
-            known = state.get(Breach, id) or Breach(id, 0, (), ())
-            names = sorted({*known.guardrails, *finding.zero_tolerance_breaches})
-            yield Breach(id, record.seq, tuple(names), tuple(sorted({*known.experiments, run.experiment})))
-
-
-def _count_use(state: State, plan: Plan, run: Run, event: VerdictRecorded) -> Iterator[Effect]:
-    id = _case_set_id(plan, run)
-    if state.get(CaseSet, id) is None:
-        case_set, suite = CaseSet(id, event.family, run.evidence), _suite(state, plan)
-        yield case_set
-        yield replace(suite, recent=(case_set, *suite.recent)[:RECENT_CASE_SETS])
-    yield CaseFamily(event.family, event.candidates_tried, event.runs_on_cases)
-    yield from map(TriedCandidate, sorted(_tried(plan, run, event.family)))
+        and run.attempt is not None
+        for arm, trial in before.items()
+    )

@@ -1,5 +1,6 @@
 """The plan: a decision, and the rule that will make it."""
 
+import math
 import re
 from datetime import date
 from typing import Annotated, Literal
@@ -176,10 +177,13 @@ class Plan(Message, frozen=True):
     @property
     def challengers(self) -> list[str]:
         """The keys of the arms that could be adopted, `challenger` first."""
-        if len(self.arms) == 2:
-            return [CHALLENGER]
-        others = sorted(key for key, arm in self.arms.items() if arm.role == "challenger")
-        return [CHALLENGER, *(key for key in others if key not in (BASELINE, CHALLENGER))]
+        keys = [key for key, arm in self.arms.items() if arm.role == "challenger" and key != BASELINE]
+        return sorted(keys, key=lambda key: (key != CHALLENGER, key))
+
+    @property
+    def is_standing(self) -> bool:
+        """Whether it judges one candidate after another."""
+        return any(self.arms[key].per_run for key in self.challengers)
 
     @property
     def judged_metrics(self) -> set[str]:
@@ -201,6 +205,11 @@ class Plan(Message, frozen=True):
         metric = self.metrics[bound.metric]
         pooled = bound.segment is None and bound.across == "pooled"
         return self.weights if pooled and metric.summary == "mean" and metric.weighted else {}
+
+    @property
+    def stops(self) -> list[int]:
+        """The cases that each look needs. Rounding first keeps 0.07 of 100 from needing 8."""
+        return [math.ceil(round(share * self.horizon_cases, 6)) for share in self.looks or (1.0,)]
 
     def interim(self, cases: int) -> bool:
         """Whether a run of this size is a look before the last."""

@@ -72,9 +72,12 @@ class Preregister(BaseCommand, frozen=True, tag="preregister/1"):
 
 
 class Amend(BaseCommand, frozen=True, tag="amend/1"):
+    """`keeps_cases` says that the plan's new case list holds all of the old one. The writer and auditor check it."""
+
     plan: Plan
     reason: Prose
     design: DesignStatement | None = None
+    keeps_cases: bool = False
 
 
 class Source(Message, frozen=True):
@@ -127,10 +130,14 @@ class Publication(Message, frozen=True):
     files: tuple[PublishedFile, ...]
     identity: dict[Slug, Identity] = {}
     evaluator: Label | None = None
+    line: Label | None = None
 
 
 class SubmitRun(BaseCommand, frozen=True, tag="submit-run/1"):
-    """`identity` holds each arm's `per_run` values. `publication` is present when a gateway relays the run."""
+    """`identity` holds each arm's `per_run` values. `publication` is present when a gateway relays the run.
+
+    `line` names the line of work, such as a pull request, whose error budget pays for the run.
+    """
 
     experiment: Slug
     plan_hash: Hash
@@ -139,6 +146,7 @@ class SubmitRun(BaseCommand, frozen=True, tag="submit-run/1"):
     sources: tuple[Source, ...] = ()
     identity: dict[Slug, Identity] = {}
     publication: Signed | None = None
+    line: Label | None = None
 
 
 class Finding(Message, frozen=True):
@@ -152,6 +160,14 @@ class Finding(Message, frozen=True):
     n: Count = 0
     guardrails: dict[Label, Status] = {}
     zero_tolerance_breaches: tuple[Label, ...] = ()
+
+    @property
+    def passes(self) -> bool:
+        return self.outcome in ("CONFIRMED", "GO")
+
+    @property
+    def fails(self) -> bool:
+        return self.outcome in ("REFUTED", "DROP")
 
 
 class Result(Message, frozen=True):
@@ -169,18 +185,50 @@ class Result(Message, frozen=True):
     def finding(self) -> Finding:
         return self.findings[self.arm]
 
-    def is_negative(self, arm: str) -> bool:
-        return self.findings[arm].outcome not in ("CONFIRMED", "GO", "RANKED") or bool(self.harmed and arm == self.arm)
+
+# How a run repeats what must not be tried again: cases from before an easier rule, results that have lapsed, or the
+# cases of another experiment on the same arms.
+Clash = Literal["rule-eased", "sent-again", "look-spent"]
+
+
+class TrialReport(Message, frozen=True):
+    """What a worker found on setting one challenger's results beside the earlier ones of its trial."""
+
+    # Whether the finding rests on the trial's earlier runs too.
+    pooled: bool = False
+    # Whether the run holds anything that those did not.
+    adds: bool = True
+    clash: Clash | None = None
+    # The run is invalid only for absent cases or values, so its rows are kept.
+    incomplete: bool = False
+    aborted: bool = False
+    look: Seq = 1
+    # An inconclusive result that nearly passed, or that lies far on the wrong side, costs less than a whole try.
+    closeness: Literal["near", "far"] | None = None
+    harmed: tuple[str, ...] = ()
 
 
 class RecordVerdict(BaseCommand, frozen=True, tag="record-verdict/1"):
-    """`overlaps` counts the cases shared with each earlier run's evidence; null where that was erased."""
+    """`overlaps` counts the cases shared with each earlier run's evidence; null where that was erased.
+
+    `task` is the hash of what the rules asked the worker to judge. Rules 1 have neither that nor `trials`.
+    """
 
     experiment: Slug
     run: Seq
     packet: Hash
     result: Result
     overlaps: dict[Hash, Count | None] = {}
+    task: Hash | None = None
+    trials: dict[Slug, TrialReport] = {}
+
+    def harmed_by(self, arm: str) -> tuple[str, ...]:
+        """Rules 1 recorded that for the verdict's own challenger alone."""
+        return self.result.harmed if arm == self.result.arm else self.trials.get(arm, TrialReport()).harmed
+
+    def is_negative(self, arm: str) -> bool:
+        finding = self.result.findings[arm]
+        return not (finding.passes or finding.outcome == "RANKED") or bool(self.harmed_by(arm))
 
 
 class FailRun(BaseCommand, frozen=True, tag="fail-run/1"):
@@ -216,6 +264,14 @@ class Expire(BaseCommand, frozen=True, tag="expire/1"):
     experiment: Slug
     reason: Prose
     trigger: Label | None = None
+
+
+class ResetBudget(BaseCommand, frozen=True, tag="reset-budget/1"):
+    """Gives the next try on a line of work the plan's whole `alpha` again."""
+
+    experiment: Slug
+    reason: Prose
+    line: Label | None = None
 
 
 class MarkAffected(BaseCommand, frozen=True, tag="mark-affected/1"):
@@ -283,6 +339,7 @@ Command = (
     | Override
     | Cosign
     | Expire
+    | ResetBudget
     | MarkAffected
     | Withdraw
     | AttachNote

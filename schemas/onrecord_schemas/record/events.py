@@ -5,11 +5,32 @@ from typing import Any, Literal
 from msgspec import field
 
 from onrecord_schemas.base import Count, Hash, Label, Message, Outcome, PublicKey, Seq, Signature, Slug
-from onrecord_schemas.plan import Identity
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity
 from onrecord_schemas.record.commands import Moment, Request
 from onrecord_schemas.record.versions import Versions
 
-NotBinding = Literal["invalid", "screening", "exploratory", "retrospective", "seen", "look-spent", "cases-shed"]
+NotBinding = Literal[
+    "invalid",
+    "screening",
+    "exploratory",
+    "retrospective",
+    "seen",
+    "rule-eased",
+    "sent-again",
+    "look-spent",
+    "refuted",
+    "nothing-new",
+    "between-looks",
+    "pool-full",
+    "late",
+    # Only rules 1 give this one.
+    "cases-shed",
+]
+# No result binds under such a plan.
+NEVER_BINDING: tuple[NotBinding, ...] = ("screening", "exploratory", "retrospective")
+
+# What an amendment does to the rule: keeps it and its verdicts, makes it no easier to pass, or may make it easier.
+RuleEffect = Literal["kept", "stricter", "easier"]
 
 
 class _RaisesVersions(Message, frozen=True, kw_only=True):
@@ -70,6 +91,7 @@ class PlanAmended(BaseEvent, frozen=True, tag="plan-amended/1"):
     outcome_seen: Outcome | None = None
     lapsed: bool = False
     method: Seq = 1
+    effect: RuleEffect | None = None
 
 
 class Candidate(Message, frozen=True):
@@ -81,8 +103,28 @@ class Candidate(Message, frozen=True):
         return f"{self.name} ({details})" if details else self.name
 
 
+class Try(Message, frozen=True):
+    """One chance to pass, at the plan's `alpha` over the square of `tenths` / 10. A `free` run goes on with a try."""
+
+    number: Seq = 1
+    tenths: Seq = 10
+    free: bool = False
+
+    def level(self, alpha: float) -> float:
+        return alpha / (self.tenths / 10) ** 2
+
+
 class RunRequested(BaseEvent, frozen=True, tag="run-requested/1"):
+    """`arms` leaves out a challenger that the run is not about. A run with no `attempt` can only bring bad news."""
+
     arms: dict[Slug, Candidate]
+    attempt: Try | None = None
+    same_results_as: Seq | None = None
+
+    @property
+    def challenger(self) -> Candidate:
+        """The first, where there are several."""
+        return self.arms.get(CHALLENGER) or next(arm for key, arm in self.arms.items() if key != BASELINE)
 
 
 class RunRepeated(BaseEvent, frozen=True, tag="run-repeated/1"):
@@ -91,8 +133,15 @@ class RunRepeated(BaseEvent, frozen=True, tag="run-repeated/1"):
     run: Seq
 
 
+class TrialStep(Message, frozen=True):
+    """What a run does to one challenger's trial (docs/record.md). `reason` says why it could not bind, if so."""
+
+    effect: Literal["judged", "refuted", "watched", "kept", "spoilt", "ignored"]
+    reason: NotBinding | None = None
+
+
 class VerdictRecorded(BaseEvent, frozen=True, tag="verdict-recorded/1"):
-    """`first_run_seq` is the run that first took this look. `family` names the group of overlapping case sets."""
+    """`first_run_seq` is the oldest run that it rests on. `family` names the group of overlapping case sets."""
 
     binding: bool
     first_run_seq: Seq = field(name="since")
@@ -100,6 +149,10 @@ class VerdictRecorded(BaseEvent, frozen=True, tag="verdict-recorded/1"):
     candidates_tried: Count
     runs_on_cases: Count
     not_binding: NotBinding | None = None
+    steps: dict[Slug, TrialStep] = {}
+
+    def is_watch(self, arm: str) -> bool:
+        return arm in self.steps and self.steps[arm].effect == "watched"
 
 
 class RunFailed(BaseEvent, frozen=True, tag="run-failed/1"):
@@ -122,11 +175,17 @@ class OverrideCosigned(BaseEvent, frozen=True, tag="override-cosigned/1"):
 
 
 class EvidenceExpired(BaseEvent, frozen=True, tag="evidence-expired/1"):
+    """Only the owner's word lifts a refutation."""
+
+    by_owner: bool = False
+
+
+class BudgetReset(BaseEvent, frozen=True, tag="budget-reset/1"):
     pass
 
 
 class RunAffected(BaseEvent, frozen=True, tag="run-affected/1"):
-    pass
+    by_owner: bool = False
 
 
 class PlanWithdrawn(BaseEvent, frozen=True, tag="plan-withdrawn/1"):
@@ -169,6 +228,7 @@ Event = (
     | VerdictOverridden
     | OverrideCosigned
     | EvidenceExpired
+    | BudgetReset
     | RunAffected
     | PlanWithdrawn
     | NoteAttached

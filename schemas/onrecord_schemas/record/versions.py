@@ -3,7 +3,7 @@
 from onrecord_schemas.base import Message, Seq
 
 FORMAT = 1
-RULES = 1
+RULES = 2
 METHOD = 1
 
 

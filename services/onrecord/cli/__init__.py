@@ -17,7 +17,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "design": ("design",),
     },
     "Read": {"read": ("show", "list", "log"), "reports": ("report", "cases", "ui")},
-    "Supersede": {"supersede": ("expire", "affect", "withdraw", "note", "erase")},
+    "Supersede": {"supersede": ("expire", "affect", "reset-budget", "withdraw", "note", "erase")},
     "Registers": {"registers": ("link", "explain", "links", "rung", "ladder", "predictions", "negatives")},
     "Audit": {"audit": ("export", "verify", "checkpoint", "import", "rebuild", "forget")},
     "Members": {"members": ("key", "members", "grant", "invite", "join", "token", "rotate", "revoke")},
@@ -40,7 +40,7 @@ class Commands(click.Group):
         for title, modules in COMMANDS.items():
             commands = (self.get_command(ctx, name) for names in modules.values() for name in names)
             with formatter.section(title):
-                formatter.write_dl([(f"{c.name:<11}", c.get_short_help_str(90)) for c in commands if c])
+                formatter.write_dl([(f"{c.name:<12}", c.get_short_help_str(90)) for c in commands if c])
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -41,7 +41,7 @@ def preregister(plan: str, as_json: bool) -> None:
 @reason_option
 @json_option
 def amend(plan: str, reason: str, as_json: bool) -> None:
-    """Supersede a plan. Results that were already seen will not bind under a changed rule."""
+    """Supersede a plan. A rule that may be easier does not bind on cases that were already run."""
     from onrecord.render.screens.plans import plan_screen
 
     view = open_client().amend(plan, reason)
@@ -75,6 +75,7 @@ def _report_to_ci(
     "--arm-identity", multiple=True, callback=assignments, metavar="ARM.KEY=VALUE", help="The same, for another arm."
 )
 @click.option("--evaluator", help="The evaluator that scored this run, to be checked against the plan's.")
+@click.option("--line", help="On a standing plan, the line of work whose error budget pays, such as a pull request.")
 @timeout_option
 @ci_options
 @json_option
@@ -89,7 +90,8 @@ def run(
 ) -> None:
     """Submit results and get the verdict.
 
-    Give one file that holds every arm, or --baseline and --challenger. Exits 0 only for a binding CONFIRMED or GO.
+    Give one file that holds every arm, or --baseline and --challenger. A further run of a candidate is
+    judged together with its earlier ones. Exits 0 only if the candidate has passed.
     """
     if len(files) > 1:
         # Swapping two files would turn a loss into a win, so their order is never relied on.

@@ -19,6 +19,16 @@ def expire(experiment: str, reason: str, trigger: str | None, as_json: bool) -> 
     recorded(open_client().expire(experiment, reason, trigger=trigger), as_json)
 
 
+@click.command("reset-budget")
+@click.argument("experiment")
+@reason_option
+@click.option("--line", help="The line of work whose budget it is, if its runs name one.")
+@json_option
+def reset_budget(experiment: str, reason: str, line: str | None, as_json: bool) -> None:
+    """As the plan's owner, give the next try the plan's whole alpha again."""
+    recorded(open_client().reset_budget(experiment, reason, line=line), as_json)
+
+
 @click.command()
 @click.argument("experiment")
 @click.argument("run", type=RUN)

@@ -65,6 +65,7 @@ class AsyncClient:
     log = _awaitable(Client.log)
     list = _awaitable(Client.list)
     expire = _awaitable(Client.expire)
+    reset_budget = _awaitable(Client.reset_budget)
     affect = _awaitable(Client.affect)
     withdraw = _awaitable(Client.withdraw)
     note = _awaitable(Client.note)

@@ -10,14 +10,14 @@ from onrecord_ledger.queries import entries, runs
 from onrecord_ledger.queries.gate import gate
 from onrecord_ledger.queries.members import valid_key
 from onrecord_ledger.queries.overrides import newest_verdict
-from onrecord_ledger.queries.plans import plan_view
+from onrecord_ledger.queries.plans import amendment, recorded_plan
 from onrecord_ledger.writer import Writer
 from onrecord_schemas.base import Disposition
-from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
+from onrecord_schemas.errors import NotAuthorized, Unreachable
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import Identity
 from onrecord_schemas.plan.identity import with_challenger
-from onrecord_schemas.record.commands import Amend, Cosign, Ground, Head, Override, Preregister, RetryRun, SubmitRun
+from onrecord_schemas.record.commands import Cosign, Ground, Head, Override, Preregister, RetryRun, SubmitRun
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
 if TYPE_CHECKING:
@@ -38,14 +38,15 @@ class Decisions(Session):
 
         checked, design, blobs = prepared_plan(plan)
         self.create()
-        return _plan_view(self, Preregister(checked, design), blobs)
+        return recorded_plan(self.ledger.reader, self.send(Preregister(checked, design), blobs))
 
     def amend(self, plan: "PlanSource", reason: str) -> PlanView:
         """Supersedes a plan. What changed, what had been seen and whether passing got easier go on record."""
         from onrecord.plans import prepared_plan
 
         checked, design, blobs = prepared_plan(plan)
-        return _plan_view(self, Amend(checked, reason, design), blobs)
+        reader = self._existing_reader()
+        return recorded_plan(reader, self.send(amendment(reader, checked, reason, design, blobs), blobs))
 
     def run(
         self,
@@ -59,13 +60,14 @@ class Decisions(Session):
         identity: Identity | None = None,
         arm_identity: Mapping[str, Identity] | None = None,
         evaluator: str | None = None,
+        line: str | None = None,
         timeout: float = WAIT_SECONDS,
     ) -> Verdict:
-        """Submits results and waits for their verdict. `identity` is the challenger's."""
+        """Submits results and waits for their verdict. `identity` is the challenger's; `line` names a line of work."""
         from onrecord.inputs.submission import Results, by_arm
 
         identities = with_challenger(arm_identity or {}, identity or {})
-        tables = Results(results, by_arm(baseline, challenger, arms), side, identities, evaluator)
+        tables = Results(results, by_arm(baseline, challenger, arms), side, identities, evaluator, line)
         return self.wait(experiment, self.submit(experiment, tables), timeout)
 
     def submit(self, experiment: str, results: "Results") -> int:
@@ -148,7 +150,7 @@ class Decisions(Session):
         return self.wait(plan.id, self.submit(plan.id, results))
 
     def gate(self, experiment: str, identity: Identity | None = None, *, arm: str | None = None) -> Ruling:
-        """May this be deployed? With `identity`, that very candidate must be the one that was tested."""
+        """May this be deployed? A standing plan needs the `identity` of that very candidate."""
         return gate(self._existing_reader(), experiment, identity or {}, arm)
 
     def override(
@@ -170,10 +172,3 @@ class Decisions(Session):
     def cosign(self, experiment: str, override: str) -> Logged:
         """Adds a signature that the plan demands to the override with this hash."""
         return entries.logged(self.send(Cosign(experiment, override)))
-
-
-def _plan_view(session: Session, command: Preregister | Amend, blobs: dict[str, bytes]) -> PlanView:
-    view = plan_view(session.send(command, blobs))
-    if view is None:
-        raise Refused("the ledger answered with an entry that holds no plan")
-    return view

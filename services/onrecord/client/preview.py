@@ -8,7 +8,6 @@ from onrecord_schemas.packet import Packet
 from onrecord_schemas.record.versions import latest
 from onrecord_workers.evidence import decode
 from onrecord_workers.methods import method
-from onrecord_workers.methods.evaluation import admit
 from onrecord_workers.progress import silent
 
 
@@ -18,5 +17,6 @@ def preview(source: PlanSource, results: Results) -> Packet:
         raise Refused("a preview touches no ledger, so evidence.manifest must be the path of the case list")
     data, _ = read_evidence(plan, results, manifest, {}, silent)
     evidence = decode(data)
-    admit(plan, evidence)
-    return method(latest().method).evaluate(plan, evidence, digest(data))
+    newest = method(latest().method)
+    newest.admit(plan, evidence)
+    return newest.evaluate(plan, evidence, digest(data), {})

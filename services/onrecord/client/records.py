@@ -64,6 +64,10 @@ class Records(Session):
         """No evidence submitted so far opens the gate any longer."""
         return self._record(commands.Expire(experiment, reason, trigger))
 
+    def reset_budget(self, experiment: str, reason: str, *, line: str | None = None) -> views.Logged:
+        """As the plan's owner, gives the next try the plan's whole `alpha` again."""
+        return self._record(commands.ResetBudget(experiment, reason, line))
+
     def affect(self, experiment: str, run: int, reason: str) -> views.Logged:
         """Marks one run as resting on a mistake, such as a wrong label."""
         return self._record(commands.MarkAffected(experiment, run, reason))

@@ -38,9 +38,14 @@ def gather(
     side: Table | None = None,
     manifest: Labels | None = None,
     progress: Progress = silent,
+    every_arm: bool = True,
 ) -> Gathered:
-    """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id."""
-    parts = _read_parts(plan, results, arms, progress)
+    """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id.
+
+    Without `every_arm`, an arm that has no table is left out.
+    """
+    keys = [key for key in plan.arms if every_arm or results is not None or not arms or key in arms]
+    parts = _read_parts(plan, keys, results, arms, progress)
     pad_tasks(plan, [part.sheet for part in parts])
     beside = None if side is None else SideTable(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
     finder = ColumnFinder(plan, beside)
@@ -53,9 +58,7 @@ def gather(
     for part, some in zip(parts, columns, strict=True):
         check_failures_show(plan, part, some)
     rows = [Rows(case.codes, some) for case, some in zip(cases, columns, strict=False)]
-    by_arm = {
-        key: _stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in plan.arms
-    }
+    by_arm = {key: _stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in keys}
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
     evidence = Evidence(cases[0].labels, by_arm, listed, drift_of(plan, parts))
     return Gathered(evidence, sources_of(selected, beside.sheet if beside else None))
@@ -67,8 +70,10 @@ def _only(sheets: Sequence[Sheet]) -> Sheet:
     return sheets[0]
 
 
-def _read_parts(plan: Plan, results: Table | None, arms: Mapping[str, Table], progress: Progress) -> list[ArmPart]:
-    rest = [key for key in plan.arms if key not in arms]
+def _read_parts(
+    plan: Plan, keys: Sequence[str], results: Table | None, arms: Mapping[str, Table], progress: Progress
+) -> list[ArmPart]:
+    rest = [key for key in keys if key not in arms]
     if unknown := [key for key in arms if key not in plan.arms]:
         raise Refused(f"the plan has no arm {unknown[0]!r}; its arms are {listing(plan.arms)}")
     if results is None and rest:
@@ -81,8 +86,8 @@ def _read_parts(plan: Plan, results: Table | None, arms: Mapping[str, Table], pr
     )
     return [
         part
-        for keys, table, own in tables
-        for part in split_by_arm(plan, read_sheets(table, wanted, progress), keys, id_column(plan), own=own)
+        for held, table, own in tables
+        for part in split_by_arm(plan, read_sheets(table, wanted, progress), held, id_column(plan), own=own)
     ]
 
 

@@ -12,10 +12,11 @@ from onrecord_ledger.queries.runs import CurrentPlan, candidates
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
+from onrecord_schemas.plan.identity import is_same_value
 from onrecord_schemas.record.commands import Source, SubmitRun
 from onrecord_workers.evidence import Evidence, Labels, decode, encode
 from onrecord_workers.evidence.profile import profile_of
-from onrecord_workers.methods.evaluation import admit
+from onrecord_workers.methods import method
 from onrecord_workers.progress import Progress, silent
 
 
@@ -28,6 +29,7 @@ class Results:
     side: Table | None = None
     identity: Mapping[str, Identity] = field(default_factory=dict)
     evaluator: str | None = None
+    line: str | None = None
 
 
 @dataclass(frozen=True)
@@ -51,18 +53,31 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
     per_run, drift = _split_identity(plan, results)
     # A log's model is checked against the whole identity, including what this run adds.
     whole = candidates(plan, per_run)
-    arms = {key: msgspec.structs.replace(arm, identity=whole[key].identity) for key, arm in plan.arms.items()}
-    data, sources = read_evidence(msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress)
+    arms = {
+        key: msgspec.structs.replace(arm, identity={name: value.strip() for name, value in whole[key].identity.items()})
+        for key, arm in plan.arms.items()
+    }
+    data, sources = read_evidence(
+        msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress, every_arm=False
+    )
     evidence, hash = decode(data), digest(data)
-    admit(plan, evidence)
-    command = SubmitRun(plan.id, current.plan_hash, hash, profile_of(evidence), sources, per_run)
+    method(current.method).admit(plan, evidence)
+    command = SubmitRun(plan.id, current.plan_hash, hash, profile_of(evidence), sources, per_run, line=results.line)
     return PreparedRun(command, {hash: data}, evidence)
 
 
 def read_evidence(
-    plan: Plan, results: Results, manifest: Labels | None, drift: dict[str, Identity], progress: Progress
+    plan: Plan,
+    results: Results,
+    manifest: Labels | None,
+    drift: dict[str, Identity],
+    progress: Progress,
+    *,
+    every_arm: bool = True,
 ) -> tuple[bytes, tuple[Source, ...]]:
-    gathered = gather(plan, results.table, results.arms, side=results.side, manifest=manifest, progress=progress)
+    gathered = gather(
+        plan, results.table, results.arms, side=results.side, manifest=manifest, progress=progress, every_arm=every_arm
+    )
     observed = {key: {**gathered.evidence.drift.get(key, {}), **drift.get(key, {})} for key in plan.arms}
     return encode(replace(gathered.evidence, drift=observed)), gathered.sources
 
@@ -74,7 +89,7 @@ def _split_identity(plan: Plan, results: Results) -> tuple[dict[str, Identity], 
     for key, given in results.identity.items():
         fixed = plan.arms[key].identity if key in plan.arms else {}
         for name, value in given.items():
-            if fixed.get(name) != value:
+            if name not in fixed or not is_same_value(fixed[name], value):
                 (drift if name in fixed else per_run).setdefault(key, {})[name] = value
     if results.evaluator is not None and results.evaluator != plan.evaluator:
         if plan.evaluator is None:

@@ -102,4 +102,6 @@ def _files(publication: Publication, contents: dict[str, bytes]) -> Files:
     if len(arms) + len(shared) < len(publication.files) or len(shared) > (1 if arms else 2):
         raise Refused("publish one file for each arm, or one for all arms, and at most one side table")
     table = shared.pop(0) if shared and not arms else None
-    return Files(table, arms, shared[0] if shared else None, publication.identity, publication.evaluator)
+    return Files(
+        table, arms, shared[0] if shared else None, publication.identity, publication.evaluator, publication.line
+    )

@@ -20,6 +20,7 @@ class Files:
     side: NamedBytes | None
     identity: dict[str, Identity]
     evaluator: str | None
+    line: str | None
 
 
 _store = cache(RedisStore)
@@ -31,7 +32,7 @@ def read_run(url: str, current: CurrentPlan, files: Files) -> tuple[SubmitRun, d
 
     table, side = (Upload(*file) if file else None for file in (files.table, files.side))
     arms = {arm: Upload(*file) for arm, file in files.arms.items()}
-    submission = prepare(_store(url), current, Results(table, arms, side, files.identity, files.evaluator))
+    submission = prepare(_store(url), current, Results(table, arms, side, files.identity, files.evaluator, files.line))
     return submission.command, submission.blobs
 
 

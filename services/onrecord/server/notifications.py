@@ -15,7 +15,6 @@ from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.stores import PAGE
 from onrecord_ledger.stores.redis import CHAIN, RedisStore, seq_of
 from onrecord_schemas.messages import Announcement
-from onrecord_schemas.plan import CHALLENGER
 from onrecord_schemas.record.commands import FailRun, RecordVerdict
 from onrecord_schemas.record.events import RunRequested, VerdictRecorded
 from onrecord_workers.consumer.groups import BLOCK_MILLISECONDS, connect, patiently, stop_if_cancelled
@@ -29,7 +28,7 @@ def announcement(requested: Record, ended: Record) -> Announcement:
     assert isinstance(command, RecordVerdict | FailRun) and isinstance(request, RunRequested)
     place = command.experiment, command.run, ended.seq, ended.hash
     if isinstance(command, FailRun):
-        return Announcement(*place, request.arms[CHALLENGER], failure=command.cause)
+        return Announcement(*place, request.challenger, failure=command.cause)
     assert isinstance(event, VerdictRecorded)
     result, finding = command.result, command.result.finding
     candidate = request.arms[result.arm]

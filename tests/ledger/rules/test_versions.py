@@ -5,12 +5,12 @@ from contextlib import contextmanager
 import msgspec
 import pytest
 from msgspec.structs import replace
+from onrecord_ledger.rules.rulebooks import RULEBOOKS
 
 import onrecord
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.runs import run_to_judge
 from onrecord_ledger.rules.context import PlanRules
-from onrecord_ledger.rules.rulebooks import RULEBOOKS
 from onrecord_schemas.record import versions
 from onrecord_schemas.record.commands import RecordVerdict
 from onrecord_workers.evidence import decode

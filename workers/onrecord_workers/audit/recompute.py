@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from onrecord_ledger.log.chain import parse_entry, signatures_hold, signed_request
 from onrecord_ledger.queries.runs import RunToJudge
 from onrecord_schemas.packet import Packet
-from onrecord_schemas.record.commands import RecordVerdict
+from onrecord_schemas.record.commands import RecordVerdict, TrialReport
 from onrecord_schemas.views import Fault
+
+if TYPE_CHECKING:
+    from onrecord_workers.evidence import Evidence
 
 # Libraries and processors differ in their last digits. Decisions, counts and hashes must match exactly.
 RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE = 1e-6, 1e-9
@@ -19,7 +22,7 @@ PROSE = frozenset({"reason", "detail", "caveats"})
 
 
 class Claim(msgspec.Struct, frozen=True):
-    """A verdict, with everything that it was computed from. `others` is the evidence it was compared with."""
+    """A verdict, with everything that it was computed from. `others` is the earlier evidence that it read."""
 
     seq: int
     command: RecordVerdict
@@ -40,19 +43,19 @@ def check(lines: dict[int, bytes], claims: list[Claim]) -> list[Fault]:
 
 def _disputes(claim: Claim) -> Iterator[str]:
     from onrecord_workers.evidence.profile import checked_evidence, overlaps_of
-    from onrecord_workers.methods import method
     from onrecord_workers.methods.results import result_of
 
     try:
         evidence = checked_evidence(claim.evidence, claim.run.profile)
-        overlaps = overlaps_of(evidence, claim.others, claim.others.get)
+        overlaps = overlaps_of(evidence, claim.command.overlaps.keys() & claim.others.keys(), claim.others.get)
         stored = None if claim.packet is None else _plain(msgspec.json.decode(claim.packet, type=Packet))
-        packet = method(claim.run.method).evaluate(claim.run.plan, evidence, claim.run.evidence)
+        packet, reports = _recomputed(claim, evidence)
     except Exception as error:
         # An altered plan reaches the evaluator unchecked.
         yield f"it cannot be recomputed: {error!s:.200}"
         return
     difference = _difference(_plain(claim.command.result), _plain(result_of(packet)), "result")
+    difference = difference or _difference(_plain(claim.command.trials), _plain(reports), "trials")
     if difference is None and claim.packet is not None:
         difference = _difference(stored, _plain(packet), "packet")
     if difference:
@@ -61,7 +64,21 @@ def _disputes(claim: Claim) -> Iterator[str]:
         yield "it misstates how many cases it shares with an earlier run"
 
 
-def _plain(value: msgspec.Struct) -> Any:
+def _recomputed(claim: Claim, own: "Evidence") -> tuple[Packet, dict[str, TrialReport]]:
+    from onrecord_workers.methods import method
+    from onrecord_workers.trials.judging import evidence_loader, find_clashes, judge_trials
+
+    run, load = claim.run, evidence_loader(claim.others.get)
+    if claim.command.task is None:
+        # Rules 1 judged each run by itself.
+        return method(run.method).evaluate(run.plan, own, run.evidence, {}), {}
+    compared = {one.evidence for task in run.tasks.values() for one in task.comparisons if one.evidence}
+    # Where what it was compared with has been erased since, the worker's word is all that is left.
+    recorded = {arm: report.clash for arm, report in claim.command.trials.items()}
+    return judge_trials(run, own, load, find_clashes(run, own, load) if compared <= claim.others.keys() else recorded)
+
+
+def _plain(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))
 
 

@@ -4,12 +4,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
-from onrecord_ledger.blobs import blobs_of
+from onrecord_ledger.blobs import blobs_of, keeps_cases
 from onrecord_ledger.log.chain import NO_PREV, Record, parse_entry
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.replayed import ReplayedLedger
 from onrecord_schemas.errors import Tampered
-from onrecord_schemas.record.commands import RecordVerdict
+from onrecord_schemas.record.commands import Amend, RecordVerdict
 from onrecord_schemas.record.events import EvidenceErased
 from onrecord_schemas.views import Fault
 from onrecord_workers.audit.pool import Checks
@@ -93,13 +93,22 @@ class Walk:
             for hash in event.blobs:
                 self._missing.pop(hash, None)
         own = [self._blob(hash, place) for hash in blobs_of(record.entry)]
+        if isinstance(command, Amend) and command.keeps_cases:
+            old, new = (self._blob(hash, None) if hash else b"" for hash in self.replayed.case_lists_of(command))
+            if old is not None and new is not None and not keeps_cases(old or None, new):
+                self.faults.append(Fault("evidence", place, "it says that the case list only grew, which is not so"))
         if not isinstance(command, RecordVerdict) or (run := self.replayed.run(command.run)) is None:
             return None
-        if (evidence := self._blob(run.evidence, None)) is None:
+        tasks = run.tasks.items() if command.task else ()
+        pooled = {part.evidence for _, task in tasks for part in task.pool}
+        compared = {one.evidence for _, task in tasks for one in task.comparisons if one.evidence}
+        evidence = self._blob(run.evidence, None)
+        others = {hash: data for hash in {*command.overlaps, *pooled, *compared} if (data := self._blob(hash, None))}
+        clashed = all(report.clash for report in command.trials.values())
+        if evidence is None or not (clashed or pooled <= others.keys()):
             self.not_recomputable.append(place)
             return None
         self.recomputed += 1
-        others = {hash: data for hash in command.overlaps if (data := self._blob(hash, None))}
         return Claim(place, command, run, evidence, own[0], others)
 
     def finish(self) -> None:

@@ -17,6 +17,8 @@ MAX_EVIDENCE_BYTES = 480 * 2**20
 
 # Columns that play a part in the design are stored under these names, whatever the file called them.
 SEGMENT, CLUSTER, REPEAT = "@segment", "@cluster", "@repeat"
+# Never stored. Where several runs are pooled, this gives for each row how many of them hold its case.
+RUNS = "@runs"
 
 Codes = NDArray[np.integer[Any]]
 Numbers = NDArray[np.float64]

@@ -5,13 +5,16 @@ from onrecord_schemas.record.commands import Finding, Result
 
 
 def result_of(packet: Packet) -> Result:
-    findings = {arm: _finding(result) for arm, result in sorted({packet.arm: packet, **packet.rivals}.items())}
+    findings = {arm: finding_of(result) for arm, result in sorted({packet.arm: packet, **packet.rivals}.items())}
     failed = tuple(name for name, check in packet.checks.items() if not check.passed)
-    harmed = tuple(sorted({item.segment for item in packet.negative_evidence if item.segment}))
-    return Result(packet.method, packet.result_hash, packet.arm, findings, packet.look, failed, harmed)
+    return Result(packet.method, packet.result_hash, packet.arm, findings, packet.look, failed, harmed_in(packet))
 
 
-def _finding(result: ChallengerResult) -> Finding:
+def harmed_in(packet: Packet) -> tuple[str, ...]:
+    return tuple(sorted({item.segment for item in packet.negative_evidence if item.segment}))
+
+
+def finding_of(result: ChallengerResult) -> Finding:
     primary = result.primary or Reading()
     guardrails = result.guardrails.items()
     return Finding(

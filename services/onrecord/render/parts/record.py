@@ -47,6 +47,7 @@ def attempts_table(
         name = f"{run.seq} (this one)" if run.seq == this_run else str(run.seq)
         flags = {f"look {verdict.look}": looks, "affected": run.affected, "erased": run.erased}
         binding = "yes" if verdict.binding else f"no: {verdict.not_binding}"
+        binding = "a watch" if verdict.watch else binding
         return (
             Link(name, f"{page}?verdict={verdict.seq}") if page else name,
             *submitted,

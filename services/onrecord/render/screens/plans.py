@@ -6,7 +6,7 @@ from onrecord.render.document import Document, Paragraph
 from onrecord.render.parts.record import changes_table
 from onrecord.render.parts.rule import bars_table
 from onrecord.render.terminal import compact, screen
-from onrecord_ledger.queries.next_step import after_registration
+from onrecord_ledger.queries.next_step import after_plan
 from onrecord_schemas.views import PlanView
 from onrecord_schemas.words import count, number
 
@@ -17,16 +17,9 @@ def plan_screen(view: PlanView) -> Document:
     return screen(
         [Paragraph(f"{plan.id} is on record at entry {view.seq}: {about}")],
         [compact(changes_table(view) if view.changes else bars_table(plan).without("If missed"))],
-        map(Paragraph, _results_seen(view)),
         map(Paragraph, _design(view)),
-        [Paragraph(f"Next: {after_registration(plan)}")],
+        map(Paragraph, after_plan(view)),
     )
-
-
-def _results_seen(view: PlanView) -> Iterator[str]:
-    if view.changes and view.runs_seen:
-        seen = f"{count(view.runs_seen, 'run')} (last verdict: {view.outcome_seen or 'none yet'})"
-        yield f"This follows {seen}. If the rule changed, it takes fresh cases for a verdict to bind."
 
 
 def _design(view: PlanView) -> Iterator[str]:
@@ -34,5 +27,6 @@ def _design(view: PlanView) -> Iterator[str]:
         size = count(design.cases, "case") + (f", effective n {number(design.n_eff)}" if design.deff != 1 else "")
         yield f"Design: {size}{'' if design.mde is None else f', MDE {number(design.mde)}'}."
         yield from (f"Warning: {warning}" for warning in design.warnings)
+    yield from (f"Warning: {warning}" for warning in view.warnings)
     if isinstance(view.plan.horizon, str):
         yield "Warning: Only a horizon that is a number of cases can be checked."

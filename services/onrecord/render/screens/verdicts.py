@@ -21,6 +21,7 @@ def verdict_screen(plan: Plan, verdict: Verdict, advice: str = "") -> Document:
     """`advice` is a further line of the next step."""
     context = VerdictContext(plan, verdict)
     standing = "" if verdict.binding or verdict.outcome == "INVALID" else ", not binding"
+    standing = ", a watch" if verdict.watch else standing
     return screen(
         [Paragraph(f"{verdict.disposition} ({verdict.outcome}{standing}): {verdict.reason}")],
         _readings(context),

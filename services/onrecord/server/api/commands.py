@@ -16,7 +16,7 @@ from onrecord.server.read_roles import VERDICT_ROLES
 from onrecord.server.runs import awaited, submit_files
 from onrecord_ledger.queries import entries
 from onrecord_ledger.queries.members import roles_for
-from onrecord_ledger.queries.plans import plan_view
+from onrecord_ledger.queries.plans import amendment, recorded_plan
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import BASELINE, CHALLENGER
@@ -33,7 +33,10 @@ _RUN_FORM = taking_form(
         "results": "One long or wide table for all arms.",
         "side": "More columns, by case id.",
     },
-    {"evaluator": "The evaluator that was used. Give identities in fields `identity.KEY` and `arm_identity.ARM.KEY`."},
+    {
+        "evaluator": "The evaluator that was used. Identities go in `identity.KEY` and `arm_identity.ARM.KEY`.",
+        "line": "On a standing plan, the line of work whose error budget pays.",
+    },
 )
 _UPLOAD: dict[str, Any] = {"status_code": 200, "request_max_body_size": MAX_UPLOAD_BYTES}
 _PENDING = {202: ResponseSpec(RunState, description="On record, with no verdict yet.", generate_examples=False)}
@@ -63,10 +66,12 @@ async def _send_plan(request: ApiRequest, amended: str | None, idempotency_key: 
         plan, design, blobs = await service.sandbox.call(read_plan, text, manifest)
     if amended not in (None, plan.id):
         raise Refused(f"the plan's id is {plan.id}, and not the one in the path")
-    command = Amend(plan, reason or "", design) if amended else Preregister(plan, design)
-    view = plan_view(await asyncio.to_thread(service.sender(key).send, command, blobs, idempotency_key))
-    assert view
-    return view
+
+    def record() -> PlanView:
+        command = amendment(service.store, plan, reason or "", design, blobs) if amended else Preregister(plan, design)
+        return recorded_plan(service.store, service.sender(key).send(command, blobs, idempotency_key))
+
+    return await asyncio.to_thread(record)
 
 
 @post("/api/experiments/{id:str}/runs", operation_class=_RUN_FORM, responses=_PENDING, **_UPLOAD)
@@ -84,7 +89,7 @@ def _files(form: Form) -> Files:
     fields = form.names_under("arm.") | {BASELINE: BASELINE, CHALLENGER: CHALLENGER}
     arms = {arm: file for arm, name in fields.items() if (file := form.file(name))}
     identity = with_challenger(group_by_arm(form.texts_under("arm_identity.")), form.texts_under("identity."))
-    files = Files(form.file("results"), arms, form.file("side"), identity, form.text("evaluator"))
+    files = Files(form.file("results"), arms, form.file("side"), identity, form.text("evaluator"), form.text("line"))
     form.finish()
     return files
 

@@ -1,6 +1,5 @@
 """What the rule asks of evidence, whether that holds a row for each case or a warehouse's summaries."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -43,8 +42,7 @@ class Dataset(ABC):
     def __init__(self, plan: Plan, evidence: Evidence, size: int) -> None:
         self.plan, self.evidence, self.size = plan, evidence, size
         shares = plan.looks or (1.0,)
-        # The cases that each look needs. Rounding first keeps 0.07 of 100 from needing 8.
-        self.stops = [math.ceil(round(share * plan.horizon_cases, 6)) for share in shares]
+        self.stops = plan.stops
         self.look = max(1, sum(size >= stop for stop in self.stops))
         self.interim = plan.interim(size)
         self.alpha = stats.nominal_alpha(plan.alpha, shares[: self.look], len(plan.challengers))

@@ -6,7 +6,7 @@ import numpy as np
 
 from onrecord_schemas.plan import REPEATS, Metric
 from onrecord_schemas.plan.expression import parse
-from onrecord_workers.evidence import Numbers
+from onrecord_workers.evidence import RUNS, Numbers
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
 from onrecord_workers.methods.evaluation.labels import Mask
@@ -58,7 +58,7 @@ def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None
     # A sum, or a ratio of sums, takes 0 from a repeat outside the population; a mean passes over it.
     repeats = np.maximum(frame.counts - missing if metric.summary == "sum" or metric.per else counted, 1)
     if metric.repeats == "sum":
-        repeats, limits = np.ones(len(lost)), None
+        repeats, limits = _runs_per_case(frame), None
     elif rows.per is None and is_binary(rows.values):
         limits = limits or (0.0, 1.0)
     values = frame.total(rows.values) / repeats
@@ -71,6 +71,14 @@ def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None
     per = None if rows.per is None else frame.total(rows.per) / repeats
     covariate = None if rows.covariate is None else frame.total(rows.covariate) / repeats
     return Measure(rows, values, per, covariate, counted > 0, lost, limits)
+
+
+def _runs_per_case(frame: Frame) -> Numbers:
+    """A case's total is taken within each run, so that running it again does not double it."""
+    runs = frame.rows.columns.get(RUNS)
+    if not isinstance(runs, np.ndarray):
+        return np.ones(len(frame.cases))
+    return np.maximum(frame.total(runs) / np.maximum(frame.counts, 1), 1)
 
 
 def is_binary(values: Numbers) -> bool:

@@ -1,5 +1,6 @@
 """Checks a run, judges each challenger, and assembles the packet."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from onrecord_ledger.log.hashing import digest_of, plan_hash
 from onrecord_schemas.packet import ChallengerResult, Check, Packet
-from onrecord_schemas.plan import CHALLENGER, Plan
+from onrecord_schemas.plan import Plan
 from onrecord_schemas.words import sentence
 from onrecord_workers.evidence import Evidence
 from onrecord_workers.methods.evaluation.cases import CaseDataset
@@ -26,10 +27,13 @@ VERSION = 1
 
 
 @np.errstate(all="ignore")
-def evaluate(plan: Plan, evidence: Evidence, evidence_hash: str) -> Packet:
-    """Evidence that does not fit the plan gives an invalid packet, not an error."""
+def evaluate(plan: Plan, evidence: Evidence, evidence_hash: str, own_checks: Mapping[str, Check] = {}) -> Packet:
+    """Evidence that does not fit the plan gives an invalid packet, not an error.
+
+    `own_checks` are the caller's, and take the place of any of the same name.
+    """
     dataset = SummaryDataset(plan, evidence) if plan.evidence.summaries else CaseDataset(plan, evidence)
-    checks = check_run(dataset)
+    checks = check_run(dataset) | dict(own_checks)
     if all(result.passed for result in checks.values()):
         checks |= _calibration(dataset)
     if failed := [result for result in checks.values() if not result.passed]:
@@ -37,7 +41,7 @@ def evaluate(plan: Plan, evidence: Evidence, evidence_hash: str) -> Packet:
         results = {key: invalid_result(dataset, key, reason) for key in plan.challengers}
     else:
         results = {key: challenger_result(dataset, key) for key in plan.challengers}
-    arm = CHALLENGER if failed else best(plan, results)
+    arm = plan.challengers[0] if failed else best(plan, results)
     hashes: dict[str, Any] = {"plan_hash": plan_hash(plan), "evidence_hash": evidence_hash}
     hashed = {
         "method": VERSION,

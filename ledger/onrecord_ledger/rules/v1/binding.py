@@ -1,24 +1,15 @@
-"""Which verdict binds: was the rule there before the results, and was a look left? (docs/record.md)"""
+"""Which verdict binds: was the rule there before the results, and was a look left? (docs/rules-1.md)"""
 
 from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from onrecord_ledger.log.hashing import id_of
-from onrecord_ledger.projections.documents import (
-    ConfirmedResults,
-    FirstLook,
-    Look,
-    Looks,
-    LookVerdicts,
-    PlanVersion,
-    Run,
-    Sighting,
-)
+from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion, Run, Sighting
 from onrecord_ledger.projections.state import Effect, State
-from onrecord_ledger.rules.context import candidate_id
-from onrecord_ledger.rules.sightings import confirmed_id, marks_of, own_columns, primary_columns, seen_before_the_rule
-from onrecord_schemas.errors import OverlapUnknown
+from onrecord_ledger.rules.sightings import confirmed_id, marks_of, own_columns, primary_columns, telling_marks
+from onrecord_ledger.rules.v1.documents import FirstLook, Look, Looks, LookVerdicts, candidate_id
+from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import Result
 from onrecord_schemas.record.events import NotBinding, VerdictRecorded
@@ -83,7 +74,7 @@ def _look(
 ) -> tuple[NotBinding | None, int]:
     for look in earlier_looks(state, run, arm):
         if look.cases != run.profile.cases and look.evidence not in overlaps:
-            raise OverlapUnknown(f"the overlap with the cases of run {look.run_seq} is missing")
+            raise Refused(f"the overlap with the cases of run {look.run_seq} is missing")
         # Erased evidence cannot be compared, and counts as overlapping in part.
         shared = run.profile.count if look.cases == run.profile.cases else overlaps[look.evidence]
         covered = shared is not None and shared >= look.count
@@ -156,3 +147,16 @@ def remember(state: State, run: Run, result: Result, event: VerdictRecorded) -> 
         if event.not_binding in ("look-spent", "cases-shed"):
             sightings = (state.need(Sighting, mark) for mark in marks_of(run, arm))
             yield from (replace(sighting, denied=True) for sighting in sightings if sighting.first_run_seq == seq)
+
+
+def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str) -> bool:
+    def seen(mark: str) -> bool:
+        sighting = state.need(Sighting, mark)
+        # Renaming the challenger must not give a second try the look that it was denied.
+        early = sighting.first_run_seq < version.rule_seq or (
+            sighting.denied and sighting.first_run_seq < version.declared_seq
+        )
+        return early and state.get(ConfirmedResults, confirmed_id(run, mark)) is None
+
+    primary = [mark for name, mark in run.profile.fingerprints[arm].items() if name in primary_columns(version.plan)]
+    return any(map(seen, telling_marks(version.plan, run, arm))) or (bool(primary) and all(map(seen, primary)))

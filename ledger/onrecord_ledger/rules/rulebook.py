@@ -1,18 +1,21 @@
-"""Each version of the rules: what it says of plans, and how it handles each command."""
+"""Today's rules in one place: what they say of plans, how they handle each command, and their gate."""
 
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.state import Effect, State
-from onrecord_ledger.rules import ladder, lifecycle, links, members, overrides, plans, runs, verdicts
+from onrecord_ledger.rules import budget, ladder, lifecycle, links, members, overrides, plans, runs, verdicts
+from onrecord_ledger.rules.amendments import changes_between, effect_on_rule
 from onrecord_ledger.rules.context import CommandContext, PlanRules, Unchanged
-from onrecord_ledger.rules.diff import changes_between
+from onrecord_ledger.rules.gate import gate
 from onrecord_ledger.rules.plan_checks import check_plan
 from onrecord_ledger.rules.rule_definition import rule_hash
 from onrecord_schemas.record import commands
 from onrecord_schemas.record.commands import Role
 from onrecord_schemas.record.events import Event
+from onrecord_schemas.views import Ruling
 
 
 class Handler(NamedTuple):
@@ -27,11 +30,12 @@ class Handler(NamedTuple):
 class Rulebook(NamedTuple):
     plan_rules: PlanRules
     handlers: Mapping[type, Handler]
+    gate: Callable[[State, str, datetime], Ruling]
 
 
 _MAINTAINERS: tuple[Role, ...] = ("author", "owner", "admin")
 
-_HANDLERS: dict[type, Handler] = {
+HANDLERS: dict[type, Handler] = {
     commands.Grant: Handler(members.grant, members.granted, ("admin",), own_key=True),
     commands.Rotate: Handler(members.rotate, members.rotated),
     commands.Revoke: Handler(members.revoke, members.revoked, ("admin",), own_key=True),
@@ -44,6 +48,7 @@ _HANDLERS: dict[type, Handler] = {
     commands.Override: Handler(overrides.override, overrides.overridden, ("owner",), own_key=True),
     commands.Cosign: Handler(overrides.cosign, overrides.cosigned, ("owner",), own_key=True),
     commands.Expire: Handler(lifecycle.expire, lifecycle.expired, (*_MAINTAINERS, "runner")),
+    commands.ResetBudget: Handler(budget.reset, budget.was_reset, ("owner",), own_key=True),
     commands.MarkAffected: Handler(lifecycle.mark_affected, lifecycle.affected, _MAINTAINERS),
     commands.Withdraw: Handler(lifecycle.withdraw, lifecycle.withdrawn, _MAINTAINERS),
     commands.AttachNote: Handler(lifecycle.attach, lifecycle.attached, (*_MAINTAINERS, "runner")),
@@ -54,4 +59,4 @@ _HANDLERS: dict[type, Handler] = {
 }
 
 
-RULEBOOKS: dict[int, Rulebook] = {1: Rulebook(PlanRules(check_plan, rule_hash, changes_between), _HANDLERS)}
+RULES_2 = Rulebook(PlanRules(check_plan, rule_hash, changes_between, effect_on_rule), HANDLERS, gate)

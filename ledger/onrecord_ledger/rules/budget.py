@@ -1,0 +1,66 @@
+"""The error budget: each further try gets a smaller share of `alpha`, until a candidate is adopted (docs/record.md)."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.projections.documents import Budget, Run, Trial
+from onrecord_ledger.projections.state import Effect, State
+from onrecord_ledger.rules.context import CommandContext, history_topic, live_experiment, require_text
+from onrecord_schemas.errors import NotAuthorized
+from onrecord_schemas.record.commands import Finding, ResetBudget, TrialReport
+from onrecord_schemas.record.events import BudgetReset, Try
+
+# Costs are whole numbers of tenths of a try, so that every machine adds them up alike.
+WHOLE_TRY, NEAR_MISS = 10, 1
+
+
+def budget_of(state: State, experiment: str, line: str | None) -> Budget:
+    id = f"{experiment}:{line or ''}"
+    return state.get(Budget, id) or Budget(id)
+
+
+def own_tries(budget: Budget, trial: Trial) -> int:
+    """The trial's tries since the owner last reset the budget."""
+    was_reset = budget.reset_at_seq and trial.last_try_seq and trial.last_try_seq < budget.reset_at_seq
+    return 0 if was_reset else trial.tries
+
+
+def next_try(budget: Budget, trials: Iterable[Trial]) -> Try:
+    """A pending run counts as a failed try. Neither another line nor a rival's adoption pays for a trial's own."""
+    own = max((own_tries(budget, trial) + len(trial.pending) for trial in trials), default=0)
+    failed, spent = budget.tries + len(budget.pending), budget.tenths + WHOLE_TRY * len(budget.pending)
+    return Try(1 + max(failed, own), WHOLE_TRY + max(spent, WHOLE_TRY * own))
+
+
+def cost_of(finding: Finding, report: TrialReport, *, goes_on: bool) -> int:
+    """What a failed first try costs. This is ADDIS-spending: a clear loss or a near miss is rarely an equal system."""
+    if finding.fails or (report.closeness == "far" and not goes_on):
+        return 0
+    return NEAR_MISS if report.closeness == "near" and not goes_on else WHOLE_TRY
+
+
+def charged(budget: Budget, attempt: Try, costs: Sequence[int], *, top_up: bool) -> Budget:
+    """A top-up shares its data with the try before it, so both cost in full."""
+    tenths = max(budget.tenths + WHOLE_TRY, attempt.tenths) if top_up else budget.tenths + max(costs)
+    return replace(budget, tries=budget.tries + 1, tenths=tenths)
+
+
+def without_pending(state: State, run: Run) -> Budget:
+    budget = budget_of(state, run.experiment, run.line)
+    return replace(budget, pending=tuple(seq for seq in budget.pending if seq != run.seq))
+
+
+def reset(state: State, context: CommandContext, command: ResetBudget) -> BudgetReset:
+    experiment, _ = live_experiment(state, command.experiment)
+    if context.by != experiment.owner:
+        raise NotAuthorized(f"only the owner of {experiment.id} ({experiment.owner}) may reset its budget")
+    require_text(command.reason)
+    return BudgetReset(context.by)
+
+
+def was_reset(state: State, record: Record, command: ResetBudget, event: BudgetReset) -> Iterator[Effect]:
+    budget = budget_of(state, command.experiment, command.line)
+    yield Budget(budget.id, pending=budget.pending, reset_at_seq=record.seq)
+    yield history_topic(command.experiment)

@@ -1,0 +1,41 @@
+"""What the rules ask a worker to do with one challenger's results. The chain holds only the hash of this."""
+
+from typing import Literal
+
+from onrecord_schemas.base import Hash, Message, Seq, Slug
+from onrecord_schemas.record.commands import Clash
+from onrecord_schemas.record.events import NotBinding
+
+TrialState = Literal["undecided", "confirmed", "refuted"]
+
+
+class PooledRun(Message, frozen=True):
+    """An earlier run of the trial. `arms` gives the key under which it holds each of the new run's arms."""
+
+    seq: Seq
+    evidence: Hash
+    arms: dict[Slug, Slug]
+    # A spoilt run gives no rows, and only leaves its cases owed.
+    spoilt: bool = False
+
+
+class Comparison(Message, frozen=True):
+    """Earlier evidence with which the run clashes, if it shares any cases, their arms, or the challenger's results."""
+
+    clash: Clash
+    test: Literal["cases", "assignment", "results"]
+    evidence: Hash | None
+    arm: Slug
+
+
+class TrialTask(Message, frozen=True):
+    """A run is judged on its own if its trial is settled, or if it is `barred` from binding."""
+
+    state: TrialState
+    barred: NotBinding | None = None
+    # Whether the pool has a verdict under the current rule.
+    judged: bool = False
+    # The planned look at which the trial's try stands open.
+    open_look: Seq | None = None
+    pool: tuple[PooledRun, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()

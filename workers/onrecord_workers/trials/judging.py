@@ -1,0 +1,184 @@
+"""From a run and what the rules ask of it, to its packet. The worker and the auditor both call `judge_trials`."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace as with_fields
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from onrecord_ledger.log.hashing import digest_of, plan_hash
+from onrecord_ledger.queries.runs import RunToJudge, step_for
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.packet import ChallengerResult, Check, Packet
+from onrecord_schemas.plan import BASELINE, Plan
+from onrecord_schemas.power import closeness
+from onrecord_schemas.record.commands import Clash, TrialReport
+from onrecord_schemas.record.events import Try
+from onrecord_schemas.record.tasks import PooledRun, TrialTask
+from onrecord_workers.evidence import Evidence, decode
+from onrecord_workers.methods import method
+from onrecord_workers.methods.results import finding_of, harmed_in
+from onrecord_workers.trials.clashes import clashes
+from onrecord_workers.trials.pool import Earlier, Pool, pooled
+
+Load = Callable[[str], Evidence]
+
+# These are about one run's file, and would misfire on rows that several runs gave.
+_CHECKS_OF_ONE_RUN = ("identity", "duplicates", "repeats")
+
+
+class Judgement(NamedTuple):
+    packet: Packet
+    reports: dict[str, TrialReport]
+
+
+class _Judged(NamedTuple):
+    """A packet, on this evidence, that holds one challenger's result as its own or as a rival's."""
+
+    packet: Packet
+    evidence: Evidence
+    report: TrialReport
+
+
+def evidence_loader(read: Callable[[str], bytes | None]) -> Load:
+    def load(hash: str) -> Evidence:
+        if (data := read(hash)) is None:
+            raise Refused(f"the evidence {hash} of an earlier run is no longer stored")
+        try:
+            return decode(data)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise Refused(f"the evidence {hash} of an earlier run cannot be read") from error
+
+    return load
+
+
+def find_clashes(run: RunToJudge, own: Evidence, load: Load) -> dict[str, Clash | None]:
+    def found(arm: str, task: TrialTask) -> Iterator[Clash]:
+        for one in task.comparisons:
+            if one.evidence and clashes(run.plan, one, load(one.evidence), own, arm):
+                yield one.clash
+
+    return {arm: next(found(arm, task), None) for arm, task in run.tasks.items()}
+
+
+def judge_trials(run: RunToJudge, own: Evidence, load: Load, found: Mapping[str, Clash | None]) -> Judgement:
+    """Challengers whose trials are alike are judged together. The packet is about the one that stands best."""
+    groups: dict[object, list[str]] = {}
+    for arm, task in run.tasks.items():
+        pool = tuple((part.seq, part.spoilt) for part in task.pool)
+        groups.setdefault((task.state, task.barred, found[arm], task.open_look, pool), []).append(arm)
+    judged: dict[str, _Judged] = {}
+    for arms in groups.values():
+        judged |= _judge_group(run, arms, own, load, found[arms[0]])
+    chosen = min(run.tasks, key=lambda arm: _rank(run.tasks[arm], judged[arm], arm))
+    packet = _about(run, judged[chosen], chosen)
+    rivals = {arm: _result(one.packet, arm) for arm, one in judged.items() if arm != chosen}
+    reports = {arm: _completed(run, one, arm) for arm, one in judged.items()}
+    if packet.plan_hash != (whole_plan := plan_hash(run.plan)):
+        hashes = {arm: one.packet.result_hash for arm, one in judged.items()}
+        packet = replace(packet, plan_hash=whole_plan, result_hash=digest_of([whole_plan, chosen, hashes]))
+    return Judgement(replace(packet, rivals=rivals), reports)
+
+
+def pool_for(
+    plan: Plan, arms: Sequence[str], earlier: Sequence[PooledRun], own: Evidence, load: Load
+) -> tuple[Plan, Pool]:
+    """The plan narrowed to these challengers, and their evidence. An ablation stays if every run could have held it."""
+    keys = [BASELINE, *arms]
+    keys += [
+        key
+        for key, arm in plan.arms.items()
+        if arm.role == "ablation" and (earlier or key in own.arms) and all(key in part.arms for part in earlier)
+    ]
+    narrowed, runs = _narrowed(plan, keys), []
+    for part in earlier:
+        evidence = load(part.evidence)
+        rows = {key: evidence.arms[its] for key, its in part.arms.items() if key in keys and its in evidence.arms}
+        runs.append(Earlier(part.seq, with_fields(evidence, arms=rows), part.spoilt))
+    return narrowed, pooled(narrowed, runs, own)
+
+
+def _narrowed(plan: Plan, keys: Sequence[str]) -> Plan:
+    """Each challenger keeps the share of `alpha` that it has among all of them."""
+    if set(keys) == plan.arms.keys():
+        return plan
+    interaction = plan.interaction if set(plan.interaction or ()) <= set(keys) else None
+    narrowed = replace(plan, arms={key: plan.arms[key] for key in keys}, interaction=interaction)
+    return replace(narrowed, alpha=plan.alpha * len(narrowed.challengers) / len(plan.challengers))
+
+
+def _at_level(run: RunToJudge) -> Plan:
+    return replace(run.plan, alpha=(run.attempt or Try()).level(run.plan.alpha))
+
+
+def _judge_group(
+    run: RunToJudge, arms: list[str], own: Evidence, load: Load, clash: Clash | None
+) -> dict[str, _Judged]:
+    task, chosen = run.tasks[arms[0]], method(run.method)
+    pools = task.state == "undecided" and not (task.barred or clash)
+    earlier = [
+        replace(parts[0], arms={key: its for part in parts for key, its in part.arms.items()})
+        for parts in zip(*(run.tasks[arm].pool for arm in arms if pools), strict=True)
+    ]
+    plan, pool = pool_for(_at_level(run), arms, earlier, own, load)
+    alone = chosen.evaluate(plan, pool.alone, run.evidence, {})
+    by_itself = _Judged(alone, pool.alone, TrialReport(clash=clash))
+    own_checks = {name: alone.checks.get(name, Check(passed=True)) for name in _CHECKS_OF_ONE_RUN}
+    if not pools or not all(check.passed for check in own_checks.values()):
+        return dict.fromkeys(arms, by_itself)
+    packet = chosen.evaluate(plan, pool.evidence, run.evidence, own_checks | pool.checks) if earlier else alone
+    incomplete = packet.outcome == "INVALID" and chosen.has_only_gaps(plan, pool.evidence, packet)
+    together = _Judged(packet, pool.evidence, TrialReport(pooled=True, adds=pool.adds, incomplete=incomplete))
+
+    def hides_bad_news(arm: str) -> bool:
+        """A whole further repeat that fails by itself, or a breach, is not averaged away."""
+        apart, within = (finding_of(_result(one, arm)) for one in (alone, packet))
+        unseen = set(apart.zero_tolerance_breaches) - set(within.zero_tolerance_breaches)
+        is_whole_repeat = pool.is_repeat and all(check.passed for check in pool.checks.values())
+        return bool(unseen) or (is_whole_repeat and apart.fails and not within.fails)
+
+    return {arm: by_itself if hides_bad_news(arm) else together for arm in arms}
+
+
+def _result(packet: Packet, arm: str) -> ChallengerResult:
+    if arm != packet.arm:
+        return packet.rivals[arm]
+    return ChallengerResult(**{name: getattr(packet, name) for name in ChallengerResult.__struct_fields__})
+
+
+def _about(run: RunToJudge, judged: _Judged, arm: str) -> Packet:
+    """A packet that describes this challenger in full."""
+    if judged.packet.arm == arm:
+        return judged.packet
+    plan = _narrowed(_at_level(run), [BASELINE, arm])
+    evidence = with_fields(
+        judged.evidence, arms={k: rows for k, rows in judged.evidence.arms.items() if k in plan.arms}
+    )
+    return method(run.method).evaluate(plan, evidence, run.evidence, judged.packet.checks)
+
+
+def _completed(run: RunToJudge, judged: _Judged, arm: str) -> TrialReport:
+    result = _result(judged.packet, arm)
+    has_segments = run.plan.evidence.segment and result.outcome != "INVALID"
+    return replace(
+        judged.report,
+        aborted=result.aborted and result.outcome == "INCONCLUSIVE",
+        look=judged.packet.look,
+        closeness=closeness(run.plan, result, judged.packet.alpha or run.plan.alpha),
+        harmed=harmed_in(_about(run, judged, arm)) if has_segments else (),
+    )
+
+
+def _rank(task: TrialTask, judged: _Judged, arm: str) -> tuple[int, bool]:
+    """Lower for a trial that stands better after this run. Among equals, the method's own choice comes first."""
+    result = _result(judged.packet, arm)
+    finding = finding_of(result)
+    step = step_for(task, finding, replace(judged.report, aborted=result.aborted, look=judged.packet.look))
+    if step.effect == "refuted" or task.state == "refuted":
+        standing = 3 if step.effect == "refuted" and task.state != "refuted" else 4
+    elif step.effect == "watched" or (step.effect == "judged" and finding.passes):
+        standing = 0
+    else:
+        standing = 2 if finding.outcome == "INVALID" else 1
+    return standing, judged.packet.arm != arm

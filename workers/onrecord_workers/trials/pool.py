@@ -1,0 +1,142 @@
+"""The evidence of a trial: its runs put together, and the cases that it still owes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from onrecord_schemas.packet import Check
+from onrecord_schemas.plan import BASELINE, Plan
+from onrecord_schemas.words import count
+from onrecord_workers.evidence import Evidence, Labels, Rows, Text, encode, take
+from onrecord_workers.methods.evaluation.checks import check
+from onrecord_workers.methods.evaluation.labels import Mask, shared_codes
+from onrecord_workers.trials.rows import PooledArm
+
+
+class Earlier(NamedTuple):
+    """An earlier run's evidence, under the new run's arm keys."""
+
+    seq: int
+    evidence: Evidence
+    spoilt: bool = False
+
+
+class Pool(NamedTuple):
+    """`alone` is the newest run by itself, with any arm that it left out taken from the pool."""
+
+    evidence: Evidence
+    alone: Evidence
+    checks: dict[str, Check]
+    adds: bool = True
+    is_repeat: bool = False
+
+
+def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
+    own = replace(own, arms={key: rows for key, rows in own.arms.items() if key in plan.arms})
+    if plan.evidence.summaries:
+        return _cumulative(plan, [run.evidence for run in earlier if not run.spoilt], own)
+    if not earlier:
+        return Pool(at_look := _at_look(plan, own), at_look, {})
+    ids, runs, listed = _on_shared_ids([*(run.evidence for run in earlier), own])
+    given = {index: arms for index, arms in enumerate(runs) if index == len(earlier) or not earlier[index].spoilt}
+    arms = {
+        key: PooledArm(plan, rows, len(ids))
+        for key in plan.arms
+        if (rows := {index: run[key] for index, run in given.items() if key in run and len(run[key].case)})
+    }
+    if plan.design == "paired" and listed is None and BASELINE in arms:
+        _drop_strays(arms)
+    evidence = Evidence(ids, {key: arm.rows(arm.kept) for key, arm in arms.items()}, listed, own.drift)
+    alone = _at_look(plan, replace(evidence, arms={**evidence.arms, **runs[-1]}))
+    evidence = _at_look(plan, evidence)
+    present = _cases(evidence.arms.values(), len(ids))
+    debts = {f"of {key} that the newest repeat has yet to cover": arm.owed & present for key, arm in arms.items()}
+    for index in range(len(earlier)):
+        if earlier[index].spoilt:
+            before = _cases((rows for i in given if i < index for rows in runs[i].values()), len(ids))
+            debts[f"that invalid run {earlier[index].seq} held and this one leaves out"] = _debt(
+                plan, runs[index], before, present, listed
+            )
+    problems = [f"{count(int(cases.sum()), 'case')} {what}" for what, cases in debts.items() if cases.any()]
+    owed = check(problems, ids, np.flatnonzero(np.any(list(debts.values()), axis=0)))
+    newest = [arm.last for key, arm in arms.items() if key in runs[-1]]
+    return Pool(evidence, alone, {"owed": owed}, any(a.adds for a in newest), any(a.is_repeat for a in newest))
+
+
+def _on_shared_ids(runs: Sequence[Evidence]) -> tuple[Labels, list[dict[str, Rows]], Mask | None]:
+    """All of the runs' ids, each run's rows over them, and which of them the newest run's case list holds."""
+    ids, places = shared_codes([Text(run.ids, np.arange(len(run.ids))) for run in runs])
+    arms = [
+        {key: Rows(place[rows.case], rows.columns) for key, rows in run.arms.items()}
+        for run, place in zip(runs, places, strict=True)
+    ]
+    listed = runs[-1].listed
+    return ids, arms, None if listed is None else np.bincount(places[-1][listed], minlength=len(ids)) > 0
+
+
+def _cases(arms: Iterable[Rows], size: int) -> Mask:
+    present = np.zeros(size, bool)
+    for rows in arms:
+        present[rows.case] = True
+    return present
+
+
+def _at_look(plan: Plan, evidence: Evidence) -> Evidence:
+    """At a planned look, a whole cached baseline is cut to the challengers' cases.
+
+    They must stop exactly there, or cases that crashed could pass for cases that have yet to be run.
+    """
+    if plan.design != "paired" or len(plan.looks) < 2 or BASELINE not in evidence.arms:
+        return evidence
+    reached = _cases((rows for key, rows in evidence.arms.items() if key != BASELINE), len(evidence.ids))
+    if reached.sum() not in plan.stops[:-1]:
+        return evidence
+    baseline = evidence.arms[BASELINE]
+    return replace(evidence, arms={**evidence.arms, BASELINE: take(baseline, reached[baseline.case])})
+
+
+def _drop_strays(arms: dict[str, PooledArm]) -> None:
+    """A row that the baseline never had is forgotten once a later run holds all of the baseline's cases without it."""
+    baseline = arms[BASELINE]
+    for arm in arms.values():
+        strays = arm.cases(arm.kept) & ~baseline.cases(baseline.kept)
+        for index in np.unique(arm.run).tolist() if strays.any() else ():
+            sent = arm.cases(arm.run == index)
+            if not (baseline.cases(baseline.run <= index) & ~sent).any():
+                arm.kept &= ~((strays & ~sent)[arm.case] & (arm.run < index))
+                arm.owed &= ~(strays & ~sent)
+
+
+def _debt(plan: Plan, spoilt: dict[str, Rows], before: Mask, present: Mask, listed: Mask | None) -> Mask:
+    """The cases that a spoilt run held and the pool does not. Otherwise spoiling a run would shed its awkward cases."""
+    size, nothing = len(present), np.zeros(len(present), bool)
+    if plan.design == "randomized":
+        held = _cases(spoilt.values(), size)
+        # A test whose assignment was broken may start again on other units.
+        return held & ~present if (held & present & ~before).any() else nothing
+    held = _cases([rows for key, rows in spoilt.items() if key == BASELINE], size)
+    held &= True if listed is None else listed
+    if plan.interim(int(present.sum())):
+        held &= _cases((rows for key, rows in spoilt.items() if key != BASELINE), size)
+    room = size if plan.evidence.count is None else plan.evidence.count - int((before & ~held).sum())
+    return held & ~present if (held & present).sum() < room else nothing
+
+
+def _cumulative(plan: Plan, earlier: Sequence[Evidence], own: Evidence) -> Pool:
+    """Each table of summaries covers the whole test so far, and so takes the place of the one before."""
+    if not earlier:
+        return Pool(own, own, {})
+    sizes = [(key, _units(earlier[-1], key), _units(own, key)) for key in own.arms if key in earlier[-1].arms]
+    problems = [
+        f"{key} has {now:,.0f} units, down from {before:,.0f}; summaries must cover the whole test so far"
+        for key, before, now in sizes
+        if now < before
+    ]
+    return Pool(own, own, {"cumulative": check(problems)}, adds=encode(own) != encode(earlier[-1]))
+
+
+def _units(evidence: Evidence, arm: str) -> float:
+    sizes = evidence.arms[arm].columns.get("@n")
+    return float(np.nanmax(sizes, initial=0)) if isinstance(sizes, np.ndarray) else 0.0

@@ -1,0 +1,149 @@
+"""One arm's rows, added up over the runs of a trial."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.plan.columns import column_types
+from onrecord_schemas.plan.expression import columns
+from onrecord_workers.evidence import (
+    CLUSTER,
+    REPEAT,
+    RUNS,
+    SEGMENT,
+    Codes,
+    Column,
+    Labels,
+    Numbers,
+    Rows,
+    Text,
+    in_order,
+)
+from onrecord_workers.methods.evaluation.labels import Mask, shared_codes
+
+
+class Addition(NamedTuple):
+    """What one run did to an arm."""
+
+    adds: bool = False
+    is_repeat: bool = False
+
+
+class PooledArm:
+    """Every run's rows in one table, with text as codes and a blank as NaN. `kept` marks those that count."""
+
+    def __init__(self, plan: Plan, runs: Mapping[int, Rows], case_count: int) -> None:
+        pieces = list(runs.values())
+        self.case = np.concatenate([rows.case for rows in pieces])
+        self.run = np.repeat(list(runs), [len(rows.case) for rows in pieces])
+        self._names = sorted({name for rows in pieces for name in rows.columns} - {REPEAT})
+        stacked = [_stacked(pieces, name) for name in self._names]
+        self._labels = [labels for labels, _ in stacked]
+        self._values = np.column_stack([values for _, values in stacked])
+        repeat_labels, repeats = _stacked(pieces, REPEAT)
+        self._repeats = Text(repeat_labels or Labels(b""), np.nan_to_num(repeats, nan=-1).astype(np.intp))
+        self._key = self.case.astype(np.int64) * (len(self._repeats.labels) + 1) + self._repeats.codes + 1
+        self._in_rule = np.isin(self._names, [*column_types(plan, rule_only=True), SEGMENT, CLUSTER])
+        self._fillable = ~np.isin(self._names, list(_scored_blanks(plan)))
+        self.kept = np.zeros(len(self.case), bool)
+        # The cases that the newest repeat has yet to cover.
+        self.owed = np.zeros(case_count, bool)
+        self.last = Addition()
+        for index in runs:
+            new = np.flatnonzero(self.run == index)
+            self.last = (self._add if plan.design == "paired" else self._replace)(new[np.argsort(self._key[new])])
+
+    def cases(self, rows: Codes | Mask) -> Mask:
+        """For each case, whether it has any of these rows."""
+        return np.bincount(self.case[rows], minlength=len(self.owed)) > 0
+
+    def _pairs(self, new: Codes) -> tuple[Codes, Codes]:
+        """The kept rows that have the case and repeat of a new one, and those new ones."""
+        old = np.flatnonzero(self.kept)
+        nearest = new[np.searchsorted(self._key[new], self._key[old]).clip(max=len(new) - 1)]
+        same = self._key[nearest] == self._key[old]
+        return old[same], nearest[same]
+
+    def _replace(self, new: Codes) -> Addition:
+        """A randomized unit's later row replaces its earlier one."""
+        old, again = self._pairs(new)
+        unchanged = len(old) == len(new) and np.array_equal(self._values[old], self._values[again], equal_nan=True)
+        self.kept[old], self.kept[new] = False, True
+        return Addition(adds=not unchanged)
+
+    def _add(self, new: Codes) -> Addition:
+        """New cases are added, blanks are filled, and any other result for a known case makes a further repeat."""
+        known, (old, again) = self.cases(self.kept), self._pairs(new)
+        before, after = self._values[old], self._values[again]
+        blank_before, blank_after = np.isnan(before), np.isnan(after)
+        fills = blank_before & ~blank_after & self._fillable
+        equal = (before == after) | (blank_before & blank_after) | ((blank_before | blank_after) & self._fillable)
+        # A row that brings a value which the rule lacked was owed, so its other values need not be the same.
+        was_owed = fills[:, self._in_rule].any(axis=1)
+        agrees = equal[:, self._in_rule].all(axis=1) | was_owed
+        # Single scores agree by chance, so rows are sent again only if all that they share with some run agree.
+        runs, unowed = self.run[old], ~self.owed[self.case[old]]
+        resent_runs = np.setdiff1d(runs[unowed], runs[~agrees])
+        is_resent = np.isin(new, again[np.isin(runs, resent_runs) | was_owed])
+        fills &= (np.isin(runs, resent_runs) | was_owed)[:, None]
+        self._values[old] = np.where(fills, after, before)
+
+        cases, is_paired = self.case[new], np.isin(new, again)
+        pays_debt = self.owed[cases] & ~is_resent
+        is_addition = ~known[cases] | pays_debt | (~is_paired & self._is_usual_repeat(new, known))
+        is_further = ~is_resent & ~is_addition
+        # Once one known row differs, those that agree with it by chance belong to the same repeat.
+        added = new if (is_further & is_paired).any() else new[is_addition | is_further]
+        self.kept[added] = True
+        self.owed = (self.owed | (known if is_further.any() else False)) & ~self.cases(added)
+        return Addition(adds=bool(len(added) or fills[:, self._in_rule].any()), is_repeat=bool(is_further.any()))
+
+    def _is_usual_repeat(self, new: Codes, known: Mask) -> Mask:
+        """Whether each row's repeat is one that most cases have, so that it only fills a gap."""
+        _, first = np.unique(self._key[self.kept], return_index=True)
+        held = np.bincount(self._repeats.codes[self.kept][first] + 1, minlength=len(self._repeats.labels) + 1)
+        usual: Mask = 2 * held[self._repeats.codes[new] + 1] > known.sum()
+        return usual
+
+    def rows(self, which: Mask) -> Rows:
+        found: dict[str, Column] = {
+            name: values if labels is None else Text(labels, np.nan_to_num(values, nan=-1).astype(np.intp))
+            for name, labels, values in zip(self._names, self._labels, self._values[which].T, strict=True)
+        }
+        case, run, repeats = self.case[which], self.run[which], self._repeats.codes[which]
+        labels = self._repeats.labels
+        if len(np.unique(self._key[which])) < len(case):
+            # Rows of one case and repeat now differ only in their run.
+            names = ["", *labels.tolist()]
+            used, codes = np.unique(run * len(names) + repeats + 1, return_inverse=True)
+            found[REPEAT] = Text(
+                Labels.of([f"{n // len(names):03}/{names[n % len(names)]}" for n in used.tolist()]), codes
+            )
+            runs = np.bincount(np.unique(case.astype(np.int64) * (run.max() + 1) + run) // (run.max() + 1))
+            found[RUNS] = runs[case].astype(np.float64)
+        elif len(labels):
+            found[REPEAT] = Text(labels, repeats)
+        return in_order(Rows(case, found))
+
+
+def _stacked(pieces: Sequence[Rows], name: str) -> tuple[Labels | None, Numbers]:
+    """One column of several runs, of the newest one's type. It is blank in a run that lacks it."""
+    found = [rows.columns.get(name) for rows in pieces]
+    if not isinstance(next((column for column in reversed(found) if column is not None), None), Text):
+        numbers = (
+            c if isinstance(c, np.ndarray) else np.full(len(rows.case), np.nan)
+            for c, rows in zip(found, pieces, strict=True)
+        )
+        return None, np.concatenate(list(numbers))
+    blanks = (Text(Labels(b""), np.full(len(rows.case), -1)) for rows in pieces)
+    labels, codes = shared_codes([c if isinstance(c, Text) else blank for c, blank in zip(found, blanks, strict=True)])
+    joined = np.concatenate(codes)
+    return labels, np.where(joined < 0, np.nan, joined)
+
+
+def _scored_blanks(plan: Plan) -> set[str]:
+    """The columns in which the plan gives a blank a score. Filling one would let a team rerun just its errors."""
+    metrics = (plan.metrics[name] for name in plan.judged_metrics)
+    return {name for metric in metrics if not isinstance(metric.missing, str) for name in columns(metric.value)}
