@@ -8,11 +8,13 @@ import sys
 import time
 from pathlib import Path
 
+import msgspec
 import redis
 
 from onrecord.inputs.submission import Results, prepare
 from onrecord_ledger.queries.entries import run_in
 from onrecord_ledger.queries.runs import plan_to_run
+from onrecord_ledger.stores import POSITION, Batch
 
 ROOT = Path(__file__).resolve().parent.parent
 ONRECORD = str(Path(sys.executable).with_name("onrecord"))
@@ -110,3 +112,10 @@ def queue(client, tables, id="trial", **identity):
     given = Results(arms=tables, identity={"challenger": identity})
     prepared = prepare(reader, plan_to_run(reader, id, client.key.public), given)
     return run_in(client.send(prepared.command, prepared.blobs))
+
+
+def set_version(store, version, **documents):
+    """Marks the projections as another release's."""
+    [position] = store.documents([POSITION])
+    changed = msgspec.json.encode(msgspec.json.decode(position) | {"version": version})
+    assert store.append(Batch(position, documents={POSITION: changed, **documents}))

@@ -70,6 +70,11 @@ def rebuild(store: Store, advance: Callable[[int], None] = lambda count: None) -
     return _catch_up(store, advance)
 
 
+def has_earlier_projections(store: LedgerReader) -> bool:
+    position = parse_position(store.documents([POSITION])[0])
+    return position is not None and position.version < documents.VERSION
+
+
 def upgrade(store: Store, advance: Callable[[int], None] = lambda count: None) -> None:
     """Answers `UpgradeDue`. Several processes may call it at once, and one goes on where another was killed."""
     [data] = store.documents([POSITION])
@@ -78,7 +83,7 @@ def upgrade(store: Store, advance: Callable[[int], None] = lambda count: None) -
             _start_again(store, data)
         _catch_up(store, advance)
     except (NotAuthorized, Unreachable) as error:
-        advice = "run any command on it as a user who may write to it, or work on a copy"
+        advice = "start `onrecord serve` on it, or write to it as a user who may, or work on a copy"
         raise Unreachable(f"this release must index the ledger again, and cannot ({error}); {advice}") from error
 
 

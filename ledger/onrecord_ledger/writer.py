@@ -78,7 +78,8 @@ class Writer:
     """Callers that arrive during a write share the next one, and so share its wait for the disk."""
 
     def __init__(self, store: Store) -> None:
-        self.reader = store
+        self.store = store
+        self.reader: LedgerReader = store
         self._projector: Projector | None = None
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
@@ -130,7 +131,7 @@ class Writer:
             results = [self._attempt(projector, job, history) for job in jobs]
             batch = projector.take()
             # A refusal, too, counts only if the state that it was decided on is still the newest.
-            if self.reader.append(batch) if batch.lines else self.reader.documents([POSITION]) == [batch.base]:
+            if self.store.append(batch) if batch.lines else self.store.documents([POSITION]) == [batch.base]:
                 return results
             time.sleep(random.uniform(0, min(0.05, 0.0005 * (2**conflicts - 1))))
             conflicts = min(conflicts + 1, 10)
@@ -139,15 +140,15 @@ class Writer:
     def _up_to_date(self, projector: Projector | None, *, stale: bool) -> Projector:
         """After somebody else's write, the documents that were last needed are fetched again in one trip."""
         if projector is None or len(projector.state.known) > MAX_CACHED_DOCUMENTS:
-            return Projector.resume(self.reader)
-        if not stale and self.reader.documents([POSITION]) == [projector.batch.base]:
+            return Projector.resume(self.store)
+        if not stale and self.store.documents([POSITION]) == [projector.batch.base]:
             return projector
-        position, keys = position_of(self.reader), list(projector.state.known)[:RECALLED_DOCUMENTS]
-        recalled = dict(zip(keys, self.reader.documents(keys), strict=True))
+        position, keys = position_of(self.store), list(projector.state.known)[:RECALLED_DOCUMENTS]
+        recalled = dict(zip(keys, self.store.documents(keys), strict=True))
 
         def fetch(wanted: Sequence[str]) -> list[bytes | None]:
             missing = [key for key in wanted if key not in recalled]
-            found = dict(zip(missing, self.reader.documents(missing), strict=True)) if missing else {}
+            found = dict(zip(missing, self.store.documents(missing), strict=True)) if missing else {}
             return [found[key] if key in found else recalled[key] for key in wanted]
 
         return Projector(State(fetch), position)
@@ -155,7 +156,7 @@ class Writer:
     def _history(self, projector: Projector, jobs: list[_Job]) -> dict[int, str]:
         """The hash of each entry that a signer says they saw, read in one trip."""
         seqs = list({job.request.after.seq for job in jobs if job.request.after} - {projector.seq})
-        lines = self.reader.lines_at(seqs) if seqs else []
+        lines = self.store.lines_at(seqs) if seqs else []
         earlier = {seq: digest(line) for seq, line in zip(seqs, lines, strict=True) if line}
         return earlier | {projector.seq: projector.hash}
 
@@ -171,10 +172,10 @@ class Writer:
 
     def _stage(self, projector: Projector, job: _Job) -> Record:
         request, batch = job.request, projector.batch
-        now = max(filter(None, (self.reader.now(), projector.time)))
+        now = max(filter(None, (self.store.now(), projector.time)))
         event = decide(projector.state, job.signed.actor, now, request, latest())
         if isinstance(event, Unchanged):
-            record = parse_entry(batch.lines.get(event.seq) or self.reader.lines_at([event.seq])[0] or b"")
+            record = parse_entry(batch.lines.get(event.seq) or self.store.lines_at([event.seq])[0] or b"")
             earlier = record.entry.request
             reused = (record.entry.actor, earlier.key) == (job.signed.actor, request.key)
             if reused and earlier.command != request.command:
@@ -185,7 +186,7 @@ class Writer:
         record = parse_entry(line)
         needed = blobs_of(record.entry)
         for hash in needed:
-            if hash not in job.blobs and (hash in batch.deleted or not self.reader.has_blob(hash)):
+            if hash not in job.blobs and (hash in batch.deleted or not self.store.has_blob(hash)):
                 raise Refused(f"the ledger does not hold {hash}; send it with the request")
         projector.apply(record)
         batch.lines[record.seq] = line

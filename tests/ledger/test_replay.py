@@ -1,21 +1,20 @@
-"""Projections from an earlier release are made again, whoever opens the ledger and whatever cuts that short."""
+"""A read leaves an earlier release's projections alone. A write makes them again, whatever cuts that short."""
 
 from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
 import pytest
 
 import onrecord
+from onrecord.client import Client
+from onrecord.server.doctor import diagnose
 from onrecord_ledger import replay
-from onrecord_ledger.stores import POSITION, Batch
+from onrecord_ledger.projections.documents import VERSION
+from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.stores import POSITION
+from onrecord_workers.consumer.upkeep import Upkeep
 from onrecord_workers.judge import judge
-from tests.support import plan, queue, win
-
-
-def set_version(store, version, **documents):
-    [position] = store.documents([POSITION])
-    changed = msgspec.json.encode(msgspec.json.decode(position) | {"version": version})
-    assert store.append(Batch(position, documents={POSITION: changed, **documents}))
+from onrecord_workers.progress import silent
+from tests.support import plan, queue, set_version, win
 
 
 @pytest.fixture
@@ -31,20 +30,64 @@ def store(address, monkeypatch):
         yield client.ledger.reader
 
 
-def test_many_processes_may_open_it_at_once(store, address):
+def projections(store):
+    return list(store.all_documents()), list(store.all_topics())
+
+
+def test_reading_changes_nothing_and_says_that_it_indexes(store, address, tmp_path):
+    before, labels = projections(store), []
+    with Client(address, progress=lambda label, total: labels.append(label) or silent(label, total)) as client:
+        assert client.gate("trial").open and client.show("trial").verdict and client.cases("trial").total == 80
+        assert labels == ["Indexing the ledger to read it; the first write makes this last"]
+        checks = {check.check: check.status for check in diagnose(client)}
+        assert (checks["ledger"], checks["key"], checks["queue"]) == ("warning", "ok", "ok")
+        assert client.export(tmp_path / "export") == 24 and client.verify().ok
+    assert projections(store) == before
+
+
+def test_a_reader_follows_what_the_earlier_release_goes_on_writing(address):
+    with onrecord.open(address) as earlier, onrecord.open(address) as client:
+        earlier.preregister(plan())
+        run, store = queue(earlier, win()), earlier.ledger.store
+        set_version(store, 0)
+        reader = client.reader()
+        assert reader is not client.ledger.store and reader.pending(1) == [run]
+        set_version(store, VERSION)
+        judge(earlier.sender(), run)
+        set_version(store, 0)
+        assert reader.pending(1) == [] and client.gate("trial").open
+
+
+@pytest.mark.parametrize("address", ["redis"], indirect=True)
+def test_a_write_is_refused_while_an_earlier_release_has_workers(store, address):
+    before, worker = projections(store), Upkeep(store, "earlier")
+    worker.tend()
+    with onrecord.open(address) as client:
+        with pytest.raises(onrecord.Refused, match="start them from this release"):
+            client.note("trial", "Too soon.")
+        assert client.gate("trial").open and projections(store) == before
+        worker.leave()
+        client.note("trial", "Now.")
+        assert client.reader() is client.ledger.store
+
+
+def test_many_processes_may_write_to_it_at_once(store, address):
     with ThreadPoolExecutor(6) as pool:
-        assert all(pool.map(lambda _: onrecord.open(address).gate("trial").open, range(6)))
+        assert len(set(pool.map(lambda _: onrecord.open(address).note("trial", "New.").seq, range(6)))) == 6
+    assert onrecord.open(address).gate("trial").open
     assert store.documents(["leftover:1"]) == [None]
     assert onrecord.open(address).verify().ok
 
 
-def test_the_next_command_finishes_an_upgrade_that_was_cut_off(store, address):
+def test_the_next_write_finishes_an_upgrade_that_was_cut_off(store, address):
     def die(count):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         replay.upgrade(store, die)
     assert onrecord.open(address).gate("trial").open
+    onrecord.open(address).note("trial", "New.")
+    assert head_of(store).seq == 25
     assert onrecord.open(address).verify().ok
 
 

@@ -21,6 +21,7 @@ from onrecord_schemas.errors import Refused, Unreachable
 # macOS allows 104 bytes.
 LONGEST_SOCKET_PATH = 100
 SILENCE_SECONDS = 30
+SERVE_LOCK = "redis/serve.lock"
 SETTINGS = {
     "port": "0",
     "unixsocketperm": "700",
@@ -44,10 +45,17 @@ def url_of(folder: Path) -> str:
     return f"unix://{quote(str(socket_of(folder)))}"
 
 
-def locked(file: IO[str]) -> bool:
+def locked(file: IO[str], kind: int = fcntl.LOCK_EX) -> bool:
     with suppress(BlockingIOError):
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
         return True
+    return False
+
+
+def is_being_served(folder: Path) -> bool:
+    # Shared, so that two who ask at once do not take each other for a service.
+    with suppress(FileNotFoundError), (folder / SERVE_LOCK).open() as lock:
+        return not locked(lock, fcntl.LOCK_SH)
     return False
 
 

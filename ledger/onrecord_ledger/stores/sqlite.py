@@ -156,3 +156,16 @@ class SqliteStore:
             if self._connection is not None:
                 self._connection.close()
                 self._connection = None
+
+
+class ScratchStore(SqliteStore):
+    """Private to this process. SQLite keeps it in memory while it is small, and removes it however the process ends."""
+
+    def __init__(self) -> None:
+        super().__init__(Path("/"))
+        self.path = Path("the temporary index")
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        connection.executescript(_SCHEMA)
+        return connection

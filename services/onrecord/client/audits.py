@@ -5,6 +5,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+from onrecord.client.local import require_no_earlier_service, upgrade_if_due
 from onrecord.client.session import Session
 from onrecord.client.settings import PathLike
 from onrecord_ledger.queries.members import valid_key
@@ -73,7 +74,8 @@ class Audits(Session):
         self.location.require_creatable()
         with closing(self.location.store()) as store:
             audit = self.verify(export, jobs=jobs)
-            self._upgraded_head()
+            require_no_earlier_service(self.location, store)
+            upgrade_if_due(store, self.progress)
             entries = import_export(Path(export), store, audit, self.progress)
         kept = self._imported_checkpoint(audit.head)
         kept.parent.mkdir(parents=True, exist_ok=True)

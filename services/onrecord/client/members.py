@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+from onrecord.client.local import LocalLedger
 from onrecord.client.session import Session
 from onrecord.client.settings import key_from_environment
 from onrecord_ledger.queries import entries, members
 from onrecord_ledger.queries.ledger import ledger_id
-from onrecord_ledger.writer import Sender, Writer
+from onrecord_ledger.writer import Sender
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.record.commands import Credential, Grant, Revoke, Role, Rotate
 from onrecord_schemas.views import KeyView, Logged
@@ -45,8 +46,8 @@ class Members(Session):
         from onrecord_ledger.log.keys import Key
 
         with Session(self.location.address, home=self.home, key=Key.parse(invitation, "an invitation")) as guest:
-            if isinstance(guest.ledger, Writer):
-                guest._upgraded_head()
+            if isinstance(guest.ledger, LocalLedger):
+                guest.ledger.head()
             # An invitation may learn the ledger's id, and nothing of its history.
             sender = Sender(guest.ledger, ledger_id(guest.ledger.reader), guest.key)
             return entries.logged(sender.send(Rotate(self.key.public), idempotency_key=f"join-{self.key.public}"))

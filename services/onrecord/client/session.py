@@ -6,15 +6,15 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from onrecord.client.heads import HeadCache
+from onrecord.client.local import LocalLedger
 from onrecord.client.settings import Location, PathLike, founder_name, home_folder, own_key
 from onrecord_ledger.log.chain import Record, derive_ledger_id
 from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of, ledger_id
-from onrecord_ledger.replay import upgrade
 from onrecord_ledger.stores import LedgerReader
-from onrecord_ledger.writer import Ledger, Sender, Writer
-from onrecord_schemas.errors import NotFound, Refused, UpgradeDue
+from onrecord_ledger.writer import Ledger, Sender
+from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.record.checkpoints import RememberedHead
-from onrecord_schemas.record.commands import Command, CreateLedger, Head
+from onrecord_schemas.record.commands import Command, CreateLedger
 from onrecord_schemas.record.versions import FORMAT, latest
 from onrecord_workers.progress import Progress, silent
 
@@ -50,26 +50,17 @@ class Session:
             from onrecord.client.remote import RemoteLedger
 
             return RemoteLedger(self.location.address, self.key)
-        return Writer(self.location.store())
+        return LocalLedger(self.location, self.progress)
 
     def reader(self) -> LedgerReader:
         """The ledger's read side, once it is known to continue the history that this user has seen."""
         self._look()
         return self.ledger.reader
 
-    def _upgraded_head(self) -> Head | None:
-        try:
-            return head_of(self.ledger.reader)
-        except UpgradeDue:
-            if not isinstance(self.ledger, Writer):
-                raise
-        with self.progress("Indexing the ledger for this release", None) as advance:
-            upgrade(self.ledger.reader, advance)
-        return head_of(self.ledger.reader)
-
     def _look(self) -> RememberedHead | None:
         """The ledger's id and newest entry, checked against what this user has seen; None if there is no ledger."""
-        reader, head = self.ledger.reader, self._upgraded_head()
+        head = self.ledger.head() if isinstance(self.ledger, LocalLedger) else head_of(self.ledger.reader)
+        reader = self.ledger.reader
         current = RememberedHead(ledger_id(reader), head) if head else None
         self._heads.check(reader, current)
         return current

@@ -14,6 +14,7 @@ from onrecord.client.signed_calls import is_loopback
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.queries.members import valid_key
 from onrecord_ledger.stores.redis import RedisStore, translated_errors
+from onrecord_ledger.writer import Writer
 from onrecord_schemas.errors import NotFound, OnrecordError
 from onrecord_workers.consumer.upkeep import live_workers
 
@@ -33,7 +34,7 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 def diagnose(client: Client) -> Iterator[Diagnosis]:
     """Raises if the ledger cannot be reached at all."""
-    reader = client.ledger.reader
+    reader = client.ledger.store if isinstance(client.ledger, Writer) else client.ledger.reader
     reader.last()
     checks: dict[str, Callable[[], Answer]] = {check.__name__[1:]: partial(check, client) for check in _ANY_LEDGER}
     if isinstance(reader, RedisStore):
@@ -50,6 +51,8 @@ def diagnose(client: Client) -> Iterator[Diagnosis]:
 def _ledger(client: Client) -> Answer:
     if (last := client.reader().last()) is None:
         raise NotFound("there is no ledger here yet")
+    if isinstance(client.ledger, Writer) and client.ledger.reader is not client.ledger.store:
+        return "warning", f"{last[0]:,} entries; each read indexes them anew, until a write or `onrecord serve` does"
     return "ok", f"{last[0]:,} entries; it continues what this user saw, and its projections are level with it"
 
 

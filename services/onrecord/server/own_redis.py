@@ -9,11 +9,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from onrecord.client import Client
+from onrecord.client.local import upgrade_if_due
 from onrecord.client.settings import SERVED_MARK, Location
 from onrecord.render.progress_bar import progress_bar
 from onrecord_ledger.log.keys import Key
 from onrecord_ledger.replay import drop_projections, rebuild
-from onrecord_ledger.stores.served_folder import ServedFolderStore, locked
+from onrecord_ledger.stores.served_folder import SERVE_LOCK, ServedFolderStore, locked
 from onrecord_ledger.stores.sqlite import SqliteStore
 from onrecord_schemas.errors import Refused
 from onrecord_workers.consumer.worker import require_worker
@@ -28,7 +29,7 @@ def own_redis(location: Location, key: Key) -> Iterator[ServedFolderStore]:
     embedded = SqliteStore(folder)
     if not (embedded.path.exists() or location.redis_url):
         location.require_creatable()
-    with closing(ServedFolderStore(folder)) as store, (folder / "redis" / "serve.lock").open("a") as lock:
+    with closing(ServedFolderStore(folder)) as store, (folder / SERVE_LOCK).open("a") as lock:
         if not locked(lock):
             raise Refused(f"another `onrecord serve` is using {folder}")
         # Each member remembers the head. With this user's memory, a folder removed on purpose could not be served.
@@ -44,6 +45,7 @@ def own_redis(location: Location, key: Key) -> Iterator[ServedFolderStore]:
                         source.export(Path(scratch, "export"))
                     served.restore(Path(scratch, "export"), jobs=os.cpu_count() or 1)
                 _retire(embedded, store)
+            upgrade_if_due(store, progress_bar)
             served.create()
         with (folder / SERVED_MARK).open("a") as mark:
             os.fsync(mark.fileno())

@@ -12,6 +12,7 @@ from typing import Any
 import uvicorn
 
 from onrecord.client import Client
+from onrecord.client.local import upgrade_if_due
 from onrecord.client.settings import Location
 from onrecord.client.signed_calls import is_loopback, origin_of
 from onrecord.server import pages, streams
@@ -66,7 +67,8 @@ def serve(location: Location, key: KeySource, options: Options, announce: Callab
         audiences = audiences_of(options, listener.getsockname()[1])
         own = stack.enter_context(own_redis(location, key())) if location.transport == "folder" else None
         if own is None:
-            with Client(location.address, key=key()) as client:
+            with closing(location.store()) as store, Client(location.address, key=key()) as client:
+                upgrade_if_due(store)
                 client.create()
         service = Service(own.url if own else location.address, key, options.limits)
         stack.enter_context(closing(service.store))

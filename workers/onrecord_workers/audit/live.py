@@ -11,7 +11,7 @@ from onrecord_schemas.errors import OnrecordError, UpgradeDue
 class Live:
     def __init__(self, ledger: Ledger) -> None:
         self._reader = ledger.reader
-        self.store = ledger.reader if isinstance(ledger, Writer) and not _upgrade_due(ledger.reader) else None
+        self.store = ledger.store if isinstance(ledger, Writer) and not _upgrade_due(ledger.store) else None
 
     def ledger_id(self) -> str | None:
         return claimed_ledger_id(self._reader)

@@ -6,6 +6,7 @@ import threading
 import webbrowser
 from collections.abc import Callable
 
+from onrecord.client.local import LocalLedger, require_no_earlier_service
 from onrecord.client.session import Session
 from onrecord.render.terminal import plain
 from onrecord.server.pages.local import LocalEntry
@@ -16,7 +17,7 @@ from onrecord_schemas.errors import NotFound, Refused, Tampered
 
 def launch(session: Session, port: int, read_only: bool, announce: Callable[[str, str], None]) -> None:
     """Serves until it is interrupted. `announce` is given the link, and the advice that holds it."""
-    if session.location.transport == "http":
+    if not isinstance(session.ledger, LocalLedger):
         raise Refused(f"that service has its own pages; open {session.location!r}/")
     if session.ledger.reader.last() is None:
         raise NotFound(f"there is no ledger at {session.location!r}; `onrecord preregister PLAN` starts one")
@@ -26,6 +27,13 @@ def launch(session: Session, port: int, read_only: bool, announce: Callable[[str
         # An auditor most needs the pages when the ledger is damaged.
         print(f"onrecord: {plain(damage)}", file=sys.stderr)
         read_only = True
+    if not read_only:
+        try:
+            require_no_earlier_service(session.location, session.ledger.store)
+        except Refused as refusal:
+            # Signing in would write, and so fail.
+            print(f"onrecord: the pages are read-only: {plain(refusal)}", file=sys.stderr)
+            read_only = True
     listener = bind("127.0.0.1", port)
     local = LocalEntry(session, listener.getsockname()[1], read_only=read_only)
     app, sponsor = web_app(router(session.ledger, local)), local.sponsor()

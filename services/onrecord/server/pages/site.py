@@ -91,9 +91,10 @@ class Visit:
     @property
     def reader(self) -> LedgerReader:
         """Refuses a ledger whose projections and chain disagree."""
-        head_of(self.site.ledger.reader)
         if self.site.local:
             self.site.local.check()
+        else:
+            head_of(self.site.ledger.reader)
         return self.site.ledger.reader
 
     def require_cases(self) -> None:

@@ -1,0 +1,69 @@
+"""A ledger in a folder or a Redis. If an earlier release wrote it, a read leaves it alone and a write upgrades it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from onrecord.client.settings import Location
+from onrecord_ledger.log.chain import Record
+from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.replay import has_earlier_projections, upgrade
+from onrecord_ledger.stores import Store
+from onrecord_ledger.writer import Writer
+from onrecord_schemas.errors import Refused, UpgradeDue
+from onrecord_schemas.record.commands import Head, Signed
+from onrecord_workers.progress import Progress, silent
+
+
+class LocalLedger(Writer):
+    def __init__(self, location: Location, progress: Progress) -> None:
+        super().__init__(location.store())
+        self._location, self._progress = location, progress
+
+    def head(self) -> Head | None:
+        """Also points `reader` at projections that this release can read."""
+        try:
+            head = head_of(self.store)
+        except UpgradeDue:
+            if self.reader is self.store:
+                from onrecord_ledger.queries.reindexed import Reindexed
+
+                reindexed = Reindexed(self.store)
+                with self._progress("Indexing the ledger to read it; the first write makes this last", None) as advance:
+                    reindexed.level(advance)
+                self.reader = reindexed
+            return head_of(self.reader)
+        self.reader = self.store
+        return head
+
+    def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record:
+        try:
+            return super().submit(signed, blobs, own=own)
+        except UpgradeDue:
+            require_no_earlier_service(self._location, self.store)
+        upgrade_if_due(self.store, self._progress)
+        self.reader = self.store
+        return super().submit(signed, blobs, own=own)
+
+
+def upgrade_if_due(store: Store, progress: Progress = silent) -> None:
+    try:
+        head_of(store)
+    except UpgradeDue:
+        with progress("Indexing the ledger for this release", None) as advance:
+            upgrade(store, advance)
+
+
+def require_no_earlier_service(location: Location, store: Store) -> None:
+    """An upgrade would take away the projections that such a service answers from."""
+    if not (location.redis_url and has_earlier_projections(store)):
+        return
+    from onrecord_ledger.stores.redis import RedisStore
+    from onrecord_ledger.stores.served_folder import is_being_served
+    from onrecord_workers.consumer.upkeep import live_workers
+
+    assert isinstance(store, RedisStore)
+    if (location.transport == "folder" and is_being_served(Path(location.address))) or live_workers(store):
+        raise Refused(
+            "this ledger has an earlier release's projections, and a service or a worker is running on it; "
+            "stop them and start them from this release, or write with the release that they run"
+        )
