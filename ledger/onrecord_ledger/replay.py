@@ -6,9 +6,15 @@ import msgspec
 
 from onrecord_ledger.log.chain import NO_PREV, Record, parse_entry
 from onrecord_ledger.projections import documents
-from onrecord_ledger.projections.position import Position, parse_position, position_of
+from onrecord_ledger.projections.position import (
+    Position,
+    parse_position,
+    position_of,
+    require_known_rules,
+    require_known_shape,
+)
 from onrecord_ledger.projections.state import Delete, Index, Queue, State
-from onrecord_ledger.rules import evolve
+from onrecord_ledger.rules import evolve, versions_of
 from onrecord_ledger.stores import PAGE, POSITION, Batch, LedgerReader, Store
 from onrecord_schemas.errors import NotAuthorized, Tampered, Unreachable
 
@@ -22,6 +28,7 @@ class Projector:
         self.state = state
         self.seq, self.hash = (position.seq, position.hash) if position else (0, NO_PREV)
         self.time = position.time if position else None
+        self.versions = position.versions if position else None
         self.batch = Batch(_encode(position) if position else None)
         self._changed: set[str] = set()
 
@@ -42,6 +49,8 @@ class Projector:
             else:
                 self._changed.add(self.state.put(effect))  # type: ignore[arg-type]
         self.seq, self.hash, self.time = entry.seq, record.hash, entry.time
+        if entry.event.raises or self.versions is None:
+            self.versions = versions_of(self.state, entry)
 
     def follow(self, line: bytes) -> Record:
         """Hashes, decodes and applies a line that must continue the chain. Signatures are the auditor's business."""
@@ -56,7 +65,8 @@ class Projector:
         batch = self.batch
         batch.documents = {key: _encode(self.state.known[key]) for key in self._changed}
         if self.seq:
-            batch.documents[POSITION] = _encode(Position(self.seq, self.hash, self.time, documents.VERSION, partial))
+            position = Position(self.seq, self.hash, self.time, documents.VERSION, partial, self.versions)
+            batch.documents[POSITION] = _encode(position)
         self.batch, self._changed = Batch(batch.documents.get(POSITION)), set()
         return batch
 
@@ -65,9 +75,13 @@ def rebuild(store: Store, advance: Callable[[int], None] = lambda count: None) -
     """Makes the documents, topics and queue again from the chain alone, and returns its length."""
     if store.last() is None:
         return 0
-    while not _start_again(store, store.documents([POSITION])[0]):
-        pass
-    return _catch_up(store, advance)
+    while True:
+        [data] = store.documents([POSITION])
+        # What a newer release made, this one could drop but not make again.
+        require_known_shape(position := parse_position(data))
+        require_known_rules(position)
+        if _start_again(store, data):
+            return _catch_up(store, advance)
 
 
 def has_earlier_projections(store: LedgerReader) -> bool:

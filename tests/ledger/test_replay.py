@@ -10,7 +10,9 @@ from onrecord.server.doctor import diagnose
 from onrecord_ledger import replay
 from onrecord_ledger.projections.documents import VERSION
 from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.rules.rulebooks import RULEBOOKS
 from onrecord_ledger.stores import POSITION
+from onrecord_schemas.record import versions
 from onrecord_workers.consumer.upkeep import Upkeep
 from onrecord_workers.judge import judge
 from onrecord_workers.progress import silent
@@ -99,5 +101,26 @@ def test_an_audit_needs_no_upgrade_and_writes_nothing(store, address):
 
 def test_a_ledger_that_a_newer_release_opened_is_left_alone(store, address):
     set_version(store, 99)
+    before = projections(store)
+    with pytest.raises(onrecord.Unreachable, match="upgrade onrecord"):
+        onrecord.open(address).rebuild()
+    assert projections(store) == before
     with pytest.raises(onrecord.Unreachable, match="upgrade onrecord"):
         onrecord.open(address).gate("trial")
+
+
+@pytest.mark.parametrize("part", ["RULES", "METHOD"])
+@pytest.mark.parametrize("founded_by_it", [False, True])
+def test_a_chain_with_newer_rules_or_a_newer_method_is_neither_read_nor_rebuilt(client, part, founded_by_it):
+    if not founded_by_it:
+        client.preregister(plan())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(RULEBOOKS, versions.RULES + 1, RULEBOOKS[versions.RULES])
+        patch.setattr(versions, part, getattr(versions, part) + 1)
+        client.preregister(plan())
+        client.note("trial", "From the next release.")
+    before = projections(client.ledger.store)
+    for verb in (lambda: client.gate("trial"), client.list, client.rebuild):
+        with pytest.raises(onrecord.Unreachable, match="upgrade onrecord"):
+            verb()
+    assert projections(client.ledger.store) == before

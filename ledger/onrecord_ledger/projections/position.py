@@ -8,16 +8,21 @@ from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.documents import VERSION
 from onrecord_ledger.stores import POSITION, LedgerReader
 from onrecord_schemas.errors import Tampered, Unreachable, UpgradeDue
+from onrecord_schemas.record.versions import Versions, latest
 
 
 class Position(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The newest entry that the projections reflect. They are `partial` until a rebuild has reached the end."""
+    """The newest entry that the projections reflect. They are `partial` until a rebuild has reached the end.
+
+    `versions` are those that the chain names there, kept here so that a look at the head needs no further read.
+    """
 
     seq: int
     hash: str
     time: datetime | None
     version: int
     partial: bool = False
+    versions: Versions | None = None
 
 
 def parse_position(data: bytes | None) -> Position | None:
@@ -25,6 +30,16 @@ def parse_position(data: bytes | None) -> Position | None:
         return msgspec.json.decode(data or b"null", type=Position)
     except ValueError:
         return None
+
+
+def require_known_shape(position: Position | None) -> None:
+    if position and position.version > VERSION:
+        raise Unreachable("a newer release has opened this ledger; upgrade onrecord")
+
+
+def require_known_rules(position: Position | None) -> None:
+    if position and position.versions and position.versions.is_newer_than(latest()):
+        raise Unreachable(f"the ledger follows {position.versions}, which this release does not know; upgrade onrecord")
 
 
 def position_of(reader: LedgerReader) -> Position | None:
@@ -35,8 +50,7 @@ def position_of(reader: LedgerReader) -> Position | None:
     if last is None and data is None:
         return None
     position = parse_position(data)
-    if position and position.version > VERSION:
-        raise Unreachable("a newer release has opened this ledger; upgrade onrecord")
+    require_known_shape(position)
     if position and position.partial:
         raise UpgradeDue("the ledger's projections are being made again; if that was cut off, run `onrecord rebuild`")
     if position is None or (last and position.seq < last[0]):

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from onrecord_ledger.log.chain import parse_entry
 from onrecord_ledger.projections.documents import LedgerInfo
-from onrecord_ledger.projections.position import position_of
+from onrecord_ledger.projections.position import position_of, require_known_rules
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound, Tampered
@@ -13,7 +13,7 @@ from onrecord_schemas.record.commands import Head
 
 def head_of(reader: LedgerReader) -> Head | None:
     """None for an empty ledger. Raises unless the projections are level with the chain, so ask this first."""
-    position = position_of(reader)
+    require_known_rules(position := position_of(reader))
     return Head(position.seq, position.hash) if position else None
 
 
