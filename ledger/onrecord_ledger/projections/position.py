@@ -59,5 +59,8 @@ def position_of(reader: LedgerReader) -> Position | None:
     if line is None or digest(line) != position.hash:
         raise Tampered(f"entry {position.seq} was changed or removed; `onrecord verify` shows the damage")
     if position.version < VERSION:
-        raise UpgradeDue("an earlier release serves this ledger; upgrade the service, and start it again")
+        raise UpgradeDue(
+            "an earlier release made this ledger's projections, by serving it or by its `onrecord rebuild`; "
+            "start the service again, from this release"
+        )
     return position

@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.queries.entries import run_in
+from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.queries.members import valid_key
 from onrecord_ledger.queries.runs import CurrentPlan, plan_to_run, published, run_status
-from onrecord_ledger.writer import Sender
+from onrecord_ledger.writer import Sender, Writer
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.record.commands import RetryRun, Signed, SubmitRun, read_publication
 
@@ -27,6 +28,9 @@ def submit_run(
 ) -> int:
     """Records a run, or finds it on record, and returns its number. A gateway passes the `publication` it relays."""
     reader = sender.ledger.reader
+    if isinstance(sender.ledger, Writer):
+        # Another release's projections would read as damaged. Over HTTP, the client has just looked at the head.
+        head_of(reader)
     record = published(reader, publication) if publication else None
     if record is None:
         # Whatever can be refused before the files are read is.

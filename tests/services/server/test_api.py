@@ -2,16 +2,18 @@
 
 import http.client
 import json
+from contextlib import closing
 from itertools import islice
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import onrecord
+from onrecord.client.settings import Location
 from onrecord.server.api.forms import MAX_UPLOAD_BYTES
 from onrecord.server.web import MAX_BODY_BYTES
-from tests.services.server.support import as_csv, as_files, until
-from tests.support import loss, plan, win
+from tests.services.server.support import as_csv, as_files, serving, until
+from tests.support import loss, plan, set_version, win
 
 
 def test_a_token_goes_from_a_plan_to_a_verdict(api, name):
@@ -146,3 +148,16 @@ def test_metrics_count_verdicts_and_workers(served, api, trial):
     served.admin.run(trial, **win(prefix=trial))
     until(lambda: sample("onrecord_verdict_seconds_count") > before)
     assert (sample("onrecord_workers"), sample("onrecord_queue_depth")) == (1, 0)
+
+
+def test_after_an_earlier_releases_rebuild_an_upload_can_be_retried_and_a_restart_repairs_it(tmp_path):
+    with serving(tmp_path) as served, closing(Location.of(tmp_path / "ledger").store()) as store:
+        served.admin.preregister(plan())
+        token, run = served.admin.token("ci", ["runner"]), served.admin.run("trial", **win()).run
+        set_version(store, 0, **{"experiment:trial": b"[]", f"run:{run}": b"[]"})
+        with served.http(token) as api:
+            path = "/api/experiments/trial/runs"
+            for response in (api.post(path, files=as_files(win())), api.get(f"{path}/{run}")):
+                assert response.status_code == 503 and "start the service again" in response.json()["message"]
+    with serving(tmp_path) as served, served.http(token) as api:
+        assert api.post(path, files=as_files(win())).status_code == 200

@@ -15,6 +15,7 @@ from onrecord.server.jobs import Files, read_plan
 from onrecord.server.read_roles import VERDICT_ROLES
 from onrecord.server.runs import awaited, submit_files
 from onrecord_ledger.queries import entries
+from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.queries.members import roles_for
 from onrecord_ledger.queries.plans import plan_view
 from onrecord_schemas.errors import Refused
@@ -94,7 +95,7 @@ async def show_run(
     request: ApiRequest, id: Id, run: Annotated[int, PathParameter(ge=1, le=2**53)], wait: Wait = 0
 ) -> Response[RunState]:
     """A run's verdict, or why it has none."""
-    request.user.store(VERDICT_ROLES)
+    await asyncio.to_thread(head_of, request.user.store(VERDICT_ROLES))
     return _answer(await awaited(request.user.service, id, run, wait))
 
 
