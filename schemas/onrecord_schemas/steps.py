@@ -17,6 +17,15 @@ StepKind = Literal["invalid", "breach", "screening", "abort", "too-little", "set
 Position = Literal["right-side", "wrong-side", "on-bar", "go-band", "drop-band", "middle-band", "across-bands"]
 
 _AGAINST_BAR: dict[Status, Position] = {"held": "right-side", "breached": "wrong-side", "unresolved": "on-bar"}
+_STATUS_WORDS: dict[Position, str] = {
+    "right-side": "met",
+    "wrong-side": "missed",
+    "on-bar": "unresolved",
+    "go-band": "GO-band",
+    "middle-band": "RE-SCOPE-band",
+    "drop-band": "DROP-band",
+    "across-bands": "unresolved",
+}
 
 
 class Readings(NamedTuple):
@@ -93,6 +102,15 @@ def position(plan: Plan, primary: PrimaryReading) -> Position:
     return "across-bands"
 
 
+def primary_status(plan: Plan, primary: PrimaryReading) -> str:
+    """The word that is shown beside the primary. A diagnostic's names the band that holds the whole interval."""
+    return "unresolved" if _says_too_little(plan, primary) else _STATUS_WORDS[position(plan, primary)]
+
+
+def _says_too_little(plan: Plan, primary: PrimaryReading) -> bool:
+    return primary.estimate is None or primary.n < plan.n_min
+
+
 def _invalid(plan: Plan) -> Step:
     when = "An implementation check finds a fault"
     if any(tolerance.consequence == "recalibrate" for tolerance in plan.tolerances.values()):
@@ -116,7 +134,7 @@ def _abort(plan: Plan) -> Iterator[Step]:
 
 def _too_little(plan: Plan) -> Step:
     def applies(readings: Readings) -> bool:
-        return readings.primary.estimate is None or readings.primary.n < plan.n_min
+        return _says_too_little(plan, readings.primary)
 
     too_few = f", or has fewer than {plan.n_min:,} cases" if plan.n_min else ""
     return _undecided(plan, "too-little", f"The primary is undefined{too_few}", applies)

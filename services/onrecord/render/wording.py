@@ -31,10 +31,10 @@ ACTIONS: dict[Disposition, str] = {
 }
 
 _WORDS: dict[Tone, str] = {
-    "good": "CONFIRMED GO adopt-challenger go met held within passed hit OPEN",
+    "good": "CONFIRMED GO adopt-challenger go met held within passed hit OPEN GO-band",
     "bad": "REFUTED DROP INVALID retain-baseline reject-challenger reduce-scope revise drop "
-    "missed breached exceeded failed miss easier harmed SHUT",
-    "open": "INCONCLUSIVE RE-SCOPE re-scope acquire-evidence rerun unresolved under-ceiling UNDECIDED",
+    "missed breached exceeded failed miss easier harmed SHUT DROP-band",
+    "open": "INCONCLUSIVE RE-SCOPE re-scope acquire-evidence rerun unresolved under-ceiling UNDECIDED RE-SCOPE-band",
 }
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}
 
@@ -130,11 +130,15 @@ def _arms(reading: Reading, bound: Bound) -> tuple[str, str]:
     return number(old, digits=digits), number(new, digits=digits)
 
 
-def figures(reading: Reading, bound: Bound) -> tuple[str, ...]:
+def figures(reading: Reading, bound: Bound, judged_by: JudgedBy = "interval") -> tuple[str, ...]:
     """The cells under FIGURES. None of them is rounded so far that it contradicts the bound's status."""
     bars, scale = bound.bars, rounding_scale(bound, reading)
     estimate = beside(reading.estimate, bars, scale, signed=bound.compare == "difference")
-    return *_arms(reading, bound), estimate, interval(reading.low, reading.high, bars, scale), f"{reading.n:,}"
+    if judged_by == "interval" or reading.estimate is None:
+        spread = interval(reading.low, reading.high, bars, scale)
+    else:
+        spread = "as observed" if judged_by == "observed" else "as counted"
+    return *_arms(reading, bound), estimate, spread, f"{reading.n:,}"
 
 
 def case_list(cases: Sequence[str], total: int, limit: int = CASES_LISTED) -> tuple[Span, ...]:

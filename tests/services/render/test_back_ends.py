@@ -14,7 +14,7 @@ from onrecord.render.screens.plans import plan_screen
 from onrecord.render.screens.verdicts import verdict_screen
 from onrecord.render.terminal import terminal
 from tests.services.render.reviewer import tables
-from tests.support import plan, win
+from tests.support import DIAGNOSTIC, plan, results, win
 
 
 def html_rows(page):
@@ -68,6 +68,38 @@ def test_a_zero_tolerance_rate_is_not_said_to_be_read_by_its_interval(client, va
         assert "interval" not in text and "negative" not in text, (back_end, text)
     # Its plot shows a point, since the interval reaches past the bar and the rule does not read it.
     assert re.search(r"^\*\*limit\*\* \(.*\): 0 \*\*✓ held", client.report("trial"), re.M)
+
+
+@pytest.mark.parametrize(
+    ("cost", "metric", "rule", "cells"),
+    [
+        (0, {"value": "cost > 0"}, {"compare": "challenger", "at_most": 0}, "0 as counted"),
+        (5.0001, {"value": "cost + score"}, OBSERVED | {"at_most": 5}, "5.988 as observed"),
+    ],
+)
+def test_no_interval_is_shown_beside_a_status_that_does_not_rest_on_it(client, cost, metric, rule, cells):
+    for back_end, text in shown(client, cost, cost, metric, **rule).items():
+        assert cells in text and "[" not in text, (back_end, text)
+
+
+@pytest.mark.parametrize(
+    ("passing", "n_min", "outcome", "status"),
+    [
+        (200, 1, "GO", "GO-band"),
+        (80, 1, "RE-SCOPE", "RE-SCOPE-band"),
+        (8, 1, "DROP", "DROP-band"),
+        (40, 1, "INCONCLUSIVE", "unresolved"),
+        (200, 401, "INCONCLUSIVE", "unresolved"),
+    ],
+)
+def test_a_diagnostics_primary_names_its_band(client, passing, n_min, outcome, status):
+    client.preregister(plan(n_min=n_min, **DIAGNOSTIC))
+    verdict = client.run("trial", **results(passing, 400 - passing, cases=400))
+    assert verdict.outcome == outcome
+    assert re.search(f"^primary .* {status}$", terminal(verdict_screen(client.plan("trial"), verdict)), re.M)
+    write_for_ci(client.reader(), verdict, xml := io.BytesIO(), None)
+    [said] = ElementTree.fromstring(xml.getvalue()).find(".//testcase[@name='primary']")
+    assert said.text.startswith(f"{status}: ") and said.tag == ("system-out" if outcome == "GO" else "failure")
 
 
 def test_a_mean_with_negative_values_is_read_by_its_interval(client):

@@ -12,9 +12,8 @@ from onrecord.render.wording import CASES_LISTED, FIGURES, bar, beside, case_lis
 from onrecord_schemas import bars
 from onrecord_schemas.packet import ChallengerResult, Check, GuardrailReading, Packet, PrimaryReading, Reading
 from onrecord_schemas.plan import Bound, Plan
+from onrecord_schemas.steps import primary_status
 from onrecord_schemas.words import count, number
-
-_PRIMARY_STATUS = {"held": "met", "breached": "missed", "unresolved": "unresolved"}
 
 
 class RuleRow(Struct, frozen=True):
@@ -31,7 +30,7 @@ class RuleRow(Struct, frozen=True):
 
     @property
     def passed(self) -> bool:
-        return self.status in ("met", "held", "within", "under-ceiling")
+        return self.status in ("met", "GO-band", "held", "within", "under-ceiling")
 
 
 def _judged_by(plan: Plan, bound: Bound, reading: Reading) -> bars.JudgedBy:
@@ -41,8 +40,7 @@ def _judged_by(plan: Plan, bound: Bound, reading: Reading) -> bars.JudgedBy:
 def _bounds(plan: Plan, result: ChallengerResult) -> Iterator[tuple[str, Bound, Reading, str]]:
     """The primary and each guardrail: its name, its bound, its reading and its status."""
     if primary := result.primary:
-        status = "unresolved" if primary.n < plan.n_min else _PRIMARY_STATUS[bars.status(plan.primary, primary)]
-        yield "primary", plan.primary, primary, status
+        yield "primary", plan.primary, primary, primary_status(plan, primary)
     for name, reading in result.guardrails.items():
         yield name, plan.guardrails[name], reading, reading.status
 
@@ -51,7 +49,8 @@ def rule_rows(context: VerdictContext) -> Iterator[RuleRow]:
     plan = context.plan
     for arm, result in context.challengers.items():
         for name, bound, reading, status in _bounds(plan, result):
-            read = subject(plan, bound), figures(reading, bound), bar(bound, _judged_by(plan, bound, reading))
+            judged_by = _judged_by(plan, bound, reading)
+            read = subject(plan, bound), figures(reading, bound, judged_by), bar(bound, judged_by)
             if isinstance(reading, GuardrailReading):
                 yield RuleRow(arm, "guardrail", name, *read, status, reading.cases)
             else:
