@@ -62,6 +62,11 @@ class Store(LedgerReader, Protocol):
     def all_topics(self) -> Iterator[tuple[str, int]]: ...
 
 
+def chain_end(reader: LedgerReader) -> tuple[int, bytes]:
+    """The chain's length and its newest line, which is empty for an empty chain."""
+    return reader.last() or (0, b"")
+
+
 def pages(reader: LedgerReader, after: int = 0, until: int | None = None) -> Iterator[list[bytes]]:
     """The chain's lines in order, a bounded number at a time."""
     while (limit := PAGE if until is None else min(PAGE, until - after)) > 0 and (page := reader.lines(after, limit)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from onrecord.render.document import Document
+from onrecord.render.report import Report
 from onrecord.render.terminal import plain, terminal
 from onrecord_schemas.errors import Refused
 
@@ -27,7 +27,7 @@ def open_client() -> "Client":
     return click.get_current_context().with_resource(Client(progress=progress_bar))
 
 
-def emit(value: object, as_json: bool, text: str | Callable[[], Document]) -> None:
+def emit(value: object, as_json: bool, text: str | Callable[[], Report]) -> None:
     """Prints `value` as JSON, or else `text` with its control characters made visible. A screen is built only then."""
     if as_json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

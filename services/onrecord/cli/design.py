@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from onrecord import preview
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.render.document import Table
+from onrecord.render.report import Table
 from onrecord.render.terminal import screen
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER

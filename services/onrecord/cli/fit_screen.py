@@ -3,15 +3,15 @@
 from msgspec.structs import replace
 
 from onrecord.inputs.fit import Fit
-from onrecord.render.document import Block, Document, Paragraph, Table
 from onrecord.render.parts.results import failed_checks
+from onrecord.render.report import Block, Paragraph, Report, Table
 from onrecord.render.terminal import screen
 from onrecord_schemas.record.commands import Source
 
 CASES_SHOWN = 5
 
 
-def fit_screen(fit: Fit) -> Document:
+def fit_screen(fit: Fit) -> Report:
     files = Table(
         "",
         ["file", "format", "arm", "rows", "left out", "model", "created"],

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from onrecord.cli.common import emit, json_option, open_client
-from onrecord.render.document import Table
+from onrecord.render.report import Table
 from onrecord.render.terminal import screen
 from onrecord_schemas.errors import Refused, Tampered
 

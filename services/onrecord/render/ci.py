@@ -6,11 +6,11 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from onrecord.render.context import ReportContext, VerdictContext, report_context
-from onrecord.render.document import Code, Document, Facts, Paragraph, Section, Table, Tag, Text
 from onrecord.render.junit import case_row, junit
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import brief
 from onrecord.render.parts.results import rule_rows
+from onrecord.render.report import Code, Facts, Paragraph, Report, Section, Table, Tag, Text
 from onrecord.render.wording import CASES_LISTED, GATE_WORDS, gate_line, tag
 from onrecord_ledger.queries.window import Window
 from onrecord_ledger.stores import LedgerReader
@@ -41,13 +41,13 @@ def write_for_ci(
         summary.write(f"\n{markdown(memo)}".encode())
 
 
-def _suite(context: ReportContext, decision: tuple[Text, ...]) -> Document:
+def _suite(context: ReportContext, decision: tuple[Text, ...]) -> Report:
     rows, properties = [decision], Facts({})
     if shown := context.of_verdict:
         rows += _cases(shown)
         properties = Facts({name: str(getattr(shown.verdict, name)) for name in _PROPERTIES})
     tests = Table("", ("Test", "Result", "Message", "Cases"), rows)
-    return Document(context.plan.id, sections=[Section("", [properties, tests])])
+    return Report(context.plan.id, sections=[Section("", [properties, tests])])
 
 
 def _cases(context: VerdictContext) -> Iterator[tuple[Text, ...]]:

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from msgspec import Struct
 
-from onrecord.render.document import Link
+from onrecord.render.report import Hyperlink
 from onrecord_ledger.queries.reports import ReportData, report_data
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.packet import ChallengerResult
@@ -34,10 +34,10 @@ class VerdictContext(Struct, frozen=True):
     def label(self, arm: str, rule: str) -> str:
         return f"{self.name(arm)}: {rule}" if len(self.plan.challengers) > 1 else rule
 
-    def link_to_cases(self, text: str, **filters: str) -> Link | str:
+    def link_to_cases(self, text: str, **filters: str) -> Hyperlink | str:
         if not self.address or self.verdict.outcome == "INVALID":
             return text
-        return Link(text, f"{self.address}/cases?{urlencode({'verdict': self.verdict.seq, **filters})}")
+        return Hyperlink(text, f"{self.address}/cases?{urlencode({'verdict': self.verdict.seq, **filters})}")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A document as one HTML file that loads nothing, and the template environment that the pages share."""
+"""A report as one HTML file that loads nothing, and the template environment that the pages share."""
 
 import base64
 import hashlib
@@ -8,7 +8,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from onrecord.render.document import SIGNS, Document, spans
+from onrecord.render.report import SIGNS, Report, spans
 from onrecord.render.terminal import plain
 
 
@@ -38,7 +38,7 @@ def stylesheet() -> str:
     return files("onrecord.render").joinpath("templates/memo.css").read_text(encoding="utf-8")
 
 
-def html(document: Document) -> str:
+def html(report: Report) -> str:
     style = stylesheet()
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return environment().get_template("file.html").render(document=document, style=Markup(style), digest=digest)
+    return environment().get_template("file.html").render(report=report, style=Markup(style), digest=digest)

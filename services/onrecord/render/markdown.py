@@ -1,19 +1,19 @@
-"""A document as GitHub-flavoured Markdown. Its plots are drawn in characters, since GitHub shows no inline SVG."""
+"""A report as GitHub-flavoured Markdown. Its plots are drawn in characters, since GitHub shows no inline SVG."""
 
 import re
 from collections.abc import Iterable
 
-from onrecord.render.document import (
+from onrecord.render.report import (
     SIGNS,
     Block,
     Code,
     Commands,
-    Document,
     Facts,
     Formula,
     Items,
     Paragraph,
     Plot,
+    Report,
     Span,
     Table,
     Tag,
@@ -29,10 +29,10 @@ _MARKUP = re.compile(r"[\\`*~|&#$]|<(?!= )|\[(?!-?\d)|(?<=\])[(:]|(?<![^\W_])_|_
 _OPENS_BLOCK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=>]))")
 
 
-def markdown(document: Document) -> str:
-    about = _line((Code(document.name), f" · {document.subtitle}"))
-    parts = [f"# {_line(document.title)}", about, f"## {_sign(document.headline)}", *map(_block, document.opening)]
-    for section in document.sections:
+def markdown(report: Report) -> str:
+    about = _line((Code(report.name), f" · {report.subtitle}"))
+    parts = [f"# {_line(report.title)}", about, f"## {_sign(report.headline)}", *map(_block, report.opening)]
+    for section in report.sections:
         parts += [f"## {_line(section.title)}", *map(_block, section.blocks)]
     return "\n\n".join(parts) + "\n"
 

@@ -3,29 +3,29 @@
 from collections.abc import Iterator
 
 from onrecord.render.context import ReportContext, VerdictContext
-from onrecord.render.document import Block, Document, Paragraph, Section
 from onrecord.render.parts import details, history, results
 from onrecord.render.parts.rule import rule
 from onrecord.render.parts.statement import headline, next_action, opening
+from onrecord.render.report import Block, Paragraph, Report, Section
 from onrecord.render.wording import moment
 
 
-def memo(context: ReportContext) -> Document:
-    return _document(context, _sections(context))
+def memo(context: ReportContext) -> Report:
+    return _report(context, _sections(context))
 
 
-def brief(context: ReportContext) -> Document:
+def brief(context: ReportContext) -> Report:
     """The statement and what the rule read, for a job summary or beside an override."""
-    return _document(context, _what_the_rule_read(context))
+    return _report(context, _what_the_rule_read(context))
 
 
-def _document(context: ReportContext, sections: Iterator[Section]) -> Document:
+def _report(context: ReportContext, sections: Iterator[Section]) -> Report:
     plan, verdict = context.plan, context.verdict
     about = [plan.kind, f"owner {context.dossier.owner}"]
     if verdict:
         times = [moment(item.time) for item in context.dossier.verdicts if item.seq == verdict.seq]
         about += [f"verdict at entry {verdict.seq}", *times]
-    return Document(
+    return Report(
         name=plan.id,
         title=plan.decision.strip() or plan.id,
         subtitle=" · ".join(about),

@@ -1,18 +1,18 @@
-"""A document as text for a terminal, and the escaping of control characters that every back end relies on."""
+"""A report as text for a terminal, and the escaping of control characters that every back end relies on."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from onrecord.render.document import (
+from onrecord.render.report import (
     Block,
     Commands,
-    Document,
     Facts,
     Items,
     Paragraph,
     Plot,
+    Report,
     Section,
     Table,
     Text,
@@ -30,9 +30,9 @@ def plain(text: object, keep: str = "") -> str:
     return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], str(text))
 
 
-def screen(*groups: Iterable[Block] | Section) -> Document:
-    """A document with no title. A blank line sets each group of blocks apart."""
-    return Document(sections=[group if isinstance(group, Section) else Section("", group) for group in groups])
+def screen(*groups: Iterable[Block] | Section) -> Report:
+    """A report with no title. A blank line sets each group of blocks apart."""
+    return Report(sections=[group if isinstance(group, Section) else Section("", group) for group in groups])
 
 
 def compact(table: Table, **headings: str) -> Table:
@@ -41,11 +41,11 @@ def compact(table: Table, **headings: str) -> Table:
     return replace(table, caption="", header=list(map(headings.get, table.header, lowered)))
 
 
-def terminal(document: Document) -> str:
+def terminal(report: Report) -> str:
     groups: list[list[Block]] = [
-        [Paragraph(text) for text in (document.title, document.subtitle) if text],
-        [Paragraph(document.headline), *document.opening] if document.headline.text else list(document.opening),
-        *(_titled(section) for section in document.sections if section.blocks),
+        [Paragraph(text) for text in (report.title, report.subtitle) if text],
+        [Paragraph(report.headline), *report.opening] if report.headline.text else list(report.opening),
+        *(_titled(section) for section in report.sections if section.blocks),
     ]
     return "\n\n".join("\n".join(line for block in group for line in _lines(block)) for group in groups if group)
 

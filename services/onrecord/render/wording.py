@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from onrecord.render.document import Block, Code, Formula, Paragraph, Span, Tag, Tone, joined
+from onrecord.render.report import Block, Code, Formula, Paragraph, Span, Tag, Tone, joined
 from onrecord_schemas.bars import JudgedBy, rounding_scale, side
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.packet import Reading

@@ -14,6 +14,7 @@ from onrecord.client.settings import SERVED_MARK, Location
 from onrecord.render.progress_bar import progress_bar
 from onrecord_ledger.log.keys import Key
 from onrecord_ledger.replay import drop_projections, rebuild
+from onrecord_ledger.stores import chain_end
 from onrecord_ledger.stores.served_folder import SERVE_LOCK, ServedFolderStore, locked
 from onrecord_ledger.stores.sqlite import SqliteStore
 from onrecord_schemas.errors import Refused
@@ -58,7 +59,7 @@ def own_redis(location: Location, key: Key) -> Iterator[ServedFolderStore]:
 def _retire(embedded: SqliteStore, store: ServedFolderStore) -> None:
     # Without its projections, the old file answers no process that still has it open, and takes no more entries.
     drop_projections(embedded)
-    seq, line = embedded.last() or (0, b"")
+    seq, line = chain_end(embedded)
     if store.lines_at([seq]) != [line]:
         rebuild(embedded)
         advice = "if somebody just wrote to it, start again; otherwise move it away"

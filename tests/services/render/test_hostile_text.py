@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from onrecord.render.document import Code, Document, Items, Paragraph, Table, Tag
 from onrecord.render.markdown import markdown
+from onrecord.render.report import Code, Items, Paragraph, Report, Table, Tag
 from onrecord.render.terminal import plain
 from tests.services.render.support import HOSTILE, run_hostile
 from tests.support import call
@@ -45,7 +45,7 @@ def test_markdown(client, hostile):
 def test_any_text_comes_out_of_markdown_as_it_went_in(text):
     text += "z"
     table = Table("caption", ["plain", "code"], [[text, Code(text)]])
-    memo = Document("id", text, "", Tag("headline"), [Paragraph(text), Items([text]), table], [])
+    memo = Report("id", text, "", Tag("headline"), [Paragraph(text), Items([text]), table], [])
     title, _, _, paragraph, item, _, _, _, cell, code = inlines(markdown(memo))
     for spans in (title, paragraph, item, cell):
         assert [(span.type, span.content) for span in spans] == [("text", plain(text.replace("\n", " ")).strip())]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of
-from onrecord_ledger.stores import LedgerReader, pages
+from onrecord_ledger.stores import LedgerReader, chain_end, pages
 from onrecord_ledger.writer import Ledger, Writer
 from onrecord_schemas.errors import OnrecordError, UpgradeDue
 
@@ -17,7 +17,7 @@ class Live:
         return claimed_ledger_id(self._reader)
 
     def size(self) -> int:
-        return (self._reader.last() or (0,))[0]
+        return chain_end(self._reader)[0]
 
     def pages(self) -> Iterator[list[bytes]]:
         return pages(self._reader, until=self.size())

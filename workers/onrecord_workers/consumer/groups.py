@@ -39,7 +39,7 @@ class Timing:
     grace_seconds: float = 20
 
 
-class Handler(Protocol):
+class MessageHandler(Protocol):
     """Both methods must be safe to repeat. The message is finished when one returns."""
 
     async def handle(self, id: str, fields: Fields) -> None: ...
@@ -78,7 +78,7 @@ def connect(url: str) -> Any:
 
 
 class Consumer:
-    def __init__(self, url: str, stream: str, group: str, handler: Handler, timing: Timing) -> None:
+    def __init__(self, url: str, stream: str, group: str, handler: MessageHandler, timing: Timing) -> None:
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self._url, self._stream, self._group = url, stream, group
         self._handler, self._timing = handler, timing

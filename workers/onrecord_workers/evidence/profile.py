@@ -38,7 +38,7 @@ def profile_of(evidence: Evidence) -> Profile:
         cases = digest(evidence.ids.select(present).data) + digest(repeats[present].astype("<u4").tobytes())
         columns = sorted(rows.columns.items())
         results = [(name, column) for name, column in columns if name not in (SEGMENT, CLUSTER, REPEAT)]
-        fingerprints[key] = {name: _fingerprint(cases, Rows(rows.case, {"": column})) for name, column in results}
+        fingerprints[key] = {name: _fingerprint(cases, Rows(rows.case, {name: column})) for name, column in results}
         if names := tuple(name for name, column in results if _is_constant(column)):
             constant[key] = names
     ids = case_ids(evidence)
@@ -47,7 +47,8 @@ def profile_of(evidence: Evidence) -> Profile:
 
 def _fingerprint(cases: str, rows: Rows) -> str:
     """Sorting a case's repeats by value makes it blind to how they were numbered."""
-    header, data = encode_column(in_order(rows).columns[""])
+    [column] = in_order(rows).columns.values()
+    header, data = encode_column(column)
     return digest(f"{cases}{header.type}{digest(data)}".encode())
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from onrecord.render.document import Items, Section, Table
+from onrecord.render.report import Items, Section, Table
 from onrecord_schemas.views import Audit, Fault
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from onrecord.render.document import Code, Table
+from onrecord.render.report import Code, Table
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.words import count, number
 

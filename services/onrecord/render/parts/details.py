@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from onrecord.render.context import ReportContext, VerdictContext
-from onrecord.render.document import Block, Items, Paragraph, Table, Text
 from onrecord.render.parts.cases import transition_text
+from onrecord.render.report import Block, Items, Paragraph, Table, Text
 from onrecord.render.wording import CASES_LISTED, FIGURES, case_list, estimated, figures, interval, remainder, tag
 from onrecord_schemas.packet import Reading, Transition
 from onrecord_schemas.plan import Bound

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from onrecord.render.context import ReportContext
-from onrecord.render.document import Block, Code, Commands, Facts, Items, Paragraph, Table, Tag, Text
 from onrecord.render.parts.record import attempts_table, changes_table
+from onrecord.render.report import Block, Code, Commands, Facts, Items, Paragraph, Table, Tag, Text
 from onrecord.render.wording import moment, remainder, tag
 from onrecord_schemas.views import OverrideView, PlanView
 from onrecord_schemas.words import count

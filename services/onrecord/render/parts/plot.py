@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from onrecord.render.document import Plot, Tag, Zone
+from onrecord.render.report import Plot, Tag, Zone
 from onrecord.render.wording import bar, exact, figures, subject
 from onrecord_schemas.bars import JudgedBy
 from onrecord_schemas.packet import Reading

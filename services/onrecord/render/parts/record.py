@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
-from onrecord.render.document import Code, Link, Table, Tag, Text
 from onrecord.render.parts.addresses import address, experiment_link
+from onrecord.render.report import Code, Hyperlink, Table, Tag, Text
 from onrecord.render.wording import estimated, moment, tag
 from onrecord_schemas.views import Dossier, Logged, PlanView, RunView
 
@@ -16,7 +16,7 @@ _PAGES = {"verdict-recorded": "?verdict=", "plan-registered": "/plan?version=", 
 def log_table(entries: Iterable[Logged], caption: str = "") -> Table:
     def seq(entry: Logged) -> Text:
         if entry.experiment and entry.type in _PAGES:
-            return Link(str(entry.seq), f"{address(entry.experiment)}{_PAGES[entry.type]}{entry.seq}")
+            return Hyperlink(str(entry.seq), f"{address(entry.experiment)}{_PAGES[entry.type]}{entry.seq}")
         return str(entry.seq)
 
     rows = [
@@ -48,7 +48,7 @@ def attempts_table(
         flags = {f"look {verdict.look}": looks, "affected": run.affected, "erased": run.erased}
         binding = "yes" if verdict.binding else f"no: {verdict.not_binding}"
         return (
-            Link(name, f"{page}?verdict={verdict.seq}") if page else name,
+            Hyperlink(name, f"{page}?verdict={verdict.seq}") if page else name,
             *submitted,
             tag(verdict.outcome) if verdict.binding else Tag(verdict.outcome),
             estimated(verdict.findings[verdict.arm]),

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from onrecord.render.document import Code, Facts, Section, Table, Tag, Text
 from onrecord.render.parts.addresses import experiment_link
+from onrecord.render.report import Code, Facts, Section, Table, Tag, Text
 from onrecord.render.wording import beside, estimated, exact, tag
 from onrecord_schemas.views import KeyView, LinkView, NegativeResult, Prediction, RungView, Side
 from onrecord_schemas.words import count, number

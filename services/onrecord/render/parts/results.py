@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from onrecord.render.context import VerdictContext
-from onrecord.render.document import Block, Formula, Items, Paragraph, Table, Text
 from onrecord.render.parts.plot import plot
+from onrecord.render.report import Block, Formula, Items, Paragraph, Table, Text
 from onrecord.render.wording import CASES_LISTED, FIGURES, bar, beside, case_list, figures, subject, tag
 from onrecord_schemas import bars
 from onrecord_schemas.packet import ChallengerResult, Check, GuardrailReading, Packet, PrimaryReading, Reading

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from onrecord.render.document import Block, Code, Facts, Paragraph, Span, Table, Text, joined
+from onrecord.render.report import Block, Code, Facts, Paragraph, Span, Table, Text, joined
 from onrecord.render.wording import ACTIONS, bar, exact, interval, moment, subject
 from onrecord_schemas.bars import JudgedBy, has_zero_tolerance, judged_by
 from onrecord_schemas.packet import ChallengerResult

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from onrecord.render.context import ReportContext
-from onrecord.render.document import Block, Code, Facts, Paragraph, Tag, Text
+from onrecord.render.report import Block, Code, Facts, Paragraph, Tag, Text
 from onrecord.render.wording import ACTIONS, figures, tag
 from onrecord_schemas import bars
 from onrecord_schemas.plan import BASELINE

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from onrecord.render.document import Block, Document, Paragraph, Table
 from onrecord.render.parts.record import attempts_table, log_table
+from onrecord.render.report import Block, Paragraph, Report, Table
 from onrecord.render.terminal import compact, screen
 from onrecord.render.wording import gate_line
 from onrecord_schemas.views import Dossier, Logged, Summary
 from onrecord_schemas.words import count
 
 
-def list_screen(experiments: Sequence[Summary], limit: int) -> Document:
+def list_screen(experiments: Sequence[Summary], limit: int) -> Report:
     if not experiments:
         return screen([Paragraph("No experiments.")])
     header = ("experiment", "kind", "stage", "computed", "effective", "runs", "owner")
@@ -21,11 +21,11 @@ def list_screen(experiments: Sequence[Summary], limit: int) -> Document:
     return screen([Table("", header, rows), *more])
 
 
-def log_screen(entries: Sequence[Logged]) -> Document:
+def log_screen(entries: Sequence[Logged]) -> Report:
     return screen([compact(log_table(entries).without("Hash")) if entries else Paragraph("No entries.")])
 
 
-def dossier_screen(dossier: Dossier) -> Document:
+def dossier_screen(dossier: Dossier) -> Report:
     timeline = log_table(dossier.timeline).without("Experiment", "Hash")
     return screen(map(Paragraph, _standing(dossier)), _attempts(dossier), [compact(timeline)])
 

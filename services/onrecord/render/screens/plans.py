@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from onrecord.render.document import Document, Paragraph
 from onrecord.render.parts.record import changes_table
 from onrecord.render.parts.rule import bars_table
+from onrecord.render.report import Paragraph, Report
 from onrecord.render.terminal import compact, screen
 from onrecord_ledger.queries.next_step import after_registration
 from onrecord_schemas.views import PlanView
 from onrecord_schemas.words import count, number
 
 
-def plan_screen(view: PlanView) -> Document:
+def plan_screen(view: PlanView) -> Report:
     plan = view.plan
     about = f"{plan.kind}, owner {view.owner}, plan {view.plan_hash[:16]}"
     return screen(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from onrecord.render.context import VerdictContext
-from onrecord.render.document import Block, Document, Items, Paragraph
 from onrecord.render.parts import details, results
+from onrecord.render.report import Block, Items, Paragraph, Report
 from onrecord.render.terminal import compact, screen
 from onrecord.render.wording import remainder
 from onrecord_schemas.plan import Plan
@@ -17,7 +17,7 @@ TRANSITIONS_SHOWN = 6
 _ALREADY_SHOWN = ("check-failed", "guardrail-breached", "primary-missed", "primary-unresolved")
 
 
-def verdict_screen(plan: Plan, verdict: Verdict, advice: str = "") -> Document:
+def verdict_screen(plan: Plan, verdict: Verdict, advice: str = "") -> Report:
     """`advice` is a further line of the next step."""
     context = VerdictContext(plan, verdict)
     standing = "" if verdict.binding or verdict.outcome == "INVALID" else ", not binding"

@@ -2,15 +2,16 @@
 
 from litestar import Response, get, post
 
-from onrecord.render.document import Block, Code, Commands, Facts, Paragraph, Section, Tag
 from onrecord.render.parts.audit import fault_table, proofs
 from onrecord.render.parts.record import log_table
+from onrecord.render.report import Block, Code, Commands, Facts, Paragraph, Section, Tag
 from onrecord.render.wording import moment, remainder
 from onrecord.server.pages.auditor import Auditor
 from onrecord.server.pages.experiment import LOG_PAGE
 from onrecord.server.pages.site import Entry, Visiting, answer
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.entries import log
+from onrecord_ledger.stores import chain_end
 from onrecord_schemas.errors import Tampered
 from onrecord_schemas.words import count
 
@@ -21,7 +22,7 @@ FAULTS_LISTED = 100
 def audit_page(visit: Visiting, before: Entry = None) -> Response[str]:
     # The unchecked reader: this page must open on a damaged ledger too.
     reader = visit.site.ledger.reader
-    length, line = reader.last() or (0, b"")
+    length, line = chain_end(reader)
     try:
         logged = log(reader, None, LOG_PAGE, before)
         entries: Block = log_table(reversed(logged), "Entries, newest first")

@@ -7,8 +7,8 @@ from litestar import Response, get
 from litestar.params import FromPath, FromQuery, QueryParameter
 from litestar.response import Stream
 
-from onrecord.render.document import Paragraph, Section
 from onrecord.render.parts.cases import cases_table, extent, transition_text
+from onrecord.render.report import Paragraph, Section
 from onrecord.render.spreadsheet import ALL, csv_chunks
 from onrecord.server.pages.experiment import experiment_page
 from onrecord.server.pages.site import HEADERS, Entry, Visiting

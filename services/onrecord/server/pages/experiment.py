@@ -6,7 +6,6 @@ from litestar import Response, get
 from litestar.params import FromPath, FromQuery
 
 from onrecord.render.context import report_context
-from onrecord.render.document import Paragraph, Section
 from onrecord.render.html import html
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import memo
@@ -14,6 +13,7 @@ from onrecord.render.parts.addresses import address
 from onrecord.render.parts.history import amendment
 from onrecord.render.parts.record import log_table
 from onrecord.render.parts.rule import rule
+from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visit, Visiting, answer
 from onrecord_ledger.queries import entries, experiments, plans
 from onrecord_ledger.queries.reports import declared_arms

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from litestar import Response, get
 from litestar.params import FromQuery, QueryParameter
 
-from onrecord.render.document import Tag
+from onrecord.render.report import Tag
 from onrecord.render.wording import tag
 from onrecord.server.pages.site import Entry, Visiting
 from onrecord_ledger.queries.experiments import experiments, summary_of

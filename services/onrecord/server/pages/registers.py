@@ -3,7 +3,6 @@
 from litestar import Response, get
 from litestar.params import FromPath, FromQuery
 
-from onrecord.render.document import Paragraph, Section
 from onrecord.render.parts.registers import (
     ladder_table,
     link_sections,
@@ -11,6 +10,7 @@ from onrecord.render.parts.registers import (
     negatives_table,
     predictions_table,
 )
+from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visiting
 from onrecord_ledger.queries import registers
 from onrecord_ledger.queries.members import members

@@ -17,7 +17,7 @@ from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
 from onrecord_ledger.queries.entries import newest_seq
 from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of
 from onrecord_ledger.queries.members import require_role, valid_key
-from onrecord_ledger.stores import LedgerReader
+from onrecord_ledger.stores import LedgerReader, chain_end
 from onrecord_ledger.writer import Ledger
 from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.record.commands import Signed
@@ -106,7 +106,7 @@ class Visit:
         reader = self.site.ledger.reader
         if experiment:
             return str(newest_seq(reader, experiment))
-        return f"{(reader.last() or (0,))[0]} {self.site.auditor.mark}"
+        return f"{chain_end(reader)[0]} {self.site.auditor.mark}"
 
     def url(self, path: str = "", **changes: object) -> str:
         """This address with other query parameters. None takes one out."""

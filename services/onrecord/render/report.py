@@ -23,7 +23,7 @@ class Code(Struct, frozen=True):
     text: str
 
 
-class Link(Struct, frozen=True):
+class Hyperlink(Struct, frozen=True):
     text: str
     href: str
 
@@ -38,7 +38,7 @@ class Formula(Struct, frozen=True):
         return self.text.replace(">=", "≥").replace("<=", "≤")
 
 
-Span = str | Tag | Code | Link | Formula
+Span = str | Tag | Code | Hyperlink | Formula
 Text = Span | tuple[Span, ...]
 
 
@@ -115,7 +115,7 @@ class Section:
         self.blocks = [block for block in blocks if not _empty(block)]
 
 
-class Document(Struct, frozen=True):
+class Report(Struct, frozen=True):
     """`name` is the id of what it is about. The `opening` stands under the headline, before any section."""
 
     name: str = ""
