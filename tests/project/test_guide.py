@@ -66,6 +66,11 @@ def test_the_guide_still_tells_its_story():
     assert re.findall(r"^\[exit (\d+)\]$", shown, re.MULTILINE) == ["11", "12", "11", "10"]
 
 
+def test_the_guide_names_the_last_lines_of_a_verdict_as_they_are_printed():
+    shown = GUIDE.read_text()
+    assert "\nThis verdict counts: " in shown and "- **This verdict counts**" in shown and "**Binding**" not in shown
+
+
 def test_the_guide_explains_the_whole_of_the_examples_plan():
     parts = re.findall(r"^```toml\n(.*?)^```", GUIDE.read_text(), re.DOTALL | re.MULTILINE)
     assert "\n".join(parts) == (EXAMPLE / "plan.toml").read_text()
