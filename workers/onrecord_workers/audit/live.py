@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of
-from onrecord_ledger.stores import LedgerReader, pages
+from onrecord_ledger.stores import LedgerReader, chain_end, pages
 from onrecord_ledger.writer import Ledger, Writer
 from onrecord_schemas.errors import OnrecordError, UpgradeDue
 
@@ -11,13 +11,13 @@ from onrecord_schemas.errors import OnrecordError, UpgradeDue
 class Live:
     def __init__(self, ledger: Ledger) -> None:
         self._reader = ledger.reader
-        self.store = ledger.reader if isinstance(ledger, Writer) and not _upgrade_due(ledger.reader) else None
+        self.store = ledger.store if isinstance(ledger, Writer) and not _upgrade_due(ledger.store) else None
 
     def ledger_id(self) -> str | None:
         return claimed_ledger_id(self._reader)
 
     def size(self) -> int:
-        return (self._reader.last() or (0,))[0]
+        return chain_end(self._reader)[0]
 
     def pages(self) -> Iterator[list[bytes]]:
         return pages(self._reader, until=self.size())
