@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from onrecord_ledger.rules.rulebooks import RULEBOOKS
 
 import onrecord
 from onrecord.client import Client
@@ -10,7 +11,6 @@ from onrecord.server.doctor import diagnose
 from onrecord_ledger import replay
 from onrecord_ledger.projections.documents import VERSION
 from onrecord_ledger.queries.ledger import head_of
-from onrecord_ledger.rules.rulebooks import RULEBOOKS
 from onrecord_ledger.stores import POSITION
 from onrecord_schemas.record import versions
 from onrecord_workers.consumer.upkeep import Upkeep
