@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 import onrecord
 from benchmarks.inputs import paired_tables, plan
@@ -11,15 +12,17 @@ from onrecord.client import Client
 from onrecord.inputs.submission import Results, prepare
 from onrecord.plans import load_plan
 from onrecord_ledger.log.chain import format_entry, parse_entry
-from onrecord_ledger.log.hashing import digest
+from onrecord_ledger.log.hashing import digest, id_of
 from onrecord_ledger.projections.state import State
+from onrecord_ledger.queries.runs import RunToJudge, run_in_state
 from onrecord_ledger.replay import Projector
 from onrecord_ledger.rules import decide
 from onrecord_ledger.rules.context import experiment_of
 from onrecord_schemas.record.commands import AttachNote, Command, Preregister, RecordVerdict, Request
 from onrecord_schemas.record.versions import latest
-from onrecord_workers.methods.evaluation import evaluate
+from onrecord_workers.evidence import Evidence
 from onrecord_workers.methods.results import result_of
+from onrecord_workers.trials.judging import judge_trials
 
 RUNS_PER_EXPERIMENT = 48
 
@@ -51,15 +54,23 @@ class Filler:
         version = experiment_of(self.projector.state, id)[1]
         tables = paired_tables(500, seed=self.projector.seq)
         run = prepare(self.store, version, Results(arms=tables, identity={"challenger": {"commit": "0"}}))
-        packet = evaluate(version.plan, run.evidence, run.command.evidence)
-        data = msgspec.json.encode(packet)
+        judged = None
         for number in range(RUNS_PER_EXPERIMENT):
             if self.projector.seq + 2 <= length:
                 identity = {"challenger": {"commit": f"{id}-{number}"}}
-                seq = self.add(msgspec.structs.replace(run.command, identity=identity), run.blobs)
-                self.add(RecordVerdict(id, seq, digest(data), result_of(packet)), {digest(data): data})
+                seq = self.add(replace(run.command, identity=identity), run.blobs)
+                asked = run_in_state(self.projector.state, seq)
+                # Commits with the same results are judged alike, so one judgement serves them all.
+                verdict, packet = judged = judged or _judged(asked, run.evidence)
+                self.add(replace(verdict, run=seq, task=id_of(asked.tasks)), {verdict.packet: packet})
         for number in range(min(3, length - self.projector.seq)):
             self.add(AttachNote(id, f"Synthetic note {number}."))
+
+
+def _judged(run: RunToJudge, evidence: Evidence) -> tuple[RecordVerdict, bytes]:
+    packet, reports = judge_trials(run, evidence, {run.evidence: evidence}.__getitem__, dict.fromkeys(run.tasks))
+    data = msgspec.json.encode(packet)
+    return RecordVerdict(run.experiment, run.seq, digest(data), result_of(packet), trials=reports), data
 
 
 def ledger_of(length: int, folder: Path) -> Path:

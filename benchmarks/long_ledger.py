@@ -60,6 +60,7 @@ def long_ledger(work: Path, scale: float) -> None:
         with _signed_in(ledgers[0]) as long, _signed_in(ledgers[1]) as short:
             for page in PAGES:
                 compare(f"page `{page.replace(ID, 'ID')}`", [partial(load, own, page) for own in (long, short)], 31)
-        for verb in ("show", "gate"):
-            compare(f"`{verb}`", [partial(onrecord, ledger, home_of(ledger), verb, ID) for ledger in ledgers], 11)
+        for verb, *arguments in (("show", ID), ("gate", ID, "--identity", f"commit={ID}-0")):
+            commands = [partial(onrecord, ledger, home_of(ledger), verb, *arguments) for ledger in ledgers]
+            compare(f"`{verb}`", commands, 11)
         compare("`run`", [_runner(ledger, Path(name)) for ledger in ledgers], 11)
