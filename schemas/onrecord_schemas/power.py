@@ -11,7 +11,8 @@ from onrecord_schemas.packet import ChallengerResult, Packet, Reading
 from onrecord_schemas.plan import Assumptions, Bound, Plan
 
 MAX_CASES = 10**12
-NEAR_MISS_P = 0.15
+# Moving either towards the middle adopts more equal systems, and away from it fails more sound ones (docs/budget.md).
+NEAR_MISS_P, CLEAR_LOSS_P = 0.2, 0.9
 
 
 def normal_points(alpha: float, power: float) -> tuple[float, float]:
@@ -52,14 +53,14 @@ def cases_to_settle(plan: Plan, packet: Packet, next_level: float | None = None)
 def closeness(plan: Plan, result: ChallengerResult, level: float) -> Literal["near", "far"] | None:
     """For an inconclusive result with intervals at this error rate, by the one-sided p-value of its weakest bound.
 
-    It is near below `NEAR_MISS_P`, and far if the plan's whole `alpha` would have refuted it.
+    It is near below `NEAR_MISS_P`, and far above `CLEAR_LOSS_P`.
     """
     if result.outcome != "INCONCLUSIVE" or result.primary is None:
         return None
     unresolved = [(plan.guardrails[name], one) for name, one in result.guardrails.items() if one.status != "held"]
     z = normal_points(level, 0.5)[0]
     scores = [z * share for pair in [(plan.primary, result.primary), *unresolved] for share in _shares(*pair)]
-    if min(scores) < -normal_points(plan.alpha, 0.5)[0]:
+    if min(scores) < -NormalDist().inv_cdf(CLEAR_LOSS_P):
         return "far"
     return "near" if min(scores) > -NormalDist().inv_cdf(NEAR_MISS_P) else None
 
