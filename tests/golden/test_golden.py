@@ -14,6 +14,9 @@ from onrecord_schemas.record.events import Event
 from onrecord_workers.methods import stats
 from tests.golden.support import EXPORTS
 
+# Rules 1 let these through: a refuted commit in capitals, and a pass whose rerun was refuted. See the changelog.
+SHUT_BY_RULES_2 = [("nightly", {"commit": "ABCDEF1234"}), ("nightly", {"commit": "c3"})]
+
 
 @pytest.mark.parametrize("export", EXPORTS, ids=lambda path: path.name)
 def test_it_verifies_and_opens_in_either_store(export, address):
@@ -29,7 +32,8 @@ def test_it_verifies_and_opens_in_either_store(export, address):
 def test_its_gates_answer_as_they_did_in_the_release_that_wrote_it(client, export):
     client.restore(export)
     for id, arm, identity, status, _ in json.loads(export.with_suffix(".gates.json").read_text()):
-        assert client.gate(id, identity, arm=arm).exit_status == status, (id, arm, identity)
+        expected = 10 if (id, identity) in SHUT_BY_RULES_2 else status
+        assert client.gate(id, identity, arm=arm).exit_status == expected, (id, arm, identity)
 
 
 def test_together_they_hold_every_event_type():

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from onrecord_ledger.rules.rulebooks import RULEBOOKS
 
 import onrecord
 from onrecord.client import Client
@@ -11,6 +10,7 @@ from onrecord.server.doctor import diagnose
 from onrecord_ledger import replay
 from onrecord_ledger.projections.documents import VERSION
 from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.rules import RULEBOOKS
 from onrecord_ledger.stores import POSITION
 from onrecord_schemas.record import versions
 from onrecord_workers.consumer.upkeep import Upkeep

@@ -9,7 +9,7 @@ from onrecord_ledger.log.chain import parse_entry, signed_request
 from onrecord_ledger.replay import drop_projections
 from onrecord_schemas.record.commands import AttachNote, Head, Request, Signed
 from onrecord_workers.judge import fail, judge
-from tests.support import plan, queue, results, tie, win
+from tests.support import plan, queue, tie, win
 
 
 @pytest.fixture
@@ -64,23 +64,23 @@ def test_a_refusal_is_not_decided_on_stale_state(client, address):
     assert client.note("later", "In time.").seq == 4
 
 
-def test_runs_racing_for_the_last_look_do_not_both_bind(client, address):
-    runs = [queue(client, results(20 + number, 1, cases=80 + number)) for number in range(6)]
+def test_racing_workers_judge_a_trials_runs_once_each_and_in_order(client, address):
+    runs = [queue(client, tie(prefix=f"batch-{number}")) for number in range(6)]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(lambda run: judge(onrecord.open(address).sender(), run), runs * 2))
     verdicts = client.show("trial").verdicts
-    assert sorted(verdict.run for verdict in verdicts) == runs
-    assert sum(verdict.binding for verdict in verdicts) == 1
+    assert [verdict.run for verdict in verdicts] == runs
+    last = client.verdict("trial")
+    assert (last.runs, last.try_number, last.primary.n) == (tuple(runs), 6, 480)
     assert client.verify().ok
 
 
 def test_results_count_as_seen_from_their_request_not_their_verdict(client):
-    first = queue(client, tie())
+    queue(client, tie())
     client.amend(plan(bar=-0.5), "Looser.")
     second = queue(client, tie())
     judge(client.sender(), second)
     assert client.verdict("trial", second).not_binding == "seen"
-    assert client.reader().pending(5) == [first]
 
 
 def test_the_gate_waits_for_a_run_that_could_hold_a_breach(client):

@@ -4,7 +4,7 @@ A field whose name ends in `_seq` holds the number of an entry.
 """
 
 from datetime import datetime
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import msgspec
 
@@ -12,7 +12,7 @@ from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Credential, Finding, Profile, Role
 from onrecord_schemas.record.events import Candidate, NotBinding, Try
-from onrecord_schemas.record.tasks import TrialState
+from onrecord_schemas.record.tasks import TrialState, Validity
 from onrecord_schemas.record.versions import Versions
 from onrecord_schemas.views import RunStatus
 
@@ -214,10 +214,10 @@ class WrittenOverride(Document, frozen=True):
 
 
 class TrialRun(Value, frozen=True):
-    """A run as part of a trial. An incomplete one gives its rows, and a spoilt one only a debt of cases."""
+    """A run as part of a trial."""
 
     seq: int
-    validity: Literal["valid", "incomplete", "spoilt"] = "valid"
+    validity: Validity = "valid"
 
 
 class Trial(Document, frozen=True):

@@ -34,7 +34,7 @@ def binding_reason(
         sentences = ["This verdict counts: bad news always does."]
     else:
         sentences = ["This verdict counts: the rule was registered before the results."]
-    if len(runs) > 1:
+    if len(runs) > 1 and event.not_binding != "invalid":
         sentences.append(f"It rests on runs {several([str(seq) for seq in runs[:-1]])} and {runs[-1]} together.")
     if attempt and event.binding:
         line = f" on line {run.line}" if run.line else ""

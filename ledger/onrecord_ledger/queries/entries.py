@@ -88,6 +88,10 @@ def logged(record: Record) -> Logged:
     return Logged(**stamp(record), type=kind, experiment=experiment_in(record), summary=summary)
 
 
+def _standing(by_owner: bool | None) -> str:
+    return " (not by the owner's key, so it lifts no refutation)" if by_owner is False else ""
+
+
 def _words(command: commands.Command, event: events.Event) -> str:
     match command, event:
         case commands.CreateLedger(), _:
@@ -121,12 +125,12 @@ def _words(command: commands.Command, event: events.Event) -> str:
             return f"overrode the verdict on {event.candidate} with {disposition} ({ground}): {reason}"
         case commands.Cosign(override=override), _:
             return f"cosigned the override {override[:12]}"
-        case commands.Expire(reason=reason, trigger=trigger), _:
-            return f"expired the evidence{f' on {trigger}' if trigger else ''}: {reason}"
+        case commands.Expire(reason=reason, trigger=trigger), events.EvidenceExpired(by_owner=by_owner):
+            return f"expired the evidence{f' on {trigger}' if trigger else ''}{_standing(by_owner)}: {reason}"
         case commands.ResetBudget(reason=reason, line=name), _:
             return f"reset the error budget{f' of line {name}' if name else ''}: {reason}"
-        case commands.MarkAffected(run=run, reason=reason), _:
-            return f"marked run {run} as affected: {reason}"
+        case commands.MarkAffected(run=run, reason=reason), events.RunAffected(by_owner=by_owner):
+            return f"marked run {run} as affected{_standing(by_owner)}: {reason}"
         case commands.Withdraw(reason=reason), _:
             return f"withdrew the plan: {reason}"
         case commands.AttachNote(text=text, kind=kind), _:

@@ -13,7 +13,6 @@ from onrecord_ledger.queries.entries import records_at, stamp
 from onrecord_ledger.queries.members import can_sign_as_owner
 from onrecord_ledger.rules import rulebook_for
 from onrecord_ledger.rules.context import experiment_of, run_of
-from onrecord_ledger.rules.plans import case_lists_of
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.plan import DesignStatement, Plan
@@ -75,9 +74,12 @@ def amendment(
     reader: LedgerReader, plan: Plan, reason: str, design: DesignStatement | None, blobs: Mapping[str, bytes]
 ) -> commands.Amend:
     """The command, which says whether the plan's case list has only grown."""
-    command = commands.Amend(plan, reason, design)
-    old, new = case_lists_of(State(reader.documents), command)
-    grown = bool(old and new and old != new) and keeps_cases(
-        *(blobs.get(h) or reader.blob(h) for h in (str(old), str(new)))
-    )
-    return msgspec.structs.replace(command, keeps_cases=grown)
+    experiment, version = experiment_of(State(reader.documents), plan.id)
+    old, new = version.plan.evidence.manifest_hash, plan.evidence.manifest_hash
+    if new and version.plan == plan:
+        # A request that is sent again must be the same command, or its idempotency key would be refused.
+        recorded = records_at(reader, [experiment.plan_seq])[0].entry.request.command
+        return commands.Amend(plan, reason, design, isinstance(recorded, commands.Amend) and recorded.keeps_cases)
+    if not (old and new) or old == new:
+        return commands.Amend(plan, reason, design)
+    return commands.Amend(plan, reason, design, keeps_cases(*(blobs.get(h) or reader.blob(h) for h in (old, new))))

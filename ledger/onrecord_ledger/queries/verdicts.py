@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from onrecord_ledger.blobs import checked_blob
-from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run, StoredBlob
+from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run, StoredBlob, Trial
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.binding_reasons import binding_reason
 from onrecord_ledger.queries.entries import records_at
@@ -53,6 +53,7 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
     counts = step is not None and step.effect in ("judged", "refuted", "kept") and judged.not_binding != "invalid"
     attempt = run.attempt if counts else None
     runs = judged.rests_on if step else (run.seq,)
+    advisor = Advisor(state, now, stands)
     return Verdict(
         **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=event.binding)),
         seq=seq,
@@ -70,8 +71,8 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
         runs_on_cases=event.runs_on_cases,
         sources=submitted.sources,
         gate=gate(state, id, now, candidate),
-        next_step=Advisor(state, now, stands).after_verdict(judged, step, packet),
-        exit_status=_exit_status(judged, event.is_watch(run.selected_arm), stands),
+        next_step=advisor.after_verdict(judged, step, packet),
+        exit_status=_exit_status(judged, event.is_watch(run.selected_arm), advisor.trial, stands),
     )
 
 
@@ -95,14 +96,14 @@ def _packet(reader: LedgerReader, version: PlanVersion, run: Run, command: Recor
     )
 
 
-def _exit_status(judged: ChallengerVerdict, is_watch: bool, stands: Ruling) -> int:
+def _exit_status(judged: ChallengerVerdict, is_watch: bool, trial: Trial, stands: Ruling) -> int:
     if judged.finding.outcome == "INVALID":
         return INVALID
     if judged.not_binding in NEVER_BINDING or (judged.aborted and judged.binding):
         return UNDECIDED
     if is_watch or (judged.binding and judged.finding.passes):
         return stands.exit_status
-    is_refuted = judged.not_binding == "refuted" and not stands.open
+    is_refuted = trial.state == "refuted" and not stands.open
     return SHUT if is_refuted or (judged.binding and judged.finding.fails) else UNDECIDED
 
 

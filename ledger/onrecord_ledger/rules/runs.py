@@ -34,7 +34,7 @@ from onrecord_ledger.rules.tasks import (
     comparison_ids,
     never_binding,
 )
-from onrecord_ledger.rules.trials import lapse, stored_trial, trial_of
+from onrecord_ledger.rules.trials import lapse, stored_trial, trial_of, verdict_lapse
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import FailRun, RetryRun, SubmitRun
@@ -109,6 +109,8 @@ def _is_answered(state: State, experiment: Experiment, seq: int, trial: Trial) -
     if newest and newest.run_seq == seq:
         owed_then = newest.finding.outcome == "INVALID"
         return newest.not_binding not in ("refuted", "late") and not (owed_then and experiment.affected)
+    if trial.verdict and verdict_lapse(state, trial.verdict):
+        return False
     # The rows that one repeat owes may well equal those that an earlier one owed.
     return seq in pooled and trial.pool[-1].validity == "valid" and trial.pool[pooled.index(seq)].validity == "valid"
 

@@ -12,7 +12,7 @@ from onrecord_ledger.rules.trials import MAX_POOL, ended, lapse, stored_trial, u
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import Clash
 from onrecord_schemas.record.events import Candidate, NotBinding
-from onrecord_schemas.record.tasks import Comparison, PooledRun, TrialTask
+from onrecord_schemas.record.tasks import Comparison, PooledRun, TrialTask, Validity
 
 # Randomized tests with no identity are told apart by their units, which takes reading them.
 RECENT_RANDOMIZED = "recent-randomized"
@@ -57,14 +57,14 @@ def against(state: State, trial: Trial, baseline: Candidate) -> Trial:
     return trial if same_baseline else ended(trial, may_resend=True)
 
 
-def pooled_run(state: State, run: Run, seq: int, *, spoilt: bool = False) -> PooledRun:
+def pooled_run(state: State, run: Run, seq: int, validity: Validity = "valid") -> PooledRun:
     """An earlier run, with the keys under which it holds this run's arms."""
     earlier = state.need(Run, seq)
     arms = {key: key for key, candidate in run.arms.items() if key == BASELINE or earlier.arms.get(key) == candidate}
     for key in set(run.challengers) - arms.keys():
         if found := arm_of(state, earlier, candidate_key(state, run.arms[key])):
             arms[key] = found
-    return PooledRun(seq, earlier.evidence, arms, spoilt)
+    return PooledRun(seq, earlier.evidence, arms, validity)
 
 
 def _task(state: State, run: Run, arm: str) -> TrialTask:
@@ -79,7 +79,7 @@ def _task(state: State, run: Run, arm: str) -> TrialTask:
         return TrialTask(trial.state, barred)
     verdict, pooled = trial.verdict, {part.seq for part in trial.pool}
     judged = verdict is not None and verdict.rule_seq == version.rule_seq and pooled.issuperset(verdict.rests_on)
-    pool = tuple(pooled_run(state, run, part.seq, spoilt=part.validity == "spoilt") for part in trial.pool)
+    pool = tuple(pooled_run(state, run, part.seq, part.validity) for part in trial.pool)
     return TrialTask(trial.state, None, judged, trial.open_look, pool, tuple(comparisons))
 
 

@@ -159,7 +159,7 @@ def _amended(state: State, version: PlanVersion, trial: Trial) -> Trial:
     if trial.state == "refuted":
         before = state.need(PlanVersion, verdict.plan_seq).plan
         return replace(trial, state="undecided") if undoes(before, version.plan, verdict) else trial
-    excused = (
-        version.eased_seq if verdict.finding.passes and not verdict_lapse(state, verdict) else trial.excused_easing_seq
-    )
+    # A candidate that had opened the gate gains nothing by an easier rule. A diagnostic's GO opened none.
+    had_won = verdict.finding.outcome == "CONFIRMED" and not verdict_lapse(state, verdict)
+    excused = version.eased_seq if had_won else trial.excused_easing_seq
     return replace(trial, state="undecided", excused_easing_seq=excused)

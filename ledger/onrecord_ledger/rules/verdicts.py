@@ -49,9 +49,9 @@ def record(state: State, context: CommandContext, command: RecordVerdict) -> Ver
         raise Refused("a verdict must report on the trial of each of the run's challengers")
     steps = {arm: step_for(task, result.findings[arm], command.trials[arm]) for arm, task in tasks.items()}
     not_binding = _not_binding(result.finding, steps[result.arm])
-    pool = [part.seq for part in tasks[result.arm].pool if not part.spoilt and command.trials[result.arm].pooled]
+    pool = tasks[result.arm].pool if command.trials[result.arm].pooled else ()
+    first = min((part.seq for part in pool if part.validity != "spoilt"), default=run.seq)
     use = usage_after(state, version.plan, run, command.overlaps)
-    first = min(pool, default=run.seq)
     return VerdictRecorded(context.by, not_binding is None, first, use.id, use.candidates, use.runs, not_binding, steps)
 
 
@@ -137,7 +137,7 @@ def record_verdicts(
 def _remember_results(
     state: State, run: Run, arm: str, before: Trial, verdict: ChallengerVerdict, step: TrialStep
 ) -> Iterator[Effect]:
-    if step.effect == "judged" and verdict.finding.passes:
+    if step.effect == "judged" and verdict.finding.outcome == "CONFIRMED":
         yield from (ConfirmedResults(confirmed_id(run, mark)) for key in (BASELINE, arm) for mark in marks_of(run, key))
     could_be_sent_again = verdict.not_binding in ("invalid", "late", "pool-full")
     if not could_be_sent_again and (before.verdict or step.reason in ("rule-eased", "look-spent")):

@@ -175,9 +175,9 @@ class OverrideCosigned(BaseEvent, frozen=True, tag="override-cosigned/1"):
 
 
 class EvidenceExpired(BaseEvent, frozen=True, tag="evidence-expired/1"):
-    """Only the owner's word lifts a refutation."""
+    """Only the owner's word lifts a refutation. Rules 1 did not record whose it was."""
 
-    by_owner: bool = False
+    by_owner: bool | None = None
 
 
 class BudgetReset(BaseEvent, frozen=True, tag="budget-reset/1"):
@@ -185,7 +185,7 @@ class BudgetReset(BaseEvent, frozen=True, tag="budget-reset/1"):
 
 
 class RunAffected(BaseEvent, frozen=True, tag="run-affected/1"):
-    by_owner: bool = False
+    by_owner: bool | None = None
 
 
 class PlanWithdrawn(BaseEvent, frozen=True, tag="plan-withdrawn/1"):

@@ -7,6 +7,8 @@ from onrecord_schemas.record.commands import Clash
 from onrecord_schemas.record.events import NotBinding
 
 TrialState = Literal["undecided", "confirmed", "refuted"]
+# An incomplete run gives its rows. A spoilt one gives none, and only leaves its cases owed.
+Validity = Literal["valid", "incomplete", "spoilt"]
 
 
 class PooledRun(Message, frozen=True):
@@ -15,8 +17,7 @@ class PooledRun(Message, frozen=True):
     seq: Seq
     evidence: Hash
     arms: dict[Slug, Slug]
-    # A spoilt run gives no rows, and only leaves its cases owed.
-    spoilt: bool = False
+    validity: Validity = "valid"
 
 
 class Comparison(Message, frozen=True):

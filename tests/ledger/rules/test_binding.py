@@ -1,4 +1,4 @@
-"""Each way of trying again until it passes, and the honest uses that resemble it."""
+"""The rule comes first: each way of choosing it after the results, and the honest uses that resemble it."""
 
 import pytest
 
@@ -18,7 +18,7 @@ def leaking(tables):
     return tables
 
 
-def test_a_first_look_binds_and_opens_the_gate(client):
+def test_a_first_run_binds_and_opens_the_gate(client):
     client.preregister(plan())
     assert client.gate("trial").basis == "untested"
     verdict = client.run("trial", **win())
@@ -26,21 +26,7 @@ def test_a_first_look_binds_and_opens_the_gate(client):
     assert client.gate("trial").open
 
 
-@pytest.mark.parametrize(
-    "again",
-    [win(), win(cases=120), without_first(win(), "baseline", "challenger")],
-    ids=["same cases", "more cases", "fewer cases"],
-)
-def test_a_second_try_on_overlapping_cases_does_not_bind(client, again):
-    client.preregister(plan())
-    client.run("trial", **tie())
-    verdict = client.run("trial", **again)
-    assert (verdict.outcome, verdict.not_binding, verdict.exit_status) == ("CONFIRMED", "look-spent", 11)
-    shown = client.show("trial")
-    assert (shown.computed, len(shown.verdicts), shown.runs_on_cases) == ("acquire-evidence", 2, 2)
-
-
-def test_fresh_cases_and_another_suite_have_their_own_look(client):
+def test_fresh_cases_and_another_suite_both_bind(client):
     client.preregister(plan())
     client.run("trial", **tie())
     assert client.run("trial", **win(prefix="fresh")).binding
@@ -57,7 +43,7 @@ def test_fresh_cases_and_another_suite_have_their_own_look(client):
     ],
     ids=["new id", "respelled column", "swapped arms"],
 )
-def test_a_new_plan_is_not_a_new_look(client, disguise):
+def test_a_new_plan_is_not_a_new_try(client, disguise):
     client.preregister(plan())
     client.run("trial", **tie())
     client.preregister(plan("second", **disguise))
@@ -67,20 +53,10 @@ def test_a_new_plan_is_not_a_new_look(client, disguise):
 def test_renaming_the_challenger_does_not_revive_a_denied_try(client):
     client.preregister(plan())
     client.run("trial", **tie())
-    client.run("trial", **win())
+    assert client.run("trial", **results(8, 1)).outcome == "INCONCLUSIVE"
     client.amend(plan(challenger={"name": "newer"}), "Renamed.")
-    assert client.run("trial", **win()).not_binding == "seen"
+    assert client.run("trial", **results(8, 1)).not_binding == "seen"
     assert not client.gate("trial").open
-
-
-def test_an_invalid_run_spends_no_look_but_its_retry_keeps_every_case(client):
-    for id, retry, expected in (
-        ("a", win(prefix="a"), None),
-        ("b", without_first(win(prefix="b"), "baseline", "challenger"), "cases-shed"),
-    ):
-        client.preregister(plan(id))
-        assert client.run(id, **without_first(win(prefix=id), "challenger")).exit_status == 12
-        assert client.run(id, **retry).not_binding == expected
 
 
 def test_a_stray_case_outside_the_manifest_can_be_removed(client, tmp_path):
@@ -175,7 +151,7 @@ def test_a_guardrail_cannot_be_loosened_for_one_commit_of_a_standing_plan(client
     assert not client.run("trial", **win(cost=9), identity={"commit": "b"}).binding
 
 
-def test_two_questions_asked_in_advance_share_one_look(client):
+def test_two_questions_asked_in_advance_share_one_run(client):
     client.preregister(plan())
     client.preregister(plan("second", LOOSE))
     assert client.run("trial", **tie()).binding
@@ -189,7 +165,8 @@ def test_a_standing_plan_judges_each_commit_and_counts_them(client):
     assert [(v.exit_status, v.candidates_tried) for v in verdicts] == [(0, 1), (10, 2), (0, 3)]
     assert [client.gate("trial", {"commit": commit}).exit_status for commit in "abcd"] == [0, 10, 0, 11]
     assert client.run("trial", **runs[1][1], identity={"commit": "b"}).seq == verdicts[1].seq
-    assert client.gate("trial").exit_status == 10
+    with pytest.raises(onrecord.Refused, match="--identity commit="):
+        client.gate("trial")
 
 
 def test_identity_is_the_plans_unless_it_is_left_to_the_run(client):
@@ -208,8 +185,7 @@ def test_identity_is_the_plans_unless_it_is_left_to_the_run(client):
 def test_a_breach_stays_with_its_candidate_in_every_experiment(client):
     client.preregister(plan(**NO_LEAKS))
     assert client.run("trial", **without_first(leaking(win(leak=0)), "challenger")).outcome == "INVALID"
-    clean = client.run("trial", **win(leak=0))
-    assert (clean.outcome, clean.binding, clean.exit_status) == ("CONFIRMED", True, 10)
+    assert client.run("trial", **win(leak=0)).exit_status == 10
     client.preregister(plan("second"))
     assert client.run("second", **win(prefix="fresh")).exit_status == 10
     client.amend(plan(challenger={"identity": {"fix": "1"}}, **NO_LEAKS), "The leak is fixed.")
@@ -221,21 +197,6 @@ def test_results_older_than_the_plan_are_retrospective(client):
     assert client.run("trial", **win()).not_binding == "retrospective"
     client.amend(plan(), "They are new after all.")
     assert client.run("trial", **win()).not_binding == "seen"
-
-
-def test_planned_looks_bind_once_each_and_in_order(client):
-    def at(cases, gains):
-        tables = results(0, 0, cases)
-        for row in tables["baseline"][-gains:]:
-            row["score"] = 0
-        return client.run("trial", **tables)
-
-    client.preregister(plan(horizon=200, looks=[0.5, 1.0]))
-    first = at(100, 2)
-    assert (first.look, first.outcome, first.binding) == (1, "INCONCLUSIVE", True)
-    assert at(150, 45).not_binding == "look-spent"
-    assert at(200, 60).exit_status == 0
-    assert at(220, 70).not_binding == "look-spent"
 
 
 def test_each_of_several_challengers_has_its_own_gate(client):
@@ -279,15 +240,15 @@ def test_compare_is_on_record_and_makes_its_results_seen(client):
 
 
 @pytest.mark.parametrize("asked_elsewhere_first", [False, True])
-def test_relabelling_the_same_results_is_another_try(client, asked_elsewhere_first):
+def test_relabelling_the_clusters_of_the_same_results_wins_nothing(client, asked_elsewhere_first):
     client.preregister(plan(evidence={"cluster": "family"}))
     if asked_elsewhere_first:
         client.preregister(plan("other"))
         client.run("other", **win())
     assert client.run("trial", **win(family="one")).binding
     apart = {arm: [row | {"family": row["id"]} for row in rows] for arm, rows in win().items()}
-    verdict = client.run("trial", **apart)
-    assert (verdict.outcome, verdict.not_binding) == ("CONFIRMED", "look-spent")
+    assert client.run("trial", **apart).outcome == "INVALID"
+    assert not client.gate("trial").open
 
 
 def test_a_primary_whose_value_is_a_fixed_label_binds_under_a_later_plan(client):
@@ -313,15 +274,15 @@ def test_a_guardrail_added_to_a_win_cannot_be_measured_until_it_passes(client):
     client.amend(plan(**fields), "A new guardrail.")
     assert client.run("trial", **win(slow=1)).exit_status == 10
     client.amend(plan(n_min=1, **fields), "Barely changed.")
-    assert client.run("trial", **win(slow=0)).not_binding == "seen"
+    assert client.run("trial", **win(slow=0)).not_binding == "refuted"
 
 
-def test_amending_to_another_column_is_not_another_look(client):
+def test_amending_to_another_column_does_not_bind_on_the_same_cases(client):
     client.preregister(plan())
     client.run("trial", **loss())
     client.amend(plan(metrics={"score": {"value": "second"}}), "Renamed.")
     renamed = {arm: [{"id": row["id"], "second": row["score"]} for row in rows] for arm, rows in win().items()}
-    assert client.run("trial", **renamed).not_binding == "look-spent"
+    assert client.run("trial", **renamed).not_binding == "rule-eased"
 
 
 def test_a_commit_that_changes_nothing_binds_after_an_amendment(client):

@@ -69,7 +69,7 @@ def test_show_at_gives_each_past_state(client):
     keep(client.run("second", **win(prefix="fresh", leak=1)))
     keep(client.expire("trial", "Old."))
     assert {seq: client.show("trial", at=seq) for seq in history} == history
-    assert [shown.gate.exit_status for shown in history.values()] == [11, 11, 0, 0, 10, 11]
+    assert [shown.gate.exit_status for shown in history.values()] == [11, 11, 0, 0, 10, 10]
     with pytest.raises(onrecord.NotFound):
         client.show("trial", at=1)
 
@@ -88,10 +88,11 @@ def test_erasure_removes_the_ids_and_leaves_a_chain_that_verifies(client, member
     assert client.verdict("trial").outcome == "CONFIRMED"
 
 
-def test_erasure_gives_back_no_look(client):
+def test_erasure_ends_the_pool_and_gives_back_no_try(client):
     client.preregister(plan())
     client.erase("trial", "Personal data.", run=client.run("trial", **tie()).run)
-    assert client.run("trial", **win(cases=81)).not_binding == "look-spent"
+    verdict = client.run("trial", **win(cases=81))
+    assert (verdict.runs, verdict.try_number, verdict.alpha) == ((verdict.run,), 2, 0.05 / 4)
     assert client.verify().ok
 
 

@@ -68,7 +68,9 @@ def test_a_runner_cannot_shed_the_owners_veto(client):
     assert client.gate("trial").exit_status == 10
     client.amend(plan(n_min=1), "Barely changed.")
     assert client.run("trial", **win()).exit_status == 10
-    assert client.run("trial", **win(prefix="fresh")).exit_status == 0
+    assert client.run("trial", **win(prefix="fresh")).exit_status == 10
+    client.override("trial", "rerun", "The metric is mended.")
+    assert client.run("trial", **win(prefix="later")).exit_status == 0
 
 
 def test_an_override_outweighs_a_known_breach_but_not_a_later_one(client):
@@ -148,3 +150,30 @@ def test_explored_results_cannot_be_released_through_a_new_plan(client):
     client.run("trial", **win())
     with pytest.raises(onrecord.Refused, match="exploratory"):
         client.override("trial", "adopt-challenger", REASON)
+
+
+@pytest.mark.parametrize("change", ["revoked", "handed over"])
+def test_a_proposal_is_void_once_its_author_could_not_write_it(client, member, change):
+    owner, safety = member("lead", "owner"), member("safety", "owner")
+    client.preregister(plan(owner="lead", second_signer="safety"))
+    client.run("trial", **tie())
+    proposal = owner.override("trial", "adopt-challenger", REASON)
+    if change == "revoked":
+        client.revoke("lead", "The key was stolen.")
+    else:
+        client.amend(plan(owner="founder", second_signer="safety"), "A new owner.")
+    with pytest.raises(onrecord.Refused, match="void"):
+        safety.cosign("trial", proposal.hash)
+    assert not client.gate("trial").open and client.list(waiting_on="safety") == []
+
+
+def test_each_rival_answers_for_its_own_harm(client):
+    fields = plan(evidence={"segment": "part"}, segment_owners={"young": "safety"})
+    fields["arms"]["third"] = {"name": "other"}
+    client.preregister(fields)
+    young, rest = loss(prefix="young", part="young"), win(part="rest")
+    tables = {arm: young[arm] + rest[arm] for arm in young}
+    client.run("trial", **tables, arms={"third": young["baseline"] + rest["challenger"]})
+    client.override("trial", "adopt-challenger", REASON, arm="challenger")
+    assert [client.gate("trial", arm=arm).open for arm in ("challenger", "third")] == [False, True]
+    assert client.show("trial").overrides[0].awaiting == ("safety",)

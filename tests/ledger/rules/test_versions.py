@@ -5,11 +5,11 @@ from contextlib import contextmanager
 import msgspec
 import pytest
 from msgspec.structs import replace
-from onrecord_ledger.rules.rulebooks import RULEBOOKS
 
 import onrecord
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.runs import run_to_judge
+from onrecord_ledger.rules import RULEBOOKS
 from onrecord_ledger.rules.context import PlanRules
 from onrecord_schemas.record import versions
 from onrecord_schemas.record.commands import RecordVerdict
@@ -35,14 +35,15 @@ def never_sure(*arguments, **options):
 
 @contextmanager
 def next_release():
-    today = RULEBOOKS[NOW.rules]
+    today = RULEBOOKS[NOW.rules]()
     plan_rules = PlanRules(
         needs_a_mechanism,
         lambda *rule: digest(today.plan_rules.rule_hash(*rule).encode()),
         lambda *plans: tuple(replace(change, easier=None) for change in today.plan_rules.changes_between(*plans)),
+        today.plan_rules.effect_on_rule,
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(RULEBOOKS, NEXT.rules, today._replace(plan_rules=plan_rules))
+        patch.setitem(RULEBOOKS, NEXT.rules, lambda: today._replace(plan_rules=plan_rules))
         patch.setitem(METHODS, NEXT.method, METHODS[NOW.method]._replace(evaluate=never_sure))
         patch.setattr(versions, "RULES", NEXT.rules)
         patch.setattr(versions, "METHOD", NEXT.method)

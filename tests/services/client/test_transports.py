@@ -115,3 +115,19 @@ def test_the_command_line_goes_from_a_plan_to_a_verified_export(place, name, tmp
     assert command("gate", name, status=10)["disposition"] == "retain-baseline"
     command("export", tmp_path / "export")
     assert command("verify", tmp_path / "export")["recomputed"] >= 1
+
+
+def test_evidence_adds_up_and_the_audit_recomputes_it(client, name, tmp_path):
+    def run(**tables):
+        return client.run(name, **tables, identity={"commit": "a1"}, line="pr-7")
+
+    client.preregister(plan(name, challenger={"per_run": ["commit"]}))
+    more = win(prefix=f"{name}-more")
+    first, incomplete = run(**tie(prefix=name)), run(**more | {"challenger": more["challenger"][2:]})
+    last = run(challenger=more["challenger"][:2])
+    assert [verdict.exit_status for verdict in (first, incomplete, last)] == [11, 12, 0]
+    assert (last.runs, last.try_number, last.line) == ((first.run, incomplete.run, last.run), 2, "pr-7")
+    assert client.cases(name, limit=5).total == last.primary.n == 160
+    client.reset_budget(name, "A new approach.", line="pr-7")
+    client.export(tmp_path / "export")
+    assert client.verify(tmp_path / "export").faults == ()

@@ -161,3 +161,13 @@ def test_after_an_earlier_releases_rebuild_an_upload_can_be_retried_and_a_restar
                 assert response.status_code == 503 and "start the service again" in response.json()["message"]
     with serving(tmp_path) as served, served.http(token) as api:
         assert api.post(path, files=as_files(win())).status_code == 200
+
+
+def test_an_amendment_that_lengthens_the_case_list_can_be_sent_twice(api, name):
+    text = json.dumps(plan(name, evidence={"manifest": "cases.txt"}))
+    api.post("/api/experiments", files={"plan": text, "manifest": b"a\nb\n"})
+    form = {"files": {"plan": text, "manifest": b"a\nb\nc\n"}, "data": {"reason": "One more."}}
+    first, second = (
+        api.post(f"/api/experiments/{name}/amendments", headers={"Idempotency-Key": name}, **form).json() for _ in "12"
+    )
+    assert first == second and first["effect"] == "kept"

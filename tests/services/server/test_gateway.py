@@ -13,7 +13,7 @@ from onrecord.server.streams import INBOX, RECEIPTS, VERDICTS
 from onrecord_ledger.log.keys import Key
 from onrecord_ledger.queries.runs import plan_to_run
 from tests.services.server.support import as_files, until
-from tests.support import loss, plan, win
+from tests.support import loss, plan, tie, win
 
 
 @pytest.fixture
@@ -107,3 +107,13 @@ def test_each_bad_publication_gets_a_refusal_and_blocks_nothing(served, trial, t
         assert "does not hold a parcel" in publish(served, None, fields)["problem"]["message"]
     assert not served.admin.show(trial).runs
     assert publish(served, good)["accepted"]
+
+
+def test_publications_add_up_and_name_their_line(served, name, token):
+    served.admin.preregister(plan(name, challenger={"per_run": ["commit"]}))
+    runs = []
+    for tables in (tie(prefix=name), win(prefix=f"{name}-more")):
+        message = parcel(token, served.ledger, name, as_files(tables), {"commit": "a1"})
+        runs.append(publish(served, signed_again(message, token, line="pr-7"))["run"])
+    verdict = served.admin.wait(name, runs[-1])
+    assert (verdict.runs, verdict.line, verdict.primary.n, verdict.exit_status) == (tuple(runs), "pr-7", 160, 0)

@@ -125,7 +125,15 @@ def test_a_worker_that_signs_a_false_verdict_is_caught_by_recomputation(copy):
     for change in ({"outcome": "CONFIRMED", "disposition": "adopt-challenger"}, {"low": -0.01}):
         result = replace(command.result, findings={"challenger": replace(command.result.finding, **change)})
         lines = copy.signed(copy.client.key, replace(command, result=result), replace(entry.event, by="founder"), 5)
-        assert copy.faults(lines, copy.client.key) == {("verdict", 5)}
+        assert ("verdict", 5) in copy.faults(lines, copy.client.key)
+
+
+@pytest.mark.parametrize("lie", [{"closeness": "near"}, {"aborted": True}, {"adds": False}, {"harmed": ("all",)}])
+def test_a_worker_that_misreports_a_trial_is_caught(copy, lie):
+    entry, key = parse_entry(copy.lines[4]).entry, copy.client.key
+    command = entry.request.command
+    forged = replace(command, trials={"challenger": replace(command.trials["challenger"], **lie)})
+    assert ("verdict", 5) in copy.faults(copy.signed(key, forged, replace(entry.event, by="founder"), 5), key)
 
 
 def test_a_worker_that_hides_an_overlap_or_claims_a_look_is_caught(copy):

@@ -66,7 +66,7 @@ def judge_trials(run: RunToJudge, own: Evidence, load: Load, found: Mapping[str,
     """Challengers whose trials are alike are judged together. The packet is about the one that stands best."""
     groups: dict[object, list[str]] = {}
     for arm, task in run.tasks.items():
-        pool = tuple((part.seq, part.spoilt) for part in task.pool)
+        pool = tuple((part.seq, part.validity) for part in task.pool)
         groups.setdefault((task.state, task.barred, found[arm], task.open_look, pool), []).append(arm)
     judged: dict[str, _Judged] = {}
     for arms in groups.values():
@@ -95,7 +95,7 @@ def pool_for(
     for part in earlier:
         evidence = load(part.evidence)
         rows = {key: evidence.arms[its] for key, its in part.arms.items() if key in keys and its in evidence.arms}
-        runs.append(Earlier(part.seq, with_fields(evidence, arms=rows), part.spoilt))
+        runs.append(Earlier(part.seq, with_fields(evidence, arms=rows), part.validity))
     return narrowed, pooled(narrowed, runs, own)
 
 

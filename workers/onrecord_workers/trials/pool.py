@@ -8,6 +8,7 @@ import numpy as np
 
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, Plan
+from onrecord_schemas.record.tasks import Validity
 from onrecord_schemas.words import count
 from onrecord_workers.evidence import Evidence, Labels, Rows, Text, encode, take
 from onrecord_workers.methods.evaluation.checks import check
@@ -20,7 +21,11 @@ class Earlier(NamedTuple):
 
     seq: int
     evidence: Evidence
-    spoilt: bool = False
+    validity: Validity
+
+    @property
+    def spoilt(self) -> bool:
+        return self.validity == "spoilt"
 
 
 class Pool(NamedTuple):
@@ -50,7 +55,9 @@ def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
         _drop_strays(arms)
     evidence = Evidence(ids, {key: arm.rows(arm.kept) for key, arm in arms.items()}, listed, own.drift)
     alone = _at_look(plan, replace(evidence, arms={**evidence.arms, **runs[-1]}))
-    evidence = _at_look(plan, evidence)
+    # Both arms may stop between looks, whatever else a cached baseline held. Cases that are owed stay owed.
+    sent = runs[-1].get(BASELINE) if earlier[-1].validity == "valid" else None
+    evidence = _at_look(plan, evidence, sent)
     present = _cases(evidence.arms.values(), len(ids))
     debts = {f"of {key} that the newest repeat has yet to cover": arm.owed & present for key, arm in arms.items()}
     for index in range(len(earlier)):
@@ -83,15 +90,17 @@ def _cases(arms: Iterable[Rows], size: int) -> Mask:
     return present
 
 
-def _at_look(plan: Plan, evidence: Evidence) -> Evidence:
+def _at_look(plan: Plan, evidence: Evidence, sent_baseline: Rows | None = None) -> Evidence:
     """At a planned look, a whole cached baseline is cut to the challengers' cases.
 
-    They must stop exactly there, or cases that crashed could pass for cases that have yet to be run.
+    They must stop exactly there, or where the baseline sent with them does. Otherwise cases that crashed could pass
+    for cases that have yet to be run.
     """
     if plan.design != "paired" or len(plan.looks) < 2 or BASELINE not in evidence.arms:
         return evidence
     reached = _cases((rows for key, rows in evidence.arms.items() if key != BASELINE), len(evidence.ids))
-    if reached.sum() not in plan.stops[:-1]:
+    in_step = sent_baseline is not None and reached[sent_baseline.case].all() and plan.interim(int(reached.sum()))
+    if reached.sum() not in plan.stops[:-1] and not in_step:
         return evidence
     baseline = evidence.arms[BASELINE]
     return replace(evidence, arms={**evidence.arms, BASELINE: take(baseline, reached[baseline.case])})

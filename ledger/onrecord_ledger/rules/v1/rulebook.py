@@ -41,7 +41,7 @@ def _amended(state: State, record: Record, command: commands.Amend, event: PlanA
 
 
 def _expire(state: State, context: CommandContext, command: commands.Expire) -> EvidenceExpired:
-    return replace(lifecycle.expire(state, context, command), by_owner=False)
+    return replace(lifecycle.expire(state, context, command), by_owner=None)
 
 
 def _expired(state: State, record: Record, command: commands.Expire, event: EvidenceExpired) -> Iterator[Effect]:
@@ -50,7 +50,7 @@ def _expired(state: State, record: Record, command: commands.Expire, event: Evid
 
 
 def _mark_affected(state: State, context: CommandContext, command: commands.MarkAffected) -> RunAffected:
-    return replace(lifecycle.mark_affected(state, context, command), by_owner=False)
+    return replace(lifecycle.mark_affected(state, context, command), by_owner=None)
 
 
 _link = partial(links.link, plans_run_under=lambda *candidate: status_of(*candidate).plan_seqs)

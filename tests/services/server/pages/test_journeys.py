@@ -73,7 +73,7 @@ def test_two_invited_owners_sign_through_the_service(tmp_path, new_page):
         owner.get_by_role("link", name="trial").click()
         owner.get_by_role("link", name="Override").click()
         write_override(owner, "Adopt the challenger (once cosigned by safety-owner)", "No worse, and cheaper.")
-        expect(owner.get_by_text("waits for safety-owner to cosign").first).to_be_visible()
+        expect(owner.get_by_text("which waits for safety-owner").first).to_be_visible()
         assert not admin.gate("trial").open
 
         second.goto(f"{service.url}/experiments/trial/override")

@@ -1,0 +1,84 @@
+"""What each try costs, and what restores the budget."""
+
+import pytest
+
+import onrecord
+from onrecord_workers.judge import judge
+from tests.support import loss, plan, queue, results, win
+
+STANDING = plan(challenger={"per_run": ["commit"]})
+
+
+@pytest.fixture
+def commit(client):
+    """Runs a new commit. Unless told otherwise, it ties with the baseline, by results of its own."""
+    client.preregister(STANDING)
+
+    def run(name, tables=None, **options):
+        return client.run("trial", **(tables or results(4, 4, prefix=name)), identity={"commit": name}, **options)
+
+    return run
+
+
+def test_each_failed_try_lowers_the_level_and_an_adoption_restores_it(commit):
+    verdicts = [commit("a"), commit("b"), commit("c", win()), commit("d")]
+    assert [verdict.try_number for verdict in verdicts] == [1, 2, 3, 1]
+    assert [verdict.alpha for verdict in verdicts] == pytest.approx([0.05, 0.05 / 4, 0.05 / 9, 0.05])
+
+
+def test_a_refuted_or_invalid_candidate_leaves_the_level_alone(commit):
+    commit("a", loss())
+    assert commit("b", win() | {"baseline": win()["baseline"] * 2}).outcome == "INVALID"
+    assert commit("c").alpha == 0.05
+
+
+def test_the_budget_outlasts_an_override_an_amendment_and_a_new_name(client, commit):
+    commit("a")
+    client.override("trial", "adopt-challenger", "Needed today.")
+    client.amend(plan(bar=-0.01, challenger={"name": "renamed", "per_run": ["commit"]}), "A new name.")
+    assert commit("b").try_number == 2
+
+
+def test_each_line_pays_for_itself_but_gives_a_candidate_no_fresh_start(commit):
+    commit("a", line="pr-1")
+    assert commit("b", win(), line="pr-2").try_number == 1
+    assert commit("c", line="pr-1").try_number == 2
+    assert commit("a", results(4, 4, prefix="more"), line="pr-3").try_number == 2
+
+
+def test_only_a_standing_plan_has_lines(client):
+    client.preregister(plan())
+    with pytest.raises(onrecord.Refused, match="standing"):
+        client.run("trial", **win(), line="pr-1")
+
+
+def test_the_owner_alone_resets_it_and_must_say_why(client, commit, member):
+    commit("a")
+    with pytest.raises(onrecord.NotAuthorized):
+        member("other", "owner", "admin").reset_budget("trial", "Mine.")
+    with pytest.raises(onrecord.Refused, match="reason"):
+        client.reset_budget("trial", " ")
+    client.reset_budget("trial", "A new approach.")
+    assert commit("b").try_number == 1 and client.verify().ok
+
+
+def test_runs_sent_at_once_pay_as_if_each_had_failed(client, commit):
+    runs = [queue(client, win(prefix=name), commit=name) for name in "abc"]
+    for run in reversed(runs):
+        judge(client.sender(), run)
+    assert [client.verdict("trial", run).try_number for run in runs] == [1, 2, 3]
+
+
+def test_a_commit_with_anothers_results_gets_its_outcome_for_nothing(commit):
+    first = commit("a", results(4, 4))
+    commit("b")
+    twin = commit("c", results(4, 4))
+    assert (twin.same_results_as, twin.alpha, twin.outcome) == (first.run, first.alpha, first.outcome)
+    assert commit("d").try_number == 3
+
+
+def test_an_old_win_sent_as_a_new_commit_does_not_restore_the_budget(commit):
+    commit("a", win())
+    commit("b")
+    assert commit("c", win()).exit_status == 0
+    assert commit("d").try_number == 2

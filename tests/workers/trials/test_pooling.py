@@ -1,0 +1,139 @@
+"""Evidence adds up: what each kind of further run adds to its trial."""
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import onrecord
+from tests.support import plan, results, tie, win
+
+
+def part(tables, start, stop=None):
+    return {arm: rows[start:stop] for arm, rows in tables.items()}
+
+
+def blanked(tables, count):
+    rows = tables["challenger"]
+    return tables | {"challenger": [*(row | {"score": None} for row in rows[:count]), *rows[count:]]}
+
+
+def spoilt(tables):
+    return tables | {"challenger": [*tables["challenger"], tables["challenger"][0]]}
+
+
+def figures(packet):
+    primary = packet.primary
+    return [round(figure, 9) for figure in (primary.n, primary.estimate, primary.low, primary.high)]
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(cuts=st.lists(st.integers(10, 70), min_size=1, max_size=3, unique=True), cumulative=st.booleans())
+def test_batches_give_the_verdict_of_the_whole_at_their_level(tmp_path_factory, cuts, cumulative):
+    tables = {arm: [row | {"score": n % 7 / 7 + (n + side) % 2 / 4} for n, row in enumerate(rows)]
+              for side, (arm, rows) in enumerate(tie().items())}  # fmt: skip
+    with onrecord.open(tmp_path_factory.mktemp("ledger")) as client:
+        client.preregister(plan())
+        stops = [*sorted(cuts), 80]
+        for start, stop in zip([0, *stops], stops, strict=False):
+            verdict = client.run("trial", **part(tables, 0 if cumulative else start, stop))
+    assert (len(verdict.runs), verdict.try_number) == (len(stops), len(stops))
+    assert figures(verdict) == figures(onrecord.preview(plan(alpha=verdict.alpha), **tables))
+
+
+def test_a_rerun_is_a_further_repeat_and_not_further_cases(client):
+    client.preregister(plan())
+    client.run("trial", **tie())
+    verdict = client.run("trial", **results(8, 1))
+    both = {
+        arm: [row | {"repeat": n} for n, tables in enumerate((tie(), results(8, 1))) for row in tables[arm]]
+        for arm in tie()
+    }
+    assert figures(verdict) == figures(onrecord.preview(plan(alpha=0.05 / 4, evidence={"repeat": "repeat"}), **both))
+
+
+def test_rerunning_only_the_failures_is_invalid_until_the_rest_are_rerun(client):
+    client.preregister(plan())
+    client.run("trial", **results(6, 3))
+    mended = results(0, 0)["challenger"]
+    verdict = client.run("trial", challenger=mended[6:9])
+    assert (verdict.exit_status, verdict.checks["owed"].case_count) == (12, 77)
+    verdict = client.run("trial", challenger=[*mended[:6], *mended[9:]])
+    assert (verdict.binding, verdict.try_number, verdict.primary.estimate) == (True, 2, pytest.approx(4.5 / 80))
+
+
+def test_rows_that_are_sent_again_in_part_add_nothing(client):
+    client.preregister(plan())
+    client.run("trial", **tie())
+    assert client.run("trial", **part(tie(), 0, 4)).not_binding == "nothing-new"
+    assert client.run("trial", **tie(prefix="more")).try_number == 2
+
+
+@pytest.mark.parametrize("gap", [blanked(win(), 3), win() | {"challenger": win()["challenger"][3:]}])
+@pytest.mark.parametrize("alone", [True, False])
+def test_owed_rows_complete_the_first_try(client, gap, alone):
+    client.preregister(plan())
+    invalid = client.run("trial", **gap)
+    assert invalid.exit_status == 12 and "case-002" in invalid.next_step and "missing" in invalid.next_step
+    verdict = client.run("trial", **({"challenger": win()["challenger"][:3]} if alone else win()))
+    assert (verdict.exit_status, verdict.try_number) == (0, 1)
+    assert figures(verdict) == figures(onrecord.preview(plan(), **win()))
+
+
+@pytest.mark.parametrize("invalid", [spoilt(win()), win() | {"challenger": win()["challenger"][1:]}])
+def test_an_invalid_run_sheds_no_case(client, invalid):
+    client.preregister(plan())
+    assert client.run("trial", **invalid).exit_status == 12
+    assert client.run("trial", **part(win(), 1)).exit_status == 12
+    assert client.run("trial", **win()).exit_status == 0
+
+
+def test_an_incomplete_run_keeps_its_bad_results(client):
+    client.preregister(plan())
+    client.run("trial", **blanked(results(1, 25), 1))
+    verdict = client.run("trial", baseline=results(1, 25)["baseline"], challenger=results(0, 0)["challenger"])
+    assert verdict.outcome == "REFUTED"
+
+
+def test_marking_one_run_ends_the_pool_and_its_results_cannot_return(client):
+    client.preregister(plan())
+    client.run("trial", **results(6, 1, prefix="lucky"))
+    client.affect("trial", client.run("trial", **results(1, 4, prefix="unlucky")).run, "A mistake.")
+    assert client.run("trial", **results(6, 1, prefix="lucky")).not_binding == "sent-again"
+    verdict = client.run("trial", **win(prefix="new"))
+    assert (verdict.runs, verdict.try_number) == ((verdict.run,), 3)
+
+
+def test_a_units_later_row_replaces_its_earlier_one(client):
+    def table(converted):
+        return {
+            arm: [{"id": f"{arm}-{n}", "score": int(n < count)} for n in range(500)]
+            for arm, count in (("baseline", 50), ("challenger", converted))
+        }
+
+    client.preregister(plan(design="randomized"))
+    client.run("trial", **table(55))
+    assert figures(client.run("trial", **table(120))) == figures(
+        onrecord.preview(plan(design="randomized", alpha=0.05 / 4), **table(120))
+    )
+
+
+def test_summaries_are_cumulative(client):
+    def table(n, rate):
+        arms = (("old", 0.1), ("new", rate))
+        return [{"arm": arm, "metric": "score", "n": n, "mean": p, "variance": p * (1 - p)} for arm, p in arms]
+
+    client.preregister(plan(design="randomized", evidence={"summaries": {}}))
+    client.run("trial", table(4_000, 0.105))
+    assert client.run("trial", table(2_000, 0.2)).outcome == "INVALID"
+    verdict = client.run("trial", table(40_000, 0.12))
+    assert (verdict.exit_status, verdict.try_number, verdict.primary.estimate) == (0, 2, pytest.approx(0.02))
+
+
+def test_erasing_one_run_erases_the_packets_that_name_its_cases(client):
+    client.preregister(plan())
+    private = client.run("trial", **tie(prefix="private"))
+    pooled = client.run("trial", **win())
+    client.erase("trial", "Personal data.", run=private.run)
+    audit = client.verify()
+    assert (audit.ok, audit.not_recomputable) == (True, (private.seq, pooled.seq))
+    assert client.verdict("trial", pooled.run).erased
