@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import appending, capacity, growth, long_ledger, serving, verdicts
+from benchmarks import appending, budget, capacity, growth, long_ledger, reruns, serving, verdicts
 from benchmarks.measuring import header
 
 BESIDE_PEERS = {
@@ -20,7 +20,7 @@ BESIDE_PEERS = {
     "long-ledger": long_ledger.long_ledger,
     "start-up": verdicts.start_up,
 }
-ALONE = {"growth": growth.growth, "capacity": capacity.capacity}
+ALONE = {"growth": growth.growth, "capacity": capacity.capacity, "reruns": reruns.reruns, "budget": budget.budget}
 
 
 def main() -> None:
@@ -39,7 +39,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = options.work or Path(scratch)
         work.mkdir(exist_ok=True)
-        header("Path", "onrecord", "Beside", "Ratio", "Target")
+        if not options.parts or BESIDE_PEERS.keys() & options.parts:
+            header("Path", "onrecord", "Beside", "Ratio", "Target")
         for name, part in parts.items():
             if name in (options.parts or parts):
                 part(work, options.scale)

@@ -77,13 +77,13 @@ def header(*names: str) -> None:
 
 def faster(path: str, ours: Cost, peer: str, theirs: Cost, target: float) -> None:
     ratio = theirs.seconds / ours.seconds
-    row(path, ours, f"{peer}: {theirs}", f"{ratio:.2f}x as fast", f"{target:g}x: {_met(ratio >= target)}")
+    row(path, ours, f"{peer}: {theirs}", f"{ratio:.2f}x as fast", f"{target:g}x: {met(ratio >= target)}")
 
 
 def within(path: str, ours: Cost, peer: str, theirs: Cost, target: float) -> None:
     ratio = ours.seconds / theirs.seconds
-    row(path, ours, f"{peer}: {theirs}", f"{ratio:.2f}x its time", f"at most {target:g}x: {_met(ratio <= target)}")
+    row(path, ours, f"{peer}: {theirs}", f"{ratio:.2f}x its time", f"at most {target:g}x: {met(ratio <= target)}")
 
 
-def _met(met: bool) -> str:
+def met(met: bool) -> str:
     return "met" if met else "missed"
