@@ -27,6 +27,8 @@ class Shortfall(Struct, frozen=True):
 
     cases: int
     clusters: int | None
+    # How many times the repeats so far would do instead, if all of the noise is from run to run. None if none would.
+    repeats: int | None = None
 
 
 def cases_to_settle(plan: Plan, packet: Packet, next_level: float | None = None) -> Shortfall | None:
@@ -40,14 +42,27 @@ def cases_to_settle(plan: Plan, packet: Packet, next_level: float | None = None)
         return None
     z, z_power = normal_points(packet.alpha or plan.alpha, (plan.assumptions or Assumptions()).power)
     open_guardrails = [(plan.guardrails[name], one) for name, one in packet.guardrails.items() if one.status != "held"]
-    narrowing = max(_narrowing(bound, reading) for bound, reading in [(plan.primary, primary), *open_guardrails])
+    readings: list[tuple[Bound, Reading]] = [(plan.primary, primary), *open_guardrails]
+    narrowing = max(_narrowing(*pair) for pair in readings)
     z_next = normal_points(next_level, 0.5)[0] if next_level else z
     root = narrowing * (z_next + max(0.0, z_power)) / z
     needed = max(primary.n * root * root, plan.n_min)
     if not primary.n < needed <= MAX_CASES:
         return None
     more, size = math.ceil(needed) - primary.n, primary.cluster_size
-    return Shortfall(more, math.ceil(more / size) if size else None)
+    # Repeats add no cases, so they cannot shrink the interval's allowance for a case that was not seen.
+    allowance = z_next * (z_next + max(0.0, z_power))
+    can_repeat = plan.design == "paired" and primary.n >= plan.n_min
+    can_repeat &= all(_room(*pair) * (primary.clusters or pair[1].n) > allowance for pair in readings)
+    repeats = math.ceil(needed / primary.n) if can_repeat else None
+    return Shortfall(more, math.ceil(more / size) if size else None, repeats)
+
+
+def _room(bound: Bound, reading: Reading) -> float:
+    """How far the estimate is from its nearest bar, as a share of what a case loses if it collapses."""
+    baseline = abs(reading.baseline or 0.0)
+    room = min(abs(bar - (reading.estimate or 0.0)) for bar in bound.bars)
+    return room * (baseline if bound.compare == "ratio" else 1.0) / max(1.0, baseline)
 
 
 def closeness(plan: Plan, result: ChallengerResult, level: float) -> Literal["near", "far"] | None:
@@ -76,14 +91,13 @@ def _shares(bound: Bound, reading: Reading) -> Iterator[float]:
 
 
 def _narrowing(bound: Bound, reading: Reading) -> float:
-    """How many times narrower the interval must be to leave every bar that it holds; 0 if it holds none."""
+    """How many times narrower the interval must be to be clear of every bar; under 1 if it is already."""
     if reading.estimate is None:
         return math.inf
     narrowing = 0.0
     for bar in bound.bars:
         end = reading.low if bar < reading.estimate else reading.high
-        if end is None or bar == reading.estimate:
+        if end is None or reading.estimate in (bar, end):
             return math.inf
-        if (times := (end - reading.estimate) / (bar - reading.estimate)) >= 1:
-            narrowing = max(narrowing, times)
+        narrowing = max(narrowing, (end - reading.estimate) / (bar - reading.estimate))
     return narrowing

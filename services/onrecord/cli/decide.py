@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from onrecord.client import Client
     from onrecord_schemas.views import Ruling, Verdict
 
+CANNOT_RELEASE = (
+    "Note: `compare` cannot release anything. It records these results as seen, so no later plan can release this"
+    " challenger on these cases."
+    " To decide a release, `preregister` a plan first, then produce the results and `run` them."
+)
+
 arm_option = click.option("--arm", help="Which challenger, where the plan has several.")
 timeout_option = click.option(
     "--timeout", type=click.FloatRange(0), default=60, show_default=True, help="Seconds to wait for a worker."
@@ -126,15 +132,19 @@ def retry(experiment: str, run: int, timeout: float, as_json: bool) -> None:
 def compare(
     first: str, second: str | None, side: str | None, write_plan: Path | None, as_json: bool, **hints: Any
 ) -> None:
-    """Get a first answer with no plan, recorded as exploratory.
+    """Get a first answer with no plan. It cannot release anything.
 
     FIRST is the baseline and SECOND the challenger; or FIRST alone holds both. It never binds, so it exits 11.
+
+    The results go on record as seen, so no later plan can release this challenger on these cases. To decide a
+    release, `preregister` a plan first, then produce the results and `run` them.
     """
     from onrecord.plans.exploring import plan_for_fresh_cases
     from onrecord.plans.guessing import Hints
 
     if write_plan and write_plan.exists():
         raise click.BadParameter(f"{write_plan} exists", param_hint="--write-plan")
+    click.echo(CANNOT_RELEASE, err=True)
     client = open_client()
     verdict = client.compare(first, second, hints=Hints(**hints), side=side)
     advice = "Add `--write-plan plan.toml` to this command for such a plan."

@@ -36,7 +36,8 @@ def fit_screen(fit: Fit) -> Report:
         Paragraph("A run would be INVALID:" if faults.items else "The results fit the plan."),
         faults,
     ]
-    return screen([files], [columns], [Paragraph(f"Note: {note}") for note in notes], answer)
+    remarks = [*(f"Note: {note}" for note in notes), *(f"Warning: {warning}" for warning in fit.warnings)]
+    return screen([files], [columns], map(Paragraph, remarks), answer)
 
 
 def _time(source: Source) -> str:

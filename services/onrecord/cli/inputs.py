@@ -79,7 +79,7 @@ def check(
     """Show how results are read and whether they fit a plan.
 
     Give one file with every arm, or the baseline's and then the challenger's. No score is shown and nothing is
-    recorded. Exits 12 if a run would be invalid.
+    recorded. Warns if an unchanged system would often fail the gate. Exits 12 if a run would be invalid.
     """
     from onrecord.cli.fit_screen import fit_screen
     from onrecord.inputs.fit import fit_of

@@ -10,12 +10,15 @@ from onrecord.inputs.columns import id_column, stored_fields
 from onrecord.inputs.gathering import gather
 from onrecord.inputs.tables import Table
 from onrecord_schemas.packet import Check
-from onrecord_schemas.plan import Plan
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, Bound, Plan
 from onrecord_schemas.record.commands import Source
-from onrecord_workers.evidence import Column, Text
+from onrecord_workers.design import RETRIES_COST, Design, Noise, no_worse_bounds, noise_warning, split_variance
+from onrecord_workers.evidence import Column, Numbers, Text
 from onrecord_workers.methods.evaluation import admit
 from onrecord_workers.methods.evaluation.cases import CaseDataset
 from onrecord_workers.methods.evaluation.checks import check_run
+from onrecord_workers.methods.evaluation.comparison import in_segment
+from onrecord_workers.methods.evaluation.measures import is_binary
 from onrecord_workers.methods.evaluation.summaries import SummaryDataset
 from onrecord_workers.progress import Progress
 
@@ -34,6 +37,7 @@ class Fit(msgspec.Struct, frozen=True):
     columns: list[ColumnFit]
     checks: dict[str, Check]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: Table | None, progress: Progress) -> Fit:
@@ -46,7 +50,10 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
     evidence, fields = gathered.evidence, stored_fields(plan)
     admit(plan, evidence)
     with np.errstate(all="ignore"):
-        checks = check_run((SummaryDataset if plan.evidence.summaries else CaseDataset)(plan, evidence))
+        dataset = (SummaryDataset if plan.evidence.summaries else CaseDataset)(plan, evidence)
+        checks = check_run(dataset)
+        fits = all(check.passed for check in checks.values())
+        warnings = _noise_warnings(dataset) if fits and isinstance(dataset, CaseDataset) else ()
     columns = [
         ColumnFit(
             fields[name].name if name in fields else "(the log's own)",
@@ -56,10 +63,57 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
         for name, column in next(iter(evidence.arms.values())).columns.items()
     ]
     cases = {key: int(np.count_nonzero(np.bincount(rows.case))) for key, rows in evidence.arms.items()}
-    fits = all(check.passed for check in checks.values())
-    return Fit(
-        fits, gathered.sources, id_column(plan), cases, columns, checks, notes + _too_early(plan, gathered.sources)
-    )
+    notes += _too_early(plan, gathered.sources)
+    return Fit(fits, gathered.sources, id_column(plan), cases, columns, checks, notes, warnings)
+
+
+def _noise_warnings(dataset: CaseDataset) -> tuple[str, ...]:
+    plan, assumed = dataset.plan, dataset.plan.assumptions or Assumptions()
+    deff = Design(0.0, assumed.cluster_size, assumed.icc).deff
+    warnings = [
+        warning
+        for key, bound in no_worse_bounds(plan).items()
+        if (found := _noise(dataset, bound))
+        and (warning := noise_warning(plan, key, *found, "If runs vary as much as these files do", deff))
+    ]
+    return (*warnings, RETRIES_COST) if warnings else ()
+
+
+def _noise(dataset: CaseDataset, bound: Bound) -> tuple[int, Noise] | None:
+    """The cases that a bound will be read on, and their noise; from the baseline alone wherever it can tell."""
+    plan, metric = dataset.plan, dataset.plan.metrics[bound.metric]
+    frame, old = dataset.layout.frames[BASELINE], dataset.measure(bound.metric, BASELINE)
+    inside = old.counted & in_segment(dataset.layout, bound.segment)[frame.cases]
+    values, repeats = old.values[inside], frame.total(old.rows.counted)[inside]
+    if metric.per or len(values) < 2 or (bound.compare == "ratio" and values.mean() <= 0):
+        return None
+    # The rest of a plan's cases are still to come at an interim look.
+    cases = round(len(values) * max(1, plan.horizon_cases / dataset.size))
+    heights = np.abs(values - (metric.range[0] if metric.range else 0))
+    reach = float(heights @ heights / heights.sum()) if heights.any() else 1.0
+    is_pass_fail = is_binary(old.rows.values) and is_binary(values)
+    if plan.design == "randomized":
+        total = sum(arm.share for arm in plan.arms.values())
+        shares = [plan.arms[key].share / total for key in (BASELINE, CHALLENGER)]
+        share_inside = len(values) / len(frame.cases)
+        cases = round(max(plan.horizon_cases, sum(len(f.cases) for f in dataset.layout.frames.values())) * share_inside)
+        variance, is_pass_fail = split_variance(float(values.var(ddof=1)), *shares), False
+    elif metric.repeats == "mean" and (repeats > 1).any():
+        squares = frame.total(old.rows.values**2)[inside] / repeats - values * values
+        variance, is_pass_fail = max(0.0, 2 * float((squares / (repeats - 1))[repeats > 1].mean())), False
+    else:
+        new = dataset.measure(bound.metric, CHALLENGER)
+        variance = _two_way_variance(((new.values - old.values) * new.counted)[inside])
+    return cases, Noise(variance, is_pass_fail, float(values.mean()), reach)
+
+
+def _two_way_variance(differences: Numbers) -> float:
+    """Noise moves cases both ways alike, so the lesser way measures it, and tells nothing of who leads or by how much.
+
+    The lesser of two equal ways is too small, on average by 0.8 standard deviations of their difference.
+    """
+    lesser = min(differences[differences > 0] ** 2, differences[differences < 0] ** 2, key=np.sum)
+    return float(2 * lesser.sum() + 0.8 * np.sqrt(2 * lesser @ lesser)) / len(differences)
 
 
 def _too_early(plan: Plan, sources: Iterable[Source]) -> tuple[str, ...]:

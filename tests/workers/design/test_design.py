@@ -170,10 +170,15 @@ def test_statement_flags_only_a_margin_that_it_cannot_resolve():
     assumed = {"discordance": 0.1, "rate": 0.8, "cluster_size": 20, "icc": 0.1}
     small = statement(400, recovery, assumptions=assumed)
     assert (small.deff, small.mde) == approx((2.9, 0.0754 / 0.8), rel=0.001)
-    assert "cannot resolve" in small.warnings[0]
+    assert "an unchanged system would fail the primary" in small.warnings[0]
     assert statement(40_000, recovery, assumptions=assumed).warnings == ()
     assert statement(400, assumptions=assumed).warnings == ()
     assert "cannot resolve" in statement(400, assumptions=assumed, prediction=[0.01, 0.03]).warnings[0]
+
+
+def test_statement_warns_that_a_gate_with_power_near_one_half_spends_its_budget():
+    power, budget = statement(400, assumptions={"discordance": 0.1}, prediction=[0.01, 0.05]).warnings
+    assert "about 48% of the time" in power and "2.2 times the cases" in power and "error budget" in budget
 
 
 def test_statement_without_assumptions_says_what_no_result_could_show():

@@ -2,16 +2,25 @@
 
 import math
 from collections.abc import Iterator
+from statistics import NormalDist
 
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, DesignStatement, Plan
 from onrecord_schemas.power import normal_points
+from onrecord_schemas.words import number
 from onrecord_workers.design.sizes import Design, split_variance
+from onrecord_workers.design.unchanged import (
+    NO_CHANGE,
+    RETRIES_COST,
+    Noise,
+    guessed_warning,
+    no_worse_bounds,
+    noise_warning,
+)
 
 # With fewer clusters, t is over 8% larger than the normal value on which the MDE rests.
 FEW_CLUSTERS = 15
-NO_CHANGE = {"difference": 0.0, "ratio": 1.0}
 
 
 def design_statement(plan: Plan, cases: int | None) -> DesignStatement | None:
@@ -19,11 +28,17 @@ def design_statement(plan: Plan, cases: int | None) -> DesignStatement | None:
     cases = cases or plan.n_min
     if not cases:
         return None
-    assumed, variance = plan.assumptions or Assumptions(), _variance(plan)
+    assumed, variance = plan.assumptions or Assumptions(), _variance(plan, plan.primary.compare)
     # Without a variance there is no MDE, but the counts still hold.
     size = Design(variance or 0.0, assumed.cluster_size, assumed.icc, _alpha(plan), assumed.power).with_cases(cases)
     mde = size.mde if 0 < size.mde < math.inf else None
-    warnings = [*_margin_warnings(plan, size.n_eff, mde), *_band_warnings(plan, size.n_eff)]
+    unchanged = {key: _unchanged_warning(plan, key, cases, size.deff) for key in no_worse_bounds(plan)}
+    # Without a prediction, a no-worse primary is expected not to change, and one warning of that is enough.
+    is_covered = unchanged.get("primary") and not plan.prediction
+    warnings = [*(() if is_covered else _margin_warnings(plan, size.n_eff, mde)), *filter(None, unchanged.values())]
+    if warnings and plan.kind == "confirmatory":
+        warnings.append(RETRIES_COST)
+    warnings += _band_warnings(plan, size.n_eff)
     if cases < plan.n_min:
         warnings.append(f"n_min is {plan.n_min:,}, but there are only {cases:,} cases: no run can be conclusive.")
     if size.clusters is not None and size.clusters < FEW_CLUSTERS:
@@ -55,9 +70,9 @@ def _narrowest(plan: Plan, n_eff: float) -> float:
     return 1 / (1 + n_eff / _critical(plan) ** 2)
 
 
-def _variance(plan: Plan) -> float | None:
+def _variance(plan: Plan, compare: str) -> float | None:
     """One case's part in the variance of the primary estimate, if the assumptions give it."""
-    assumed, compare = plan.assumptions, plan.primary.compare
+    assumed = plan.assumptions
     if assumed is None or plan.metrics[plan.primary.metric].summary != "mean":
         return None
     variance = assumed.sd * assumed.sd if assumed.sd else (assumed.rate or 0) * (1 - (assumed.rate or 0))
@@ -71,6 +86,23 @@ def _variance(plan: Plan) -> float | None:
     if compare == "ratio":
         return variance / assumed.rate / assumed.rate if assumed.rate else None
     return variance or None
+
+
+def _unchanged_warning(plan: Plan, key: str, cases: int, deff: float) -> str | None:
+    """The plan's assumptions describe the primary's metric alone."""
+    bound, assumed = plan.bounds[key], plan.assumptions or Assumptions()
+    mean = assumed.rate or 1.0
+    if bound.metric != plan.primary.metric:
+        return guessed_warning(plan, key, cases, deff)
+    if plan.design == "paired" and not assumed.sd:
+        if assumed.discordance is None:
+            return guessed_warning(plan, key, cases, deff)
+        premise = f"If two runs disagree on {100 * assumed.discordance:.3g}% of the cases, as the plan assumes"
+        return noise_warning(plan, key, cases, Noise(assumed.discordance, mean=mean), premise, deff)
+    variance = _variance(plan, "difference")
+    if variance is None or (bound.compare == "ratio" and not assumed.rate):
+        return None
+    return noise_warning(plan, key, cases, Noise(variance, False, mean), "With the noise that the plan assumes", deff)
 
 
 def _expected(plan: Plan) -> float | None:
@@ -95,9 +127,15 @@ def _margin_warnings(plan: Plan, n_eff: float, mde: float | None) -> Iterator[st
     gap = min(abs(bar - expected) for bar in bars)
     narrowest = _narrowest(plan, n_eff)
     if mde and gap < mde:
+        z, z_power = normal_points(_alpha(plan), (plan.assumptions or Assumptions()).power)
+        power = NormalDist().cdf((z + z_power) * gap / mde - z)
+        remedy = (
+            f" It needs about {number(mde * mde / gap / gap, digits=2)} times the cases." if gap > mde / 1e3 else ""
+        )
         yield (
             f"The design cannot resolve its margin: the bar is {gap:.3g} from the expected {expected:g},"
-            f" and the minimum detectable effect is {mde:.3g}."
+            f" and the minimum detectable effect is {mde:.3g}, so a run would settle it about {power:.0%} of the time."
+            f"{remedy}"
         )
     elif plan.primary.compare != "challenger" and gap < narrowest:
         yield (
