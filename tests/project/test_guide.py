@@ -1,6 +1,6 @@
-"""The guide's commands run, and print what the guide shows.
+"""The commands in the guide, and in the worked examples of docs/record.md, print what those pages show.
 
-`python -m tests.project.test_guide` rewrites the guide's output from a real run. Read the diff afterwards: the prose
+`python -m tests.project.test_guide` rewrites their output from a real run. Read the diff afterwards: the prose
 quotes figures and entry numbers, and is not rewritten.
 """
 
@@ -8,23 +8,44 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
+from onrecord_schemas.record.events import NotBinding, TrialStep
+from onrecord_schemas.views import Basis
 from tests.support import ONRECORD, ROOT
 
 GUIDE = ROOT / "docs" / "guide.md"
+RECORD = ROOT / "docs" / "record.md"
 EXAMPLE = ROOT / "examples" / "adoption-rule"
 
 CONSOLE_BLOCK = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.DOTALL | re.MULTILINE)
 # A command follows "$ ", and goes on to the next line after a backslash.
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.MULTILINE)
 HASH_KEY_OR_TIME = re.compile(r"\b[0-9a-f]{16,64}\b|\b\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?\b")
+IF_MEANT = "if the change is meant, run `python -m tests.project.test_guide`"
 
 
-def with_real_output(guide: str, folder: Path) -> str:
-    """The guide, with each command followed by what it prints in `folder`, and by its exit status unless that is 0."""
+def real_guide(folder: Path) -> str:
     shutil.copytree(EXAMPLE, folder / EXAMPLE.relative_to(ROOT))
+    return with_real_output(GUIDE.read_text(), folder)
+
+
+def real_record(folder: Path) -> str:
+    subprocess.run([sys.executable, ROOT / "examples" / "trials" / "write.py"], cwd=folder, check=True)
+    return with_real_output(RECORD.read_text(), folder, headline_and_standing)
+
+
+def headline_and_standing(output: str) -> str:
+    headline, *rest = output.splitlines(keepends=True)
+    return headline + "".join(line for line in rest if line.startswith(("This ", "Not binding", "- Failed check")))
+
+
+def with_real_output(page: str, folder: Path, cut: Callable[[str], str] = str) -> str:
+    """The page, with each command followed by what it prints in `folder`, and by its exit status unless that is 0."""
     environment = {name: value for name, value in os.environ.items() if not re.fullmatch("CI|ONRECORD_.*", name)}
     environment |= {
         "PATH": f"{Path(ONRECORD).parent}{os.pathsep}{os.environ['PATH']}",
@@ -43,9 +64,9 @@ def with_real_output(guide: str, folder: Path) -> str:
             timeout=120,
         )
         status = f"[exit {done.returncode}]\n" if done.returncode else ""
-        return f"$ {command}\n{done.stdout}{status}"
+        return f"$ {command}\n{cut(done.stdout)}{status}"
 
-    return CONSOLE_BLOCK.sub(lambda block: "".join(map(transcript, COMMAND.findall(block[0]))), guide)
+    return CONSOLE_BLOCK.sub(lambda block: "".join(map(transcript, COMMAND.findall(block[0]))), page)
 
 
 def masked(text: str) -> str:
@@ -53,9 +74,7 @@ def masked(text: str) -> str:
 
 
 def test_the_guide_shows_what_its_commands_print(tmp_path):
-    shown = GUIDE.read_text()
-    real = with_real_output(shown, tmp_path)
-    assert masked(real) == masked(shown), "if the change is meant, run `python -m tests.project.test_guide`"
+    assert masked(real_guide(tmp_path)) == masked(GUIDE.read_text()), IF_MEANT
     assert (tmp_path / "audit" / "ledger.jsonl").exists()
 
 
@@ -63,7 +82,7 @@ def test_the_guide_still_tells_its_story():
     """Rewriting the output must not quietly turn a step into a refusal, or open a gate that the prose calls shut."""
     shown = GUIDE.read_text()
     assert re.findall(r"^(UNDECIDED|OPEN|SHUT) ", shown, re.MULTILINE) == ["UNDECIDED", "OPEN", "SHUT", "OPEN"]
-    assert re.findall(r"^\[exit (\d+)\]$", shown, re.MULTILINE) == ["11", "12", "11", "10"]
+    assert re.findall(r"^\[exit (\d+)\]$", shown, re.MULTILINE) == ["11", "12", "10", "10"]
 
 
 def test_the_guide_names_the_last_lines_of_a_verdict_as_they_are_printed():
@@ -76,6 +95,28 @@ def test_the_guide_explains_the_whole_of_the_examples_plan():
     assert "\n".join(parts) == (EXAMPLE / "plan.toml").read_text()
 
 
+def test_the_worked_examples_show_what_their_commands_print(tmp_path):
+    assert masked(real_record(tmp_path)) == masked(RECORD.read_text()), IF_MEANT
+
+
+def test_the_worked_examples_still_tell_their_stories():
+    def statuses(block: str) -> list[int]:
+        ends = (re.search(r"^\[exit (\d+)\]$", output, re.MULTILINE) for output in COMMAND.split(block)[2::2])
+        return [int(end[1]) if end else 0 for end in ends]
+
+    top_up, watch, owed, standing, rivals, stricter, easier = map(statuses, CONSOLE_BLOCK.findall(RECORD.read_text()))
+    assert (top_up, watch, owed) == ([0, 11, 0], [10, 10], [0, 12, 0])
+    assert (standing, rivals) == ([0, 11, 0, 0, 11, 2], [0, 11, 0, 0, 10])
+    assert (stricter, easier) == ([0, 11, 0], [0, 11, 0, 11])
+
+
+def test_the_record_page_names_every_step_reason_and_basis():
+    words = {*get_args(TrialStep.__annotations__["effect"]), *get_args(NotBinding), *get_args(Basis)}
+    # Only rules 1 give `cases-shed`.
+    assert {word for word in words if f"`{word}`" not in RECORD.read_text()} == {"cases-shed"}
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        GUIDE.write_text(with_real_output(GUIDE.read_text(), Path(temporary)))
+    for path, real in ((GUIDE, real_guide), (RECORD, real_record)):
+        with tempfile.TemporaryDirectory() as temporary:
+            path.write_text(real(Path(temporary)))
