@@ -229,12 +229,15 @@ class Trial(Document, frozen=True):
     verdict: ChallengerVerdict | None = None
     newest: ChallengerVerdict | None = None
     pending: tuple[int, ...] = ()
+    # The refuting verdicts that the owner has not lifted. An easier rule suspends one only for as long as it holds.
+    refutations: tuple[ChallengerVerdict, ...] = ()
 
-    # The runs that are judged together, and those of earlier pools whose results may not be sent again.
+    # The runs that are judged together, those whose results may not be sent again, and those whose results still may.
     pool: tuple[TrialRun, ...] = ()
     lapsed: tuple[int, ...] = ()
-    # The first run on each set of cases, by the set's hash.
-    case_sets: dict[str, int] = {}
+    retired: tuple[int, ...] = ()
+    # The id of its newest `UsedCases`.
+    used_cases: str | None = None
     # The easing of the rule that bars none of those cases, because the candidate had passed before it.
     excused_easing_seq: int | None = None
 
@@ -267,18 +270,20 @@ class FirstResults(Document, frozen=True):
     run_seq: int
 
 
-class ComparedRun(Value, frozen=True):
-    seq: int
-    experiment: str
-    cases: str
+class UsedCases(Document, frozen=True):
+    """A series' first run on one set of cases. Each links to the one before, so a series grows at an even cost."""
+
+    prefix = "used-cases"
+    run_seq: int
     arm: str
+    previous: str | None = None
 
 
 class Comparisons(Document, frozen=True):
-    """The runs, in any experiment, of what may be one test: the first on each set of cases in each experiment."""
+    """The experiments that ran what may be one test, each with the id of its newest `UsedCases`."""
 
     prefix = "comparisons"
-    runs: tuple[ComparedRun, ...] = ()
+    experiments: dict[str, str] = {}
 
 
 class HexIds(Document, frozen=True):

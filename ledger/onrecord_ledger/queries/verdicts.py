@@ -103,8 +103,11 @@ def _exit_status(judged: ChallengerVerdict, is_watch: bool, trial: Trial, stands
         return UNDECIDED
     if is_watch or (judged.binding and judged.finding.passes):
         return stands.exit_status
-    is_refuted = trial.state == "refuted" and not stands.open
-    return SHUT if is_refuted or (judged.binding and judged.finding.fails) else UNDECIDED
+    if judged.binding and judged.finding.fails:
+        return SHUT
+    if trial.state == "refuted":
+        return stands.exit_status if judged.not_binding == "refuted" or not stands.open else UNDECIDED
+    return UNDECIDED
 
 
 class JudgedEvidence(NamedTuple):

@@ -27,7 +27,7 @@ from onrecord_ledger.rules.context import (
     require_text,
 )
 from onrecord_ledger.rules.sightings import telling_marks
-from onrecord_ledger.rules.trials import stored_trial, trial_of, verdict_lapse
+from onrecord_ledger.rules.trials import reopened, stored_trial, trial_of, verdict_lapse
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
 from onrecord_schemas.plan import Plan
@@ -206,7 +206,6 @@ def signed(state: State, written: WrittenOverride) -> Iterator[Effect]:
     if written.awaiting:
         yield replace(trial, proposed=written)
     else:
-        # By asking for more evidence, the owner reopens a trial that was settled.
-        reopened = written.disposition in UNDECIDING
-        yield replace(trial, override=written, proposed=None, state="undecided" if reopened else trial.state)
+        trial = reopened(trial) if written.disposition in UNDECIDING else trial
+        yield replace(trial, override=written, proposed=None)
     yield history_topic(written.experiment)

@@ -8,37 +8,32 @@ from msgspec.structs import replace
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import (
-    ComparedRun,
-    Comparisons,
     Experiment,
-    FirstResults,
     FirstSubmission,
     HandledPublication,
     PlanVersion,
     Run,
     Sighting,
     StoredBlob,
-    Trial,
 )
 from onrecord_ledger.projections.state import Effect, Queue, State
-from onrecord_ledger.rules.budget import budget_of, next_try, without_pending
-from onrecord_ledger.rules.candidates import arm_of, candidate_key, candidates, checked_identity, remember_spellings
+from onrecord_ledger.rules.attempts import attempt_of, is_answered, trials_in
+from onrecord_ledger.rules.budget import budget_of, without_pending
+from onrecord_ledger.rules.candidates import candidates, checked_identity, remember_spellings
+from onrecord_ledger.rules.comparisons import newly_used, remember_comparisons
 from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, live_experiment, run_of
 from onrecord_ledger.rules.gate import clearance
 from onrecord_ledger.rules.publications import publication_id, runner_of
-from onrecord_ledger.rules.sightings import has_same_results, marks_of
+from onrecord_ledger.rules.sightings import marks_of
 from onrecord_ledger.rules.tasks import (
-    RECENT_RANDOMIZED,
-    RECENT_RANDOMIZED_RUNS,
     against,
-    comparison_ids,
     never_binding,
 )
-from onrecord_ledger.rules.trials import lapse, stored_trial, trial_of, verdict_lapse
+from onrecord_ledger.rules.trials import stored_trial, trial_of
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import FailRun, RetryRun, SubmitRun
-from onrecord_schemas.record.events import Candidate, RunFailed, RunRepeated, RunRequested, RunRetried, Try
+from onrecord_schemas.record.events import Candidate, RunFailed, RunRepeated, RunRequested, RunRetried
 
 
 def submit(state: State, context: CommandContext, command: SubmitRun) -> RunRequested | RunRepeated | Unchanged:
@@ -52,17 +47,15 @@ def submit(state: State, context: CommandContext, command: SubmitRun) -> RunRequ
     trials = {arm: trial_of(state, experiment, version, declared[arm]) for arm in plan.challengers}
     if len({trial.id for trial in trials.values()}) < len(trials):
         raise Refused("two challengers have the same name and identity, so they could not be told apart")
-    trials = _trials_in(
-        plan, command, {arm: against(state, trial, declared[BASELINE]) for arm, trial in trials.items()}
-    )
+    trials = trials_in(plan, command, {arm: against(state, trial, declared[BASELINE]) for arm, trial in trials.items()})
     arms = {key: arm for key, arm in declared.items() if key in trials or key not in plan.challengers}
     first = state.get(FirstSubmission, submission_id(version, command, arms))
-    if first and all(_is_answered(state, experiment, first.run_seq, trial) for trial in trials.values()):
+    if first and all(is_answered(state, experiment, first.run_seq, trial) for trial in trials.values()):
         return repeated(experiment, command, by, first.run_seq, arms)
     require_newer_logs(plan, version.eased_time, command)
     require_clearance(state, plan, context.time)
     undecided = {arm: t for arm, t in trials.items() if t.state == "undecided" and not never_binding(plan, arm)}
-    return RunRequested(by, arms, *_attempt(state, experiment, version, command, arms, undecided))
+    return RunRequested(by, arms, *attempt_of(state, experiment, version, command, arms, undecided))
 
 
 def current_plan(state: State, command: SubmitRun) -> tuple[Experiment, PlanVersion]:
@@ -77,83 +70,6 @@ def repeated(
 ) -> RunRepeated | Unchanged:
     is_current = all(arms.get(key, candidate) == candidate for key, candidate in experiment.candidates.items())
     return Unchanged(run) if is_current and not command.publication else RunRepeated(by, run)
-
-
-def _trials_in(plan: Plan, command: SubmitRun, trials: dict[str, Trial]) -> dict[str, Trial]:
-    """The trials that a run is about. It may leave out an arm whose results are on record."""
-    given = command.profile.fingerprints.keys()
-    if unknown := sorted(given - plan.arms.keys()):
-        raise Refused(f"the plan has no arm {unknown[0]!r}")
-    adding = {
-        arm: trial for arm, trial in trials.items() if trial.state == "undecided" and (trial.pool or trial.pending)
-    }
-    about = {arm: trial for arm, trial in trials.items() if arm in given} or adding
-    absent = [arm for arm, trial in trials.items() if arm not in given and not (about and trial.case_sets)]
-    if not about.keys() <= adding.keys():
-        absent += [arm for arm in plan.arms if arm not in given and arm not in trials]
-    if absent:
-        raise Refused(f"no results were given for {', '.join(absent)}; give one file with every arm, or one for each")
-    return about
-
-
-def _is_answered(state: State, experiment: Experiment, seq: int, trial: Trial) -> bool:
-    """Whether the verdict of an earlier run on the same evidence is still the answer to it."""
-    run, newest = state.need(Run, seq), trial.newest
-    if run.status != "judged" or state.need(StoredBlob, run.evidence).erased:
-        return True
-    if lapse(experiment, newest.rests_on if newest and newest.run_seq == seq else (seq,)):
-        return False
-    pooled = [part.seq for part in trial.pool]
-    if trial.state != "undecided":
-        return trial.state == "refuted" or seq not in pooled[:-1]
-    if newest and newest.run_seq == seq:
-        owed_then = newest.finding.outcome == "INVALID"
-        return newest.not_binding not in ("refuted", "late") and not (owed_then and experiment.affected)
-    if trial.verdict and verdict_lapse(state, trial.verdict):
-        return False
-    # The rows that one repeat owes may well equal those that an earlier one owed.
-    return seq in pooled and trial.pool[-1].validity == "valid" and trial.pool[pooled.index(seq)].validity == "valid"
-
-
-def _attempt(
-    state: State,
-    experiment: Experiment,
-    version: PlanVersion,
-    command: SubmitRun,
-    arms: dict[str, Candidate],
-    undecided: dict[str, Trial],
-) -> tuple[Try | None, int | None]:
-    """The try that a run belongs to, and another candidate's first run whose results it repeats."""
-    if not undecided:
-        return None, None
-
-    def goes_on(arm: str, trial: Trial) -> bool:
-        """Whether the run is the trial's next planned look, or has results that were judged under another rule."""
-        if (
-            trial.pending
-            or trial.last_try is None
-            or trial.verdict is None
-            or lapse(experiment, trial.verdict.rests_on)
-        ):
-            return False
-        runs, key = (state.need(Run, seq) for seq in trial.verdict.rests_on), candidate_key(state, arms[arm])
-        keys = ((run, {BASELINE: BASELINE, arm: arm_of(state, run, key) or arm}) for run in runs)
-        return bool(trial.open_look) or any(
-            has_same_results(version.plan, run.profile, command.profile, its) for run, its in keys
-        )
-
-    starting = [trial for arm, trial in undecided.items() if not goes_on(arm, trial)]
-    if not starting:
-        tries = [trial.last_try for trial in undecided.values() if trial.last_try]
-        return replace(max(tries, key=lambda one: one.tenths), free=True), None
-    twin = state.get(FirstResults, first_results_id(state, version, arms, command.evidence))
-    if twin and not any(trial.case_sets for trial in starting) and not lapse(experiment, (twin.run_seq,)):
-        return replace(state.need(Run, twin.run_seq).attempt or Try(), free=True), twin.run_seq
-    return next_try(budget_of(state, experiment.id, command.line), undecided.values()), None
-
-
-def first_results_id(state: State, version: PlanVersion, arms: dict[str, Candidate], evidence: str) -> str:
-    return id_of([version.rule_seq, candidate_key(state, arms[BASELINE]), evidence])
 
 
 def submission_id(version: PlanVersion, command: SubmitRun, arms: dict[str, Candidate]) -> str:
@@ -226,16 +142,14 @@ def _sightings(state: State, run: Run) -> Iterator[Effect]:
 
 def _wait(state: State, plan: Plan, run: Run) -> Iterator[Effect]:
     """From now on the run's cases count as used, and the run as a failed try until its verdict."""
-    cases = f"{run.profile.cases}:{run.profile.baseline_count}"
     for arm in run.challengers:
         trial = stored_trial(state, run.experiment, run.arms[arm])
-        plan_seqs, case_sets = tuple(sorted({*trial.plan_seqs, run.plan_seq})), {cases: run.seq} | trial.case_sets
-        yield replace(trial, pending=(*trial.pending, run.seq), plan_seqs=plan_seqs, case_sets=case_sets)
-        for id in comparison_ids(state, plan, run, arm):
-            known = (state.get(Comparisons, id) or Comparisons(id)).runs
-            if not any((one.experiment, one.cases) == (run.experiment, cases) for one in known):
-                runs = (*known, ComparedRun(run.seq, run.experiment, cases, arm))
-                yield Comparisons(id, runs[-RECENT_RANDOMIZED_RUNS:] if id == RECENT_RANDOMIZED else runs)
+        if added := newly_used(state, trial.id, trial.used_cases, run, arm):
+            yield added
+            trial = replace(trial, used_cases=added.id)
+        plan_seqs = tuple(sorted({*trial.plan_seqs, run.plan_seq}))
+        yield replace(trial, pending=(*trial.pending, run.seq), plan_seqs=plan_seqs)
+    yield from remember_comparisons(state, plan, run)
     if run.attempt and not run.attempt.free:
         budget = budget_of(state, run.experiment, run.line)
         yield replace(budget, pending=(*budget.pending, run.seq))

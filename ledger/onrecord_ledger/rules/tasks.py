@@ -1,22 +1,14 @@
 """What a worker must do with a run: which earlier results to add to it, and which to compare it with."""
 
-from collections.abc import Iterator
-from typing import Literal
-
-from onrecord_ledger.log.hashing import id_of
-from onrecord_ledger.projections.documents import Comparisons, Experiment, PlanVersion, Run, StoredBlob, Trial
+from onrecord_ledger.projections.documents import Experiment, PlanVersion, Run, StoredBlob, Trial
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.candidates import arm_of, candidate_key, identity_key
-from onrecord_ledger.rules.sightings import has_same_results, seen_before_the_rule, set_aside_before
+from onrecord_ledger.rules.candidates import arm_of, candidate_key
+from onrecord_ledger.rules.comparisons import comparisons_for
+from onrecord_ledger.rules.sightings import seen_before_the_rule, set_aside_before
 from onrecord_ledger.rules.trials import MAX_POOL, ended, lapse, stored_trial, up_to_date
 from onrecord_schemas.plan import BASELINE, Plan
-from onrecord_schemas.record.commands import Clash
 from onrecord_schemas.record.events import Candidate, NotBinding
-from onrecord_schemas.record.tasks import Comparison, PooledRun, TrialTask, Validity
-
-# Randomized tests with no identity are told apart by their units, which takes reading them.
-RECENT_RANDOMIZED = "recent-randomized"
-RECENT_RANDOMIZED_RUNS = 8
+from onrecord_schemas.record.tasks import PooledRun, TrialTask, Validity
 
 
 def runs_ahead(state: State, run: Run) -> list[int]:
@@ -73,7 +65,7 @@ def _task(state: State, run: Run, arm: str) -> TrialTask:
     barred = never_binding(version.plan, arm)
     if trial.state != "undecided":
         return TrialTask(trial.state, barred)
-    comparisons = [] if barred else list(_comparisons(state, version, run, arm, trial))
+    comparisons = [] if barred else list(comparisons_for(state, version, run, arm, trial))
     settled = [one.clash for one in comparisons if one.evidence is None]
     if barred := barred or _barred(state, experiment, version, run, arm, trial) or next(iter(settled), None):
         return TrialTask(trial.state, barred)
@@ -94,46 +86,3 @@ def _barred(
     if trial.excused_easing_seq != version.eased_seq and set_aside_before(state, version.plan, run, arm, trial):
         return "sent-again"
     return "pool-full" if len(trial.pool) >= MAX_POOL else None
-
-
-def _comparisons(state: State, version: PlanVersion, run: Run, arm: str, trial: Trial) -> Iterator[Comparison]:
-    """The earlier evidence that this run must not repeat. One with no evidence is known to clash without reading it."""
-    plan, key = version.plan, candidate_key(state, run.arms[arm])
-
-    def compare(
-        clash: Clash, test: Literal["cases", "assignment", "results"], seq: int, its_arm: str | None
-    ) -> Iterator[Comparison]:
-        earlier = state.need(Run, seq)
-        its_arm = its_arm or arm_of(state, earlier, key) or arm
-        same_cases = earlier.profile.cases == run.profile.cases
-        unreadable = plan.evidence.summaries or state.need(StoredBlob, earlier.evidence).erased
-        if test == "cases" and (unreadable or same_cases):
-            yield Comparison(clash, test, None, its_arm)
-        elif not unreadable:
-            yield Comparison(clash, test, earlier.evidence, its_arm)
-        elif has_same_results(plan, earlier.profile, run.profile, {arm: its_arm}) or (
-            test == "assignment" and same_cases
-        ):
-            yield Comparison(clash, test, None, its_arm)
-
-    if trial.excused_easing_seq != version.eased_seq:
-        for seq in trial.case_sets.values():
-            yield from compare("rule-eased", "cases", seq, None) if seq < version.eased_seq else ()
-    for seq in trial.lapsed:
-        yield from compare("sent-again", "results", seq, None)
-    for id, test in comparison_ids(state, plan, run, arm).items():
-        for other in (state.get(Comparisons, id) or Comparisons(id)).runs:
-            if other.experiment != run.experiment and other.seq < max(version.eased_seq, version.declared_seq):
-                yield from compare("look-spent", test, other.seq, other.arm)
-
-
-def comparison_ids(state: State, plan: Plan, run: Run, arm: str) -> dict[str, Literal["cases", "assignment"]]:
-    """Where the runs that may be the same test are listed, and what they must share to be so."""
-    arms = run.arms[BASELINE], run.arms[arm]
-    if plan.design == "paired":
-        return {id_of([plan.evidence.suite, sorted(candidate_key(state, one) for one in arms)]): "cases"}
-    ids: dict[str, Literal["cases", "assignment"]] = {}
-    if run.arms[arm].identity:
-        ids[id_of([plan.evidence.suite, sorted(id_of(identity_key(state, one)) for one in arms)])] = "cases"
-    # The rows of warehouse summaries are metrics, and not units.
-    return ids if plan.evidence.summaries else ids | {run.profile.cases: "assignment", RECENT_RANDOMIZED: "assignment"}

@@ -4,6 +4,7 @@
 experiment since.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -19,6 +20,7 @@ from onrecord_ledger.projections.documents import (
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.amendments import undoes
 from onrecord_ledger.rules.candidates import candidate_key
+from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Finding, TrialReport
 from onrecord_schemas.record.events import NEVER_BINDING, Candidate, TrialStep
 from onrecord_schemas.record.tasks import TrialState, TrialTask
@@ -26,6 +28,7 @@ from onrecord_schemas.views import OPENING, UNDECIDING
 
 # This many runs can be judged together, which keeps the cost of a further one bounded.
 MAX_POOL = 50
+MAX_REFUTATIONS = 8
 
 Lapse = Literal["expired", "affected"]
 
@@ -62,22 +65,33 @@ def advanced(
     trial = replace(trial, newest=verdict, proposed=None, pending=tuple(seq for seq in trial.pending if seq != run.seq))
     if step.effect == "spoilt":
         return replace(trial, pool=(*trial.pool, TrialRun(run.seq, "spoilt")))
-    if step.effect == "kept" and invalid:
-        return replace(trial, pool=(*trial.pool, TrialRun(run.seq, "incomplete"))) if report.adds else trial
     if report.pooled and report.adds and step.effect != "ignored":
-        trial = _with_results(trial, run)
+        trial = _without_override(trial)
+        trial = replace(trial, pool=(*trial.pool, TrialRun(run.seq, "incomplete"))) if invalid else _tried(trial, run)
     if step.effect == "refuted":
-        first = trial.verdict if trial.state == "refuted" else verdict
-        return replace(_without_override(trial), state="refuted", verdict=first, open_look=None)
+        return refuted(_without_override(trial), verdict)
     if step.effect == "judged":
         state: TrialState = "confirmed" if verdict.finding.passes else "undecided"
         goes_on = verdict.finding.outcome == "INCONCLUSIVE" and report.look < looks
-        trial = _without_override(trial) if report.adds else trial
         return replace(trial, state=state, verdict=verdict, open_look=report.look if goes_on else None)
     return trial
 
 
-def _with_results(trial: Trial, run: Run) -> Trial:
+def refuted(trial: Trial, verdict: ChallengerVerdict) -> Trial:
+    """The trial keeps its first refutations and its newest, since each must be lifted by itself."""
+    refutations = (*trial.refutations[: MAX_REFUTATIONS - 1], verdict)
+    first = trial.verdict if trial.state == "refuted" else verdict
+    return replace(trial, state="refuted", verdict=first, refutations=refutations, open_look=None)
+
+
+def reopened(trial: Trial) -> Trial:
+    """The owner asks for more evidence. A pool that lacks the bad news would hide it, and so ends."""
+    pooled = {part.seq for part in trial.pool}
+    hides_bad_news = any(verdict.run_seq not in pooled for verdict in trial.refutations)
+    return replace(ended(trial) if hides_bad_news else trial, state="undecided", refutations=())
+
+
+def _tried(trial: Trial, run: Run) -> Trial:
     """A valid run has paid the debts that spoilt ones left."""
     pool = (*(part for part in trial.pool if part.validity != "spoilt"), TrialRun(run.seq))
     if run.attempt is None or (run.attempt.free and trial.last_try):
@@ -86,7 +100,7 @@ def _with_results(trial: Trial, run: Run) -> Trial:
 
 
 def _without_override(trial: Trial) -> Trial:
-    """A new verdict takes the place of an override, but no run can shed the owner's veto."""
+    """New results take the place of an override, but no run can shed the owner's veto."""
     return trial if is_vetoed(trial) else replace(trial, override=None)
 
 
@@ -109,7 +123,10 @@ def trial_of(state: State, experiment: Experiment, version: PlanVersion, candida
 
 def up_to_date(state: State, experiment: Experiment, version: PlanVersion, trial: Trial) -> Trial:
     """Expiry and amendment touch every trial of an experiment at once, so each applies them when it is next read."""
-    return _amended(state, version, _superseded(state, experiment, trial))
+    trial = _amended(state, version, _superseded(state, experiment, trial))
+    if standing := next((one for one in trial.refutations if not _is_undone(state, version, one)), None):
+        return replace(trial, state="refuted", verdict=standing, open_look=None)
+    return replace(trial, state="undecided") if trial.state == "refuted" else trial
 
 
 def lapse(experiment: Experiment, runs: tuple[int, ...], *, by_owner: bool = False) -> Lapse | None:
@@ -130,18 +147,28 @@ def verdict_lapse(state: State, verdict: ChallengerVerdict, *, by_owner: bool = 
 
 def ended(trial: Trial, *, may_resend: bool = False) -> Trial:
     """The trial without its pool."""
-    sent = () if may_resend else (part.seq for part in trial.pool if part.validity != "spoilt")
-    return replace(trial, pool=(), open_look=None, lapsed=(*trial.lapsed, *sent)[-MAX_POOL:])
+    sent = [part.seq for part in trial.pool if part.validity != "spoilt"]
+    trial = replace(trial, pool=(), open_look=None)
+    return replace(trial, retired=(*trial.retired, *sent)[-MAX_POOL:]) if may_resend else with_lapsed(trial, sent)
+
+
+def with_lapsed(trial: Trial, runs: Sequence[int]) -> Trial:
+    """The results of these runs cannot be sent again."""
+    retired = tuple(seq for seq in trial.retired if seq not in runs)
+    return replace(trial, retired=retired, lapsed=(*trial.lapsed, *runs)[-MAX_POOL:])
 
 
 def _superseded(state: State, experiment: Experiment, trial: Trial) -> Trial:
     # A spoilt run gave no rows, so marking it only cancels its debt.
     pool = tuple(part for part in trial.pool if part.validity != "spoilt" or not lapse(experiment, (part.seq,)))
-    trial = replace(trial, pool=pool)
+    refutations = tuple(one for one in trial.refutations if not verdict_lapse(state, one, by_owner=True))
+    trial = replace(trial, pool=pool, refutations=refutations)
+    trial = with_lapsed(trial, [seq for seq in trial.retired if lapse(experiment, (seq,))])
     if cause := lapse(experiment, tuple(part.seq for part in pool)):
-        never_judged = all(part.validity != "valid" for part in pool)
-        trial = ended(trial, may_resend=cause == "affected" and never_judged)
-    if trial.verdict and verdict_lapse(state, trial.verdict, by_owner=trial.state == "refuted"):
+        # Rows that were never judged may have been sent by mistake, in the wrong company.
+        never_judged = cause == "affected" and all(part.validity != "valid" for part in pool)
+        trial = ended(replace(trial, pool=()) if never_judged else trial)
+    if trial.state == "confirmed" and trial.verdict and verdict_lapse(state, trial.verdict):
         trial = replace(trial, state="undecided")
     if trial.override and verdict_lapse(state, trial.override.verdict, by_owner=is_vetoed(trial)):
         trial = replace(trial, override=None)
@@ -149,17 +176,25 @@ def _superseded(state: State, experiment: Experiment, trial: Trial) -> Trial:
 
 
 def _amended(state: State, version: PlanVersion, trial: Trial) -> Trial:
-    if trial.pool and trial.pool[0].seq < version.eased_seq:
-        trial = ended(trial, may_resend=True)
     override, verdict = trial.override, trial.verdict
     if override and override.disposition in OPENING and override.verdict.rule_seq != version.rule_seq:
         trial = replace(trial, override=None)
-    if verdict is None or verdict.rule_seq >= version.rule_seq:
-        return trial
-    if trial.state == "refuted":
-        before = state.need(PlanVersion, verdict.plan_seq).plan
-        return replace(trial, state="undecided") if undoes(before, version.plan, verdict) else trial
-    # A candidate that had opened the gate gains nothing by an easier rule. A diagnostic's GO opened none.
-    had_won = verdict.finding.outcome == "CONFIRMED" and not verdict_lapse(state, verdict)
-    excused = version.eased_seq if had_won else trial.excused_easing_seq
-    return replace(trial, state="undecided", excused_easing_seq=excused)
+    keeps_pool = trial.excused_easing_seq == version.eased_seq
+    if verdict and verdict.rule_seq < version.rule_seq:
+        trial = replace(trial, state="undecided")
+        # A candidate that had opened the gate gains nothing by an easier rule. A diagnostic's GO opened none.
+        if verdict.finding.outcome == "CONFIRMED" and not keeps_pool and not verdict_lapse(state, verdict):
+            trial = replace(trial, excused_easing_seq=version.eased_seq)
+            keeps_pool = _makes_rows_alike(state.need(PlanVersion, verdict.plan_seq).plan, version.plan)
+    is_older = trial.pool and trial.pool[0].seq < version.eased_seq
+    return ended(trial, may_resend=True) if is_older and not keeps_pool else trial
+
+
+def _makes_rows_alike(before: Plan, after: Plan) -> bool:
+    return (before.design, before.evidence, before.evaluator) == (after.design, after.evidence, after.evaluator)
+
+
+def _is_undone(state: State, version: PlanVersion, refutation: ChallengerVerdict) -> bool:
+    if refutation.rule_seq >= version.rule_seq:
+        return False
+    return undoes(state.need(PlanVersion, refutation.plan_seq).plan, version.plan, refutation)

@@ -21,12 +21,12 @@ from onrecord_ledger.projections.documents import (
 )
 from onrecord_ledger.projections.state import Effect, Index, Queue, State
 from onrecord_ledger.rules import budget as budgets
+from onrecord_ledger.rules.attempts import first_results_id
 from onrecord_ledger.rules.breaches import breach_id, breaches_of, with_breach
 from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, run_of
-from onrecord_ledger.rules.runs import first_results_id
 from onrecord_ledger.rules.sightings import confirmed_id, marks_of
 from onrecord_ledger.rules.tasks import runs_ahead, tasks_for, trial_before
-from onrecord_ledger.rules.trials import advanced, is_vetoed, step_for
+from onrecord_ledger.rules.trials import advanced, is_vetoed, lapse, step_for, with_lapsed
 from onrecord_ledger.rules.usage import count_use, usage_after
 from onrecord_schemas.errors import Refused, StaleTask
 from onrecord_schemas.plan import BASELINE
@@ -77,7 +77,7 @@ def recorded(state: State, record: Record, command: RecordVerdict, event: Verdic
     run = state.need(Run, command.run)
     version = state.need(PlanVersion, run.plan_seq)
     before = {arm: trial_before(state, run, arm) for arm in run.challengers}
-    verdicts = {}
+    verdicts, cause = {}, lapse(state.need(Experiment, run.experiment), (run.seq,))
     for arm, trial in before.items():
         finding, report, step = command.result.findings[arm], command.trials[arm], event.steps[arm]
         pool = [part.seq for part in trial.pool if part.validity != "spoilt" and report.pooled]
@@ -94,7 +94,9 @@ def recorded(state: State, record: Record, command: RecordVerdict, event: Verdic
             report.aborted,
             None if finding.outcome == "INVALID" else report.harmed,
         )
-        yield advanced(trial, run, verdicts[arm], step, report, len(version.plan.looks))
+        after = advanced(trial, run, verdicts[arm], step, report, len(version.plan.looks))
+        is_lapsed = cause == "expired" or (cause and finding.outcome != "INVALID")
+        yield with_lapsed(after, [run.seq]) if is_lapsed else after
         yield from _remember_results(state, run, arm, trial, verdicts[arm], step)
     yield from record_verdicts(state, run, command, event, verdicts)
     if run.attempt:

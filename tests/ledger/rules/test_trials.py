@@ -181,3 +181,70 @@ def test_cases_that_crashed_cannot_pass_for_a_planned_look(client):
     tables = late_gains()
     assert client.run("trial", baseline=tables["baseline"], challenger=tables["challenger"][:190]).exit_status == 12
     assert client.run("trial", **first(190, tables)).exit_status == 12
+
+
+def test_each_refutation_must_be_lifted_by_itself(client):
+    client.preregister(plan())
+    for run, status in zip([client.run("trial", **loss(prefix=name)).run for name in "ab"], (10, 11), strict=True):
+        client.affect("trial", run, "A mistake.")
+        assert client.gate("trial").exit_status == status
+
+
+def test_a_refutation_returns_with_the_rule_that_gave_it(client):
+    client.preregister(plan())
+    client.run("trial", **loss())
+    client.amend(plan(bar=-0.9), "Anything will do.")
+    client.run("trial", **tie(prefix="between"))
+    client.amend(plan(), "As it was.")
+    assert client.run("trial", **win(prefix="fresh")).exit_status == 10
+
+
+def test_an_incomplete_collapse_takes_the_place_of_an_override(client):
+    client.preregister(plan())
+    client.run("trial", **tie(cases=160))
+    client.override("trial", "adopt-challenger", "Close enough.")
+    assert client.run("trial", **results(0, 70)).outcome == "INVALID"
+    assert not client.gate("trial").open
+
+
+def test_results_that_expired_while_they_waited_cannot_be_sent_again(client):
+    client.preregister(plan())
+    run = queue(client, win())
+    client.expire("trial", "The model changed.")
+    judge(client.sender(), run)
+    assert client.run("trial", **win()).not_binding == "sent-again"
+
+
+@pytest.mark.parametrize("eased", [{"bar": -0.01}, {"evidence": {"suite": "v2"}}], ids=str)
+def test_a_pass_from_before_an_easier_rule_expires_too(client, eased):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(**eased), "A change.")
+    client.run("trial", **tie(prefix="other"))
+    client.expire("trial", "The model changed.")
+    assert client.run("trial", **win()).not_binding == "sent-again"
+    assert client.run("trial", **results(30, 0)).exit_status == 0
+
+
+def test_a_pooled_pass_sheds_no_run_under_a_rule_that_is_easier_in_part(client):
+    client.preregister(plan())
+    client.run("trial", **tie())
+    assert client.run("trial", **win(prefix="lucky")).exit_status == 0
+    client.amend(plan(bar=0.15, alpha=0.051), "A higher bar.")
+    again = client.run("trial", **win(prefix="lucky"))
+    assert (again.outcome, again.binding, again.primary.n) == ("INCONCLUSIVE", True, 160)
+
+
+def test_asking_for_more_evidence_does_not_revive_the_pass_that_a_watch_refuted(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.run("trial", **loss())
+    client.override("trial", "acquire-evidence", "It may be noise.")
+    assert client.run("trial", **results(0, 0, 1, prefix="one")).exit_status == 11
+
+
+def test_a_refuted_trial_that_the_owner_adopted_passes_ci_until_new_bad_news(client):
+    client.preregister(plan())
+    client.run("trial", **loss())
+    client.override("trial", "adopt-challenger", "The loss is accepted.")
+    assert [client.run("trial", **tables).exit_status for tables in (tie(), results(0, 40))] == [0, 10]

@@ -137,3 +137,20 @@ def test_erasing_one_run_erases_the_packets_that_name_its_cases(client):
     audit = client.verify()
     assert (audit.ok, audit.not_recomputable) == (True, (private.seq, pooled.seq))
     assert client.verdict("trial", pooled.run).erased
+
+
+def test_a_repaired_run_does_not_count_twice_after_another_repeat(client):
+    client.preregister(plan(bar=0.04))
+    lucky = results(8, 0)
+    client.run("trial", **lucky | {"challenger": lucky["challenger"][:-1]})
+    client.run("trial", challenger=results(8, 0)["baseline"])
+    assert client.run("trial", **lucky).primary.estimate == pytest.approx(4 / 80)
+
+
+def test_a_column_that_a_new_guardrail_asks_for_is_no_blank_to_be_scored(client):
+    metrics = {"score": {"value": "score"}, "safe": {"value": "safe", "missing": 0}}
+    guardrail = {"metric": "safe", "compare": "challenger", "at_least": 0.9, "read": "observed"}
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(metrics=metrics, guardrails={"safe": guardrail}), "A new guardrail.")
+    assert client.run("trial", **win(safe=1)).exit_status == 0

@@ -46,7 +46,10 @@ class PooledArm:
         self._repeats = Text(repeat_labels or Labels(b""), np.nan_to_num(repeats, nan=-1).astype(np.intp))
         self._key = self.case.astype(np.int64) * (len(self._repeats.labels) + 1) + self._repeats.codes + 1
         self._in_rule = np.isin(self._names, [*column_types(plan, rule_only=True), SEGMENT, CLUSTER])
-        self._fillable = ~np.isin(self._names, list(_scored_blanks(plan)))
+        # A column that a run lacks altogether was asked for later, so its blanks are no errors.
+        lacks = [[name not in rows.columns for name in self._names] for rows in pieces]
+        scored = np.isin(self._names, list(_scored_blanks(plan)))
+        self._fillable = np.repeat(lacks | ~scored, [len(rows.case) for rows in pieces], axis=0)
         self.kept = np.zeros(len(self.case), bool)
         # The cases that the newest repeat has yet to cover.
         self.owed = np.zeros(case_count, bool)
@@ -78,8 +81,9 @@ class PooledArm:
         known, (old, again) = self.cases(self.kept), self._pairs(new)
         before, after = self._values[old], self._values[again]
         blank_before, blank_after = np.isnan(before), np.isnan(after)
-        fills = blank_before & ~blank_after & self._fillable
-        equal = (before == after) | (blank_before & blank_after) | ((blank_before | blank_after) & self._fillable)
+        open_before, open_after = blank_before & self._fillable[old], blank_after & self._fillable[again]
+        fills = open_before & ~blank_after
+        equal = (before == after) | (blank_before & blank_after) | open_before | open_after
         # A row that brings a value which the rule lacked was owed, so its other values need not be the same.
         was_owed = fills[:, self._in_rule].any(axis=1)
         agrees = equal[:, self._in_rule].all(axis=1) | was_owed
@@ -95,9 +99,11 @@ class PooledArm:
         is_addition = ~known[cases] | pays_debt | (~is_paired & self._is_usual_repeat(new, known))
         is_further = ~is_resent & ~is_addition
         # Once one known row differs, those that agree with it by chance belong to the same repeat.
-        added = new if (is_further & is_paired).any() else new[is_addition | is_further]
+        covered = new if (is_further & is_paired).any() else new[is_addition | is_further]
+        # An earlier run that makes up most of this one must not count twice.
+        added = new[is_addition | is_further] if 2 * is_resent.sum() > len(new) else covered
         self.kept[added] = True
-        self.owed = (self.owed | (known if is_further.any() else False)) & ~self.cases(added)
+        self.owed = (self.owed | (known if is_further.any() else False)) & ~self.cases(covered)
         return Addition(adds=bool(len(added) or fills[:, self._in_rule].any()), is_repeat=bool(is_further.any()))
 
     def _is_usual_repeat(self, new: Codes, known: Mask) -> Mask:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from onrecord_ledger.projections.documents import Budget, ChallengerVerdict, PlanVersion, Run, Trial, TrialRun
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.budget import next_try
-from onrecord_ledger.rules.trials import MAX_POOL
+from onrecord_ledger.rules.trials import MAX_POOL, refuted
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Finding
 from onrecord_schemas.record.events import Try
@@ -41,11 +41,7 @@ def after_verdict(state: State, trial: Trial, run: Run, arm: str, verdict: Chall
     # Another spelling of a commit's id was another candidate then.
     is_respelt = earlier is not None and run.arms[arm] not in state.need(Run, earlier.run_seq).arms.values()
     if not verdict.binding or is_older_look or (is_respelt and trial.state == "refuted"):
-        return (
-            replace(trial, state="refuted", verdict=verdict, open_look=None)
-            if bad_news and trial.state != "refuted"
-            else trial
-        )
+        return refuted(trial, verdict) if bad_news else trial
     kept = [part for part in trial.pool if part.validity == "valid" and trial.state == "undecided"]
     outcome: TrialState = "refuted" if bad_news else "confirmed" if finding.passes else "undecided"
     goes_on = outcome == "undecided" and look < len(state.need(PlanVersion, run.plan_seq).plan.looks)
@@ -53,6 +49,7 @@ def after_verdict(state: State, trial: Trial, run: Run, arm: str, verdict: Chall
         trial,
         state=outcome,
         verdict=verdict,
+        refutations=(verdict,) if bad_news else (),
         pool=(*kept, TrialRun(run.seq))[-MAX_POOL // 2 :],
         tries=trial.tries if trial.open_look else trial.tries + 1,
         last_try=Try(),
