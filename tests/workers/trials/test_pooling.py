@@ -154,3 +154,19 @@ def test_a_column_that_a_new_guardrail_asks_for_is_no_blank_to_be_scored(client)
     client.run("trial", **win())
     client.amend(plan(metrics=metrics, guardrails={"safe": guardrail}), "A new guardrail.")
     assert client.run("trial", **win(safe=1)).exit_status == 0
+
+
+def test_the_first_run_sent_again_does_not_pay_for_a_rerun_of_its_failures(client):
+    client.preregister(plan())
+    tables, mended = results(10, 10), results(0, 0)["challenger"]
+    client.run("trial", **tables | {"challenger": tables["challenger"][:-1]})
+    client.run("trial", challenger=[*mended[10:20], mended[-1]])
+    assert client.run("trial", **tables).outcome == "INVALID"
+
+
+def test_a_new_run_is_not_taken_for_the_few_owed_rows_that_it_agrees_with(client):
+    client.preregister(plan())
+    client.run("trial", **blanked(win(), 3))
+    client.run("trial", challenger=win()["challenger"][:3])
+    client.expire("trial", "The model changed.")
+    assert client.run("trial", **results(25, 2)).exit_status == 0

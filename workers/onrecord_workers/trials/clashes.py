@@ -34,7 +34,9 @@ def clashes(plan: Plan, comparison: Comparison, earlier: Evidence, own: Evidence
 def _has_same_results(plan: Plan, before: Rows, after: Rows, case_count: int) -> bool:
     """Whether two runs share most of the smaller one's cases, and the later brings no other result for them."""
     shared = np.intersect1d(before.case, after.case)
-    if not len(shared) or 2 * len(shared) < min(len(np.unique(rows.case)) for rows in (before, after)):
+    then, now = (len(np.unique(rows.case)) for rows in (before, after))
+    # A few rows, such as owed ones, agree with a whole new run by chance.
+    if not len(shared) or 2 * len(shared) < min(then, now) or 4 * len(shared) < now:
         return False
     last = PooledArm(plan, {0: before, 1: take(after, np.isin(after.case, shared))}, case_count).last
     return not (last.is_repeat if plan.design == "paired" else last.adds)

@@ -103,7 +103,7 @@ class PooledArm:
         # An earlier run that makes up most of this one must not count twice.
         added = new[is_addition | is_further] if 2 * is_resent.sum() > len(new) else covered
         self.kept[added] = True
-        self.owed = (self.owed | (known if is_further.any() else False)) & ~self.cases(covered)
+        self.owed = (self.owed & ~self.cases(added)) | (known & ~self.cases(covered) & is_further.any())
         return Addition(adds=bool(len(added) or fills[:, self._in_rule].any()), is_repeat=bool(is_further.any()))
 
     def _is_usual_repeat(self, new: Codes, known: Mask) -> Mask:
