@@ -73,6 +73,8 @@ class Metric(Message, frozen=True):
     covariate: Expression | None = None
     completion_proxy: bool = False
     weighted: bool = True
+    # What a harness's log says of this metric's column, and the plan departs from on purpose.
+    overrules: tuple[Literal["direction", "range", "repeats", "summary"], ...] = ()
 
 
 class Bound(Message, frozen=True):

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from onrecord.inputs.arrays import Array, Mask, from_strings, to_mask, to_numpy
 from onrecord.inputs.cells import Cells, filled_rows
+from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.limits import MAX_ARMS_IN_FILE
-from onrecord.inputs.sheet import ARM, FAILED, ID, LoggedArm, Sheet, fold, listing
+from onrecord.inputs.sheet import ARM, FAILED, ID, Sheet, fold, listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_workers.evidence import Codes

@@ -8,6 +8,7 @@ from enum import IntEnum
 from functools import cached_property, lru_cache
 
 from onrecord.inputs.arrays import Array
+from onrecord.inputs.facts import ColumnFacts, LoggedArm
 from onrecord.inputs.limits import MAX_COLUMNS
 from onrecord_schemas.errors import Refused
 
@@ -72,19 +73,6 @@ class WantedColumns:
         return self.guessing or name in OWN_COLUMNS or self.asks_for(name)
 
 
-@dataclass(frozen=True)
-class LoggedArm:
-    """What a log records of one of its arms. A plan may call the arm by any of its `aliases`.
-
-    Where the arm's label quotes a prompt, a guessed plan uses its `redacted_name`, since plans are recorded for good.
-    """
-
-    model: str | None = None
-    aliases: Collection[str] = ()
-    model_aliases: Collection[str] = ()
-    redacted_name: str | None = None
-
-
 @dataclass
 class Sheet:
     """One file's wanted columns, as the file typed them. `header` names every column, wanted or not."""
@@ -101,7 +89,12 @@ class Sheet:
 
     # The rest is for harness logs.
     logged_arms: Mapping[str, LoggedArm] = field(default_factory=dict)
+    # When its oldest result was produced.
     created: datetime | None = None
+    facts: Mapping[str, ColumnFacts] = field(default_factory=dict)
+    # Why the file cannot vouch that it holds the whole run. A plain table is taken as whole.
+    unvouched: str | None = None
+    # Those that the tool puts first, best first.
     score_columns: Sequence[str] = ()
     # An arm may be made of several files only if each holds another task.
     task: str | None = None

@@ -9,8 +9,9 @@ from typing import Literal
 
 import pyarrow.compute as pc
 
+from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.guesser import CLUSTER_NAMES, SEGMENT_NAMES, ColumnGuesser
-from onrecord.inputs.sheet import ARM, ID, LoggedArm, WantedColumns, fold, listing
+from onrecord.inputs.sheet import ARM, ID, WantedColumns, fold, listing
 from onrecord.inputs.tables import Table, read_sheets
 from onrecord.plans import load_plan
 from onrecord.plans.writing import render_plan, starter_plan

@@ -11,10 +11,11 @@ import msgspec
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.arrays import repeated
+from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_ROWS, at_most
 from onrecord.inputs.records import from_records, wanted_batches
-from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, LoggedArm, Sheet, WantedColumns, fold
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns, fold
 from onrecord_schemas.errors import Refused
 
 KEYS = (r'"eval"\s*:\s*\{', '"dataset"', '"status"|"epoch"')

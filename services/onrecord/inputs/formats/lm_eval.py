@@ -16,10 +16,11 @@ import pyarrow.compute as pc
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.arrays import from_numpy, from_strings, repeated, to_numpy, unchunked
+from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_FILTERS, MAX_RECORD_BYTES, MAX_ROWS, at_most, within
 from onrecord.inputs.records import from_records
-from onrecord.inputs.sheet import ARM, FAILED, ID, Confidence, LoggedArm, Sheet, WantedColumns, listing
+from onrecord.inputs.sheet import ARM, FAILED, ID, Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
 STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"

@@ -11,9 +11,10 @@ import msgspec
 from blake3 import blake3
 
 from onrecord.inputs import jsontext
+from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.files import File
 from onrecord.inputs.records import from_records, to_array, wanted_batches
-from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, LoggedArm, Sheet, WantedColumns
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 PROVIDER_ERROR = 2

@@ -1,0 +1,40 @@
+"""What a format says of its own columns and arms. Readers only report these; `contradictions` holds plans to them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class ColumnFacts:
+    """None means that the format does not say."""
+
+    higher_is_better: bool | None = None
+    range: tuple[float, float] | None = None
+    # How the tool combines a case's repeats, and then the cases, in the words of a plan's metric.
+    repeats: str | None = None
+    summary: str | None = None
+    # The column by whose sum the tool divides this one's.
+    per: str | None = None
+    # Why no plan can give the tool's own figure from this column, as for corpus BLEU.
+    refusal: str | None = None
+    # The tool's own figure for each arm's label, or for None where the file names no arm, on this column's scale.
+    headlines: Mapping[str | None, float] = field(default_factory=dict)
+    # Why the reader left some cells blank, as in "the grader failed".
+    blank_because: str | None = None
+
+
+@dataclass(frozen=True)
+class LoggedArm:
+    """What a log records of one of its arms. A plan may call the arm by any of its `aliases`.
+
+    Where the arm's label quotes a prompt, a guessed plan uses its `redacted_name`, since plans are recorded for good.
+    """
+
+    model: str | None = None
+    aliases: Collection[str] = ()
+    model_aliases: Collection[str] = ()
+    redacted_name: str | None = None
+    # Other models that answered in the place of `model`.
+    fallback_models: Collection[str] = ()
+    # The judge or scorer, if the log names it.
+    evaluator: str | None = None
