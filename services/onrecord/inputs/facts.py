@@ -38,3 +38,17 @@ class LoggedArm:
     fallback_models: Collection[str] = ()
     # The judge or scorer, if the log names it.
     evaluator: str | None = None
+    # How it was run, by the key under which a plan's identity can state it, such as the number of shots.
+    settings: Mapping[str, str] = field(default_factory=dict)
+    # A store of earlier answers that the tool used without regard to which model gave them.
+    response_cache: str | None = None
+
+
+@dataclass(frozen=True)
+class TaskGroup:
+    """A benchmark of several tasks: one task's `weight` in it, and the score from which the tool makes its figure."""
+
+    name: str
+    weight: float
+    column: str
+    scoring: str

@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cached_property, lru_cache
 
 from onrecord.inputs.arrays import Array
-from onrecord.inputs.facts import ColumnFacts, LoggedArm
+from onrecord.inputs.facts import ColumnFacts, LoggedArm, TaskGroup
 from onrecord.inputs.limits import MAX_COLUMNS
 from onrecord_schemas.errors import Refused
 
@@ -98,8 +98,11 @@ class Sheet:
     score_columns: Sequence[str] = ()
     # An arm may be made of several files only if each holds another task.
     task: str | None = None
+    group: TaskGroup | None = None
     # A column that tells apart several scorings of the same cases, of which the plan must choose one.
     scoring_column: str | None = None
+    # Its values in the tool's order, each with the tool's own figure for each column.
+    scorings: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     # Columns in which all arms must hold the same value for a case, or they did not answer the same question.
     question_columns: Sequence[str] = ()
     # These are recorded for good, so they quote nothing from the file.
