@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
-from typing import IO, Any
+from pathlib import Path
+from typing import IO, Any, TypeVar
 
 import msgspec
 
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_RECORD_BYTES, MIB, within
 from onrecord_schemas.errors import Refused
+
+T = TypeVar("T")
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
@@ -79,6 +82,42 @@ def line_of(file: File, row: int) -> str:
     with file.text() as text:
         numbers = (number for number, line in enumerate(text, 1) if line.strip())
         return f"line {next(islice(numbers, row, None), row + 1)}"
+
+
+def has_keys(file: File, *keys: str) -> bool:
+    """Whether each of these is a key somewhere in the first of the file."""
+    return all(f'"{key}"' in file.opening and re.search(rf'"{key}"\s*:', file.opening) for key in keys)
+
+
+def typed(value: Any, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise Refused(f"{what} is not as the harness writes it: {error}") from error
+
+
+def whole(file: File, shape: type[T]) -> T:
+    with document(file) as cursor:
+        value = cursor.value()
+        cursor.finish()
+    return typed(value, shape, "it")
+
+
+@contextmanager
+def companion(path: Path) -> Iterator[File]:
+    """Another file of the same run, which any refusal then names."""
+    try:
+        yield File(path)
+    except (Refused, UnicodeError) as error:
+        raise Refused(f"{path.parent.name}/{path.name}: {error}") from error
+
+
+def beside(file: File, name: str, shape: type[T]) -> T | None:
+    """The JSON file of this name in the same folder, if there is one. An upload has no folder."""
+    if file.path is None or not file.path.with_name(name).is_file():
+        return None
+    with companion(file.path.with_name(name)) as other:
+        return whole(other, shape)
 
 
 @contextmanager
@@ -182,6 +221,14 @@ class Cursor:
             return
         for _ in self._steps("[", "]") if self.peek() == "[" else self.members():
             self.skip(levels - 1)
+
+    def stream(self, key: str, others: dict[str, Any]) -> Iterator["Cursor"]:
+        """Stops at an object's one large member, for the caller to read, and puts the rest in `others`."""
+        for name in self.members():
+            if name == key:
+                yield self
+            else:
+                others[name] = self.value()
 
     def members(self) -> Iterator[str]:
         """Each key of an object. The caller reads its value before asking for the next."""

@@ -1,6 +1,8 @@
 """Turns records, which are dicts that may nest, into columns with dotted names."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 from types import NoneType
@@ -9,10 +11,12 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import pyarrow as pa
+from blake3 import blake3
 
-from onrecord.inputs.arrays import Array, from_numpy, from_strings
+from onrecord.inputs.arrays import Array, from_numpy, from_strings, repeated
+from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.limits import MAX_COLUMNS, MAX_NESTING, MAX_ROWS, MAX_VALUES, at_most
-from onrecord.inputs.sheet import ID, Sheet, WantedColumns
+from onrecord.inputs.sheet import ARM, ID, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 T = TypeVar("T")
@@ -32,6 +36,29 @@ def wanted_batches(records: Iterable[Record], wanted: WantedColumns) -> Iterator
     """Batches of a log's records that keep only the names of unwanted fields, any of which may be megabytes long."""
     keep = cache(wanted.__contains__)
     return batched(({key: value if keep(key) else None for key, value in record.items()} for record in records), 100)
+
+
+def from_log(format: str, records: Iterable[Record], wanted: WantedColumns, always: Sequence[str] = ()) -> Sheet:
+    """A harness's records, each of which has an `ID`. The columns in `always` are read whatever the plan uses."""
+    wanted = replace(wanted, columns=[*wanted.columns, *always])
+    sheet = from_records(format, wanted_batches(records, wanted), wanted)
+    if sheet.rows:
+        sheet.add({"id": sheet.columns[ID]})
+    sheet.place = lambda row: f"case {sheet.columns[ID][row]}"
+    return sheet
+
+
+def name_model(sheet: Sheet, model: str | None) -> None:
+    """Says that one model gave every row. A plan may leave out the provider's prefix."""
+    if model:
+        short = [model.rpartition("/")[2]]
+        sheet.add({ARM: repeated(model, sheet.rows)})
+        sheet.logged_arms = {model: LoggedArm(model, short, short)}
+
+
+def fingerprint(value: object) -> str:
+    """Stands for a question, so that arms can be compared without holding its text."""
+    return blake3(json.dumps(value, sort_keys=True).encode()).hexdigest(8)
 
 
 def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: WantedColumns) -> Sheet:

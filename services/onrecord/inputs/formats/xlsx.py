@@ -2,7 +2,8 @@
 
 import io
 import re
-from typing import Any
+import zipfile
+from typing import IO, Any
 
 from onrecord.inputs.files import File
 from onrecord.inputs.headers import SEARCHED_ROWS, find_header
@@ -11,6 +12,14 @@ from onrecord.inputs.numerals import has_decimal_points
 from onrecord.inputs.records import as_text, to_array
 from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
+
+UNCOMPUTED = "onrecord: formula without a value"
+# A cell's attributes, its formula, and the value that was saved with it, if any.
+_FORMULA_CELL = re.compile(
+    rb"<(?P<ns>(?:\w+:)?)c\b(?P<attributes>[^<>]*)>\s*<(?P=ns)f\b[^<>]*(?:/>|>[^<]*</(?P=ns)f>)\s*"
+    rb"(?P<saved><(?P=ns)v\b[^<>]*(?:/>|>(?P<value>[^<]*)</(?P=ns)v>))?\s*</(?P=ns)c>"
+)
+_CELL_TYPE = re.compile(rb"""\st=["'](\w+)["']""")
 
 
 def recognise(file: File) -> Confidence:
@@ -23,14 +32,9 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
 
     _check_extent(file)
     try:
-        with (
-            io.BufferedReader(file.open()) as stream,
-            CalamineWorkbook.from_filelike(stream) as book,
-        ):
-            grids = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
+        with _with_uncomputed_marked(file) as stream, CalamineWorkbook.from_filelike(stream) as book:
+            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names}
+            grids = {name: own.to_python(skip_empty_area=False, preserve_errors=True) for name, own in sheets.items()}
     except CalamineError as error:
         raise Refused(f"the workbook cannot be read: {error}") from error
     found = {
@@ -61,16 +65,49 @@ def _check_extent(file: File) -> None:
     at_most(MAX_CELLS, cells, "cells, counting the empty ones before the last")
 
 
+def _with_uncomputed_marked(file: File) -> IO[bytes]:
+    """A script saves a formula with no value, or with 0, for Excel to compute. The library would take that for data."""
+    from onrecord.inputs import archives
+
+    with archives.opened(file) as archive:
+        parts = {name: archives.member(archive, name, MAX_HELD_BYTES) for name in archive.namelist()}
+    stale = re.search(rb"""fullCalcOnLoad=["'](1|true)""", parts.get("xl/workbook.xml", b""))
+
+    def mark(cell: re.Match[bytes]) -> bytes:
+        empty_text = cell["saved"] and _CELL_TYPE.findall(cell["attributes"]) == [b"str"]
+        if empty_text or (cell["value"] and not (stale and cell["value"] == b"0")):
+            return cell[0]
+        return b'<c%b t="str"><v>%b</v></c>' % (_CELL_TYPE.sub(b"", cell["attributes"]), UNCOMPUTED.encode())
+
+    marked = {name: _FORMULA_CELL.sub(mark, xml) for name, xml in parts.items() if re.search(rb"f[ >/]", xml)}
+    if not any(UNCOMPUTED.encode() in xml for xml in marked.values()):
+        return io.BufferedReader(file.open())
+    with zipfile.ZipFile(copy := io.BytesIO(), "w") as archive:
+        for name, xml in (parts | marked).items():
+            archive.writestr(name, xml)
+    copy.seek(0)
+    return copy
+
+
 def _column_number(letters: bytes) -> int:
     return sum(int(26**place) * (letter - ord("A") + 1) for place, letter in enumerate(reversed(letters[:9].upper())))
 
 
 def _sheet(grid: list[list[Any]], top: int, wanted: WantedColumns) -> Sheet:
+    from python_calamine import CellError
+
     header, rows = [as_text(cell) for cell in grid[top]], grid[top + 1 :]
-    columns = {
-        name: to_array([None if row[position] == "" else row[position] for row in rows])
-        for position, name in enumerate(header)
-        if name in wanted
-    }
+    columns = {}
+    for position, name in enumerate(header):
+        if name not in wanted:
+            continue
+        cells = [row[position] for row in rows]
+        if UNCOMPUTED in cells:
+            raise Refused(
+                f"row {top + cells.index(UNCOMPUTED) + 2}, column {name!r}: its formula has not been computed; "
+                "recalculate the workbook in a spreadsheet, and save it"
+            )
+        # An error is its text, such as #N/A, as it would be in a CSV file.
+        columns[name] = to_array([c.value if type(c) is CellError else None if c == "" else c for c in cells])
     points = has_decimal_points(cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str))
     return Sheet("xlsx", header, columns, len(rows), lambda row: f"row {top + row + 2}", points, hand_edited=True)
