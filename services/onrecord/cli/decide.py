@@ -1,12 +1,14 @@
 """The main job: preregister, amend, run, override and gate."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, get_args
 
 import click
 
 from onrecord.cli.common import assignments, emit, identity_option, json_option, open_client, reason_option, recorded
+from onrecord.cli.cures import cures, naming_options
 from onrecord.cli.inputs import hint_options
 from onrecord.cli.reports import ci_options
 from onrecord.render.terminal import plain
@@ -54,10 +56,13 @@ def amend(plan: str, reason: str, as_json: bool) -> None:
     emit(view, as_json, lambda: plan_screen(view))
 
 
-def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, advice: str = "") -> None:
+def _show_verdict(client: "Client", verdict: "Verdict", as_json: bool, advice: Sequence[str] = ()) -> None:
     from onrecord.render.screens.verdicts import verdict_screen
 
-    emit(verdict, as_json, lambda: verdict_screen(client.plan(verdict.experiment, verdict.run), verdict, advice))
+    line = " ".join(advice)
+    emit(verdict, as_json, lambda: verdict_screen(client.plan(verdict.experiment, verdict.run), verdict, line))
+    if as_json and line:
+        click.echo(plain(line), err=True)
 
 
 def _report_to_ci(
@@ -104,7 +109,7 @@ def run(
         raise click.UsageError(f"say which arm each file is: --baseline {files[0]} --challenger {files[1]}")
     client = open_client()
     verdict = client.run(experiment, *files, arm_identity=group_by_arm(arm_identity), **options)
-    _show_verdict(client, verdict, as_json)
+    _show_verdict(client, verdict, as_json, list(cures(verdict.checks)))
     _report_to_ci(client, verdict, junit, summary)
     sys.exit(verdict.exit_status)
 
@@ -146,13 +151,14 @@ def compare(
         raise click.BadParameter(f"{write_plan} exists", param_hint="--write-plan")
     click.echo(CANNOT_RELEASE, err=True)
     client = open_client()
-    verdict = client.compare(first, second, hints=Hints(**hints), side=side)
-    advice = "Add `--write-plan plan.toml` to this command for such a plan."
+    with naming_options():
+        verdict = client.compare(first, second, hints=Hints(**hints), side=side)
+    advice = [] if as_json else ["Add `--write-plan plan.toml` to this command for such a plan."]
     if verdict.outcome == "INVALID":
-        advice = "Where values are missing, `--missing drop` or `--missing NUMBER` says what to do."
+        advice = list(cures(verdict.checks, has_plan=False))
     elif write_plan:
         write_plan.write_text(plan_for_fresh_cases(client.plan(verdict.experiment)), encoding="utf-8")
-        advice = f"Such a plan is in {write_plan}."
+        advice = [f"Such a plan is in {write_plan}."]
     _show_verdict(client, verdict, as_json, advice)
     sys.exit(verdict.exit_status)
 

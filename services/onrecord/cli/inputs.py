@@ -10,18 +10,19 @@ import click
 import msgspec
 
 from onrecord.cli.common import assignments, emit, json_option
+from onrecord.cli.cures import cures, naming_options
 from onrecord.render.progress_bar import progress_bar
 from onrecord.render.terminal import plain
 from onrecord_schemas.errors import Refused
 
 if TYPE_CHECKING:
-    from onrecord.inputs import Table
+    from onrecord.inputs import Gathered, Table
     from onrecord_schemas.plan import Plan
-    from onrecord_workers.evidence import Labels
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 WOULD_BE_INVALID = 12
+SET_COUNT = "set evidence.count to the number of cases, or `run` will refuse such a file"
 
 
 def _missing(context: click.Context, option: click.Parameter, value: str) -> str | float:
@@ -41,6 +42,12 @@ _HINTS = (
         callback=_missing,
         help="Leave out errored and absent cases, or score them so. By default they make the run invalid.",
     ),
+    click.option(
+        "--design",
+        type=click.Choice(["paired", "randomized"]),
+        help="Say randomized if each unit was assigned to one arm at random. By default both arms have every case.",
+    ),
+    click.option("--count", type=click.IntRange(1), metavar="N", help="How many cases a whole run has."),
     click.option("--id", metavar="COLUMN", help="The column that names each case."),
     click.option("--arm-column", "arm", metavar="COLUMN", help="The column that tells the arms apart in one file."),
     click.option("--baseline-name", "baseline", metavar="NAME", help="The baseline in that column, or its own column."),
@@ -91,6 +98,8 @@ def check(
         raise Refused("an arm's results are given twice")
     fit = fit_of(load_plan(plan_path), results, given | named | arms, side, progress_bar)
     emit(fit, as_json, lambda: fit_screen(fit))
+    for cure in cures(fit.checks):
+        click.echo(cure, err=as_json)
     sys.exit(0 if fit.fits else WOULD_BE_INVALID)
 
 
@@ -130,15 +139,22 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
 
     results, arms = _tables(files)
     doubts: list[str] = []
-    plan = infer_plan(results, arms, Hints(**hints), progress_bar, doubts)
+    with naming_options():
+        plan = infer_plan(results, arms, Hints(**hints), progress_bar, doubts)
+        gathered = _gathered(plan, results, arms) if files and plan.design == "paired" else None
     if output.stem != "plan" and (slug := re.sub(r"[^A-Za-z0-9._@]+", "-", output.stem).strip("._@-")):
         plan = msgspec.structs.replace(plan, id=slug[:128])
     written: dict[Path, bytes] = {}
-    if files and plan.design == "paired":
+    if gathered and gathered.unvouched:
+        if not plan.evidence.count:
+            doubts.append(
+                f"it has no case list, since the run may not have finished ({gathered.unvouched}); {SET_COUNT}"
+            )
+    elif gathered:
         from onrecord.inputs import write_manifest
 
         listing = output.parent / f"{output.stem}.cases.txt"
-        written[listing] = write_manifest(_cases(plan, results, arms))
+        written[listing] = write_manifest(gathered.evidence.ids)
         plan = msgspec.structs.replace(plan, evidence=msgspec.structs.replace(plan.evidence, manifest=listing.name))
     written = {output: render_plan(plan).encode(errors="replace")} | written
     _create(written)
@@ -156,14 +172,14 @@ def _tables(files: tuple[str, ...]) -> tuple["Table | None", dict[str, "Table"]]
     return (tables[0], {}) if len(tables) == 1 else (None, dict(zip(("baseline", "challenger"), tables, strict=False)))
 
 
-def _cases(plan: "Plan", results: "Table | None", arms: Mapping[str, "Table"]) -> "Labels":
-    """The cases that the plan reads from these tables, which also shows that it can read them."""
+def _gathered(plan: "Plan", results: "Table | None", arms: Mapping[str, "Table"]) -> "Gathered":
+    """What the plan reads from these tables, which also shows that it can read them."""
     from onrecord.inputs import gather
 
     if results is not None and not plan.arms["challenger"].preexisting:
         arms, results = {"baseline": results}, None
         plan = msgspec.structs.replace(plan, arms={"baseline": plan.arms["baseline"]})
-    return gather(plan, results, arms, progress=progress_bar).evidence.ids
+    return gather(plan, results, arms, progress=progress_bar)
 
 
 def _create(contents: Mapping[Path, bytes]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,9 @@ class ColumnFacts:
     summary: str | None = None
     # The column by whose sum the tool divides this one's.
     per: str | None = None
+    # The column whose groups the tool weighs equally, and the one by which it clusters its standard error.
+    equal_groups: str | None = None
+    cluster: str | None = None
     # Why no plan can give the tool's own figure from this column, as for corpus BLEU.
     refusal: str | None = None
     # The tool's own figure for each arm's label, or for None where the file names no arm, on this column's scale.
@@ -38,6 +42,8 @@ class LoggedArm:
     fallback_models: Collection[str] = ()
     # The judge or scorer, if the log names it.
     evaluator: str | None = None
+    # When its oldest result was produced, where a file gains its arms one after another.
+    created: datetime | None = None
     # How it was run, by the key under which a plan's identity can state it, such as the number of shots.
     settings: Mapping[str, str] = field(default_factory=dict)
     # A store of earlier answers that the tool used without regard to which model gave them.

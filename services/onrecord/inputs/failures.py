@@ -1,6 +1,6 @@
 """A case that errored, or that a log lacks, is a row of blanks. No comparison with '' may take those for answers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -12,6 +12,16 @@ from onrecord_schemas.plan.columns import expressions
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import Column, Rows, Text, take
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
+
+
+def blanks(column: Column) -> Mask:
+    return column.codes < 0 if isinstance(column, Text) else ~np.isfinite(column)
+
+
+def why_blank(part: ArmPart, names: Iterable[str]) -> str:
+    """The reader's reasons for leaving cells of these columns blank, to end a message with."""
+    reasons = dict.fromkeys(filter(None, (part.sheet.facts_of(name).blank_because for name in names)))
+    return f" (values are missing because {' or '.join(reasons)})" if reasons else ""
 
 
 def reads_blanks(source: str, part: ArmPart, columns: Mapping[str, Column]) -> Mask:
@@ -37,6 +47,7 @@ def check_failures_show(plan: Plan, part: ArmPart, columns: Mapping[str, Column]
             raise Refused(
                 f"{part.place(int(hidden.argmax()))}: this case errored or is absent, and {key} would read it as "
                 "blank text; run it again, or say what it counts as, as in: not error and ..."
+                + why_blank(part, columns)
             )
 
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from onrecord.inputs.cases import read_manifest
 from onrecord.inputs.columns import id_column, stored_fields
+from onrecord.inputs.failures import blanks
 from onrecord.inputs.gathering import gather
 from onrecord.inputs.tables import Table
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, Bound, Plan
 from onrecord_schemas.record.commands import Source
 from onrecord_workers.design import RETRIES_COST, Design, Noise, no_worse_bounds, noise_warning, split_variance
-from onrecord_workers.evidence import Column, Numbers, Text
+from onrecord_workers.evidence import Numbers, Text
 from onrecord_workers.methods.evaluation import admit
 from onrecord_workers.methods.evaluation.cases import CaseDataset
 from onrecord_workers.methods.evaluation.checks import check_run
@@ -44,9 +45,9 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
     notes: tuple[str, ...] = ()
     if plan.evidence.manifest_hash:
         notes = ("the case list was not checked, since the plan gives only its hash",)
-        plan = msgspec.structs.replace(plan, evidence=msgspec.structs.replace(plan.evidence, manifest=None))
-    manifest = read_manifest(plan.evidence.manifest) if plan.evidence.manifest else None
-    gathered = gather(plan, results, arms, side=side, manifest=manifest, progress=progress)
+    path = None if plan.evidence.manifest_hash else plan.evidence.manifest
+    gathered = gather(plan, results, arms, side=side, manifest=read_manifest(path) if path else None, progress=progress)
+    plan = msgspec.structs.replace(plan, evidence=msgspec.structs.replace(plan.evidence, manifest=path))
     evidence, fields = gathered.evidence, stored_fields(plan)
     admit(plan, evidence)
     with np.errstate(all="ignore"):
@@ -58,7 +59,7 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
         ColumnFit(
             fields[name].name if name in fields else "(the log's own)",
             name[1:] if name.startswith("@") else "text" if isinstance(column, Text) else "number",
-            {key: _blank(rows.columns[name]) for key, rows in evidence.arms.items()},
+            {key: int(blanks(rows.columns[name]).sum()) for key, rows in evidence.arms.items()},
         )
         for name, column in next(iter(evidence.arms.values())).columns.items()
     ]
@@ -123,7 +124,3 @@ def _too_early(plan: Plan, sources: Iterable[Source]) -> tuple[str, ...]:
         f"unless the plan was registered before the {arm}'s log was created, run needs arms.{arm}.preexisting = true"
         for arm in dated
     )
-
-
-def _blank(column: Column) -> int:
-    return int(np.count_nonzero(column.codes < 0 if isinstance(column, Text) else ~np.isfinite(column)))

@@ -6,15 +6,18 @@ from types import MappingProxyType
 
 import numpy as np
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from onrecord.inputs.arms import ArmPart, split_by_arm
 from onrecord.inputs.arrays import repeated
 from onrecord.inputs.columns import ColumnFinder, SideTable, id_column, pad_tasks, stored_fields, wanted_by
+from onrecord.inputs.contradictions import check_facts, check_vouched
 from onrecord.inputs.failures import check_failures_show
 from onrecord.inputs.labels import as_array, coded
 from onrecord.inputs.provenance import check_one_scoring, check_same_questions, drift_of, sources_of
 from onrecord.inputs.selection import select
 from onrecord.inputs.sheet import Sheet, listing
+from onrecord.inputs.source_notes import notes_on
 from onrecord.inputs.tables import Table, read_sheets
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
@@ -28,6 +31,8 @@ from onrecord_workers.progress import Progress, silent
 class Gathered:
     evidence: Evidence
     sources: tuple[Source, ...]
+    # Why the files may hold only part of a run.
+    unvouched: str | None = None
 
 
 def gather(
@@ -52,16 +57,22 @@ def gather(
     selected = select(finder, parts, plan.evidence.where) if plan.evidence.where else parts
     parts = [part for part in selected if len(part)]
     check_one_scoring(parts)
+    check_vouched(plan, parts)
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
     check_same_questions(parts, cases)
     columns = _stored_columns(finder, parts)
     for part, some in zip(parts, columns, strict=True):
+        check_facts(plan, part, some)
         check_failures_show(plan, part, some)
     rows = [Rows(case.codes, some) for case, some in zip(cases, columns, strict=False)]
     by_arm = {key: _stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in keys}
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
     evidence = Evidence(cases[0].labels, by_arm, listed, drift_of(plan, parts))
-    return Gathered(evidence, sources_of(selected, beside.sheet if beside else None))
+    notes = iter(notes_on(plan, evidence.ids, parts, rows))
+    sources = list(sources_of(selected, beside.sheet if beside else None))
+    for at in (at for at, part in enumerate(selected) if len(part)):
+        sources[at] = replace(sources[at], notes=(*sources[at].notes, *next(notes)))
+    return Gathered(evidence, tuple(sources), next(filter(None, (part.sheet.unvouched for part in parts)), None))
 
 
 def _only(sheets: Sequence[Sheet]) -> Sheet:

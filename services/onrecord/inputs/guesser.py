@@ -1,7 +1,9 @@
 """Guesses, where there is no plan yet, which part each column plays. It says so where several guesses fit."""
 
-from collections.abc import Collection, Iterable, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from onrecord.inputs.arrays import Array, from_strings
@@ -15,6 +17,9 @@ SCORE_NAMES = ("score", "correct", "is_correct", "pass", "passed", "success", "r
 REPEAT_NAMES = ("repeat", "epoch", "trial", "seed", "sample", "attempt", "run", "rep")
 SEGMENT_NAMES = ("segment", "slice", "category", "subset")
 CLUSTER_NAMES = ("cluster", "cluster_id")
+# Rows to a case, from which several rows are the file's layout and no accident.
+MOSTLY_REPEATED = 1.5
+MOST_LIKELY_ARMS = 4
 
 
 class ColumnGuesser:
@@ -27,6 +32,13 @@ class ColumnGuesser:
     def text(self, column: str) -> Array:
         return Cells(self.sheet, column).text
 
+    def distinct(self, column: str) -> int:
+        return int(pc.count_distinct(self.text(column)).as_py())
+
+    def varying(self, columns: Iterable[str]) -> list[str]:
+        """A column that holds one value throughout is a setting of the run. One row cannot show that."""
+        return [name for name in columns if self.sheet.rows == 1 or self.distinct(name) > 1]
+
     def named(self, names: Collection[str], but: Collection[str | None] = ()) -> list[str]:
         return [name for name in self.columns if fold(name.rpartition(".")[2]) in names and name not in but]
 
@@ -35,7 +47,7 @@ class ColumnGuesser:
         problem = "; ".join([problem, *self.sheet.notes])
         if self._ambiguities is None:
             raise Refused(f"{self.sheet.name}: {problem}; choose with {option}")
-        self._ambiguities.append(problem)
+        self._ambiguities.append(f"{problem}; choose with {option}")
 
     def metric(self, candidates: Sequence[str]) -> str:
         if len(candidates) > 1:
@@ -50,16 +62,24 @@ class ColumnGuesser:
 
     def identify_rows(self, columns: Iterable[str | None]) -> bool:
         """Whether no two rows agree in all of these columns."""
+        keys = self._keys(columns)
+        return len(pc.unique(keys)) == len(keys)
+
+    def _keys(self, columns: Iterable[str | None]) -> Array:
         texts = [self.text(column) for column in columns if column]
-        keys = pc.binary_join_element_wise(*texts, from_strings(["\0"])[0]).drop_null() if len(texts) > 1 else texts[0]
-        return bool(len(pc.unique(keys.drop_null())) == len(keys) - keys.null_count)
+        return (pc.binary_join_element_wise(*texts, from_strings(["\0"])[0]) if texts[1:] else texts[0]).drop_null()
 
     def arm(self) -> str | None:
         """The column that tells a long table's arms apart, if it has one."""
         if ARM in self.sheet.columns:
             return None
-        several = [name for name in self.named(ARM_NAMES) if len(pc.unique(self.text(name)).drop_null()) > 1]
+        several = [name for name in self.named(ARM_NAMES) if self.distinct(name) > 1]
         return self.the_only(self.named(["arm"]) or several, "arm column", "--arm-column") if several else None
+
+    def likely_arms(self) -> list[str]:
+        """Columns such as `test group`, whose names are too far from the usual ones to be taken unasked."""
+        worded = (name for name in self.columns if set(fold(name).split("_")) & {*ARM_NAMES, "bucket", "condition"})
+        return [name for name in worded if 1 < self.distinct(name) <= MOST_LIKELY_ARMS]
 
     def arm_labels(self, column: str | None) -> list[str]:
         """In a log's own order, or else sorted."""
@@ -68,37 +88,78 @@ class ColumnGuesser:
         texts = (Cells(sheet, found).text for sheet in self.sheets if (found := sheet.find(column, ARM)))
         return sorted({label for text in texts for label in pc.unique(text).drop_null().to_pylist()})
 
+    def likely_ids(self, arm: str | None) -> list[str]:
+        suffixed = [name for name in self.columns if fold(name).endswith("_id")]
+        named = dict.fromkeys(suffixed + self.named(ID_NAMES))
+        return self.varying(name for name in named if name != arm and fold(name) not in CLUSTER_NAMES)
+
     def id(self, arm: str | None) -> str:
-        if exact := self.named(["id"], but=[name for name in self.columns if "." in name]):
+        if exact := self.varying(self.named(["id"], but=[name for name in self.columns if "." in name])):
             return exact[0]
         if ID in self.sheet.columns:
             return "id"
-        suffixed = [name for name in self.columns if fold(name).endswith("_id")]
-        likely = [name for name in suffixed + self.named(ID_NAMES) if name != arm and fold(name) not in CLUSTER_NAMES]
-        if len(likely) == 1:
+        if len(likely := self.likely_ids(arm)) == 1:
             return likely[0]
         repeats = self.named(REPEAT_NAMES)
-        candidates = likely or [name for name in self.columns if not Cells(self.sheet, name).is_numeric()]
+        texts = (name for name in self.columns if name != arm and not Cells(self.sheet, name).is_numeric())
+        candidates = likely or self.varying(texts)
         unique = [name for name in candidates if self.identify_rows([name, arm, *repeats])]
-        return self.the_only([name for name in unique if name in suffixed] or unique or likely, "case id", "--id")
+        return self.the_only(
+            [name for name in unique if fold(name).endswith("_id")] or unique or likely, "case id", "--id"
+        )
 
     def repeat(self, id: str, arm: str | None) -> str | None:
         column = self.sheet.find(id)
-        if REPEAT in self.sheet.columns or not column or not (named := self.named(REPEAT_NAMES, but=[id, arm])):
+        if REPEAT in self.sheet.columns or not column or self.identify_rows([column, arm]):
             return None
-        return None if self.identify_rows([column, arm]) else self.the_only(named, "repeat", "--repeat")
+        named = self.varying(self.named(REPEAT_NAMES, but=[id, arm]))
+        return self.the_only(named, "repeat", "--repeat") if named else None
+
+    def report_duplicates(self, id: str, arm: str | None, metric: Collection[str]) -> None:
+        """Names the columns that would tell a case's rows apart, where most cases have several."""
+        if REPEAT in self.sheet.columns or self.sheet.scoring_column or not (column := self.sheet.find(id)):
+            return
+        keys = [column, self.sheet.find(arm, ARM)]
+        if len(pc.unique(self._keys(keys))) * MOSTLY_REPEATED > self.sheet.rows:
+            return
+        free = [name for name in self.columns if name not in keys and name not in metric]
+        if telling := sorted((name for name in free if self.identify_rows([*keys, name])), key=self.distinct):
+            self.report_ambiguity(
+                f"a case has several rows, which {listing(telling, 5)} can tell apart",
+                f"--repeat {shlex.quote(telling[0])} if they are repeats, or else with --where",
+            )
 
     def grouping(self, names: Collection[str], id: str, but: Collection[str | None]) -> str | None:
         """The one column of such a name in which every case has a label."""
         rows = filled_rows(self.sheet, self.sheet.require(id, ID))
-        full = [name for name in self.named(names, but) if not Cells(self.sheet, name, rows).text.null_count]
+        named = self.varying(self.named(names, but))
+        full = [name for name in named if not Cells(self.sheet, name, rows).text.null_count]
         return full[0] if len(full) == 1 else None
 
-    def score(self, taken: Collection[str | None]) -> str:
+    def score(self, taken: Collection[str | None], arm: str | None, others: Sequence["ColumnGuesser"]) -> str:
+        """`others` guess from the other arms' files."""
+
+        def values(name: str) -> Iterator[Array]:
+            sheets = (sheet for guesser in (self, *others) for sheet in guesser.sheets)
+            return (Cells(sheet, found).text for sheet in sheets if (found := sheet.find(name)))
+
+        def is_constant(name: str) -> bool:
+            return self.sheet.rows > 1 and pc.count_distinct(pa.chunked_array(values(name), pa.string())).as_py() < 2
+
+        def is_setting(name: str) -> bool:
+            """Such as a temperature: it may differ between the arms, but not within one."""
+            if arm and self.sheet.rows > self.distinct(arm):
+                return len(pc.unique(self._keys([arm, name]))) <= self.distinct(arm)
+            return self.sheet.rows > 1 and not arm and all(pc.count_distinct(one).as_py() < 2 for one in values(name))
+
         if logged := list(dict.fromkeys(name for sheet in self.sheets for name in sheet.score_columns)):
-            return self.metric(logged)
-        if len(usual := self.named(SCORE_NAMES, but=taken)) == 1:
-            return usual[0]
-        free = [Cells(self.sheet, name) for name in self.columns if name not in taken]
-        numeric = (cells.name for cells in free if cells.values.null_count < self.sheet.rows and cells.is_numeric())
-        return self.metric(usual or list(numeric))
+            return self.metric(sorted(logged, key=is_constant))
+        if usual := self.named(SCORE_NAMES, but=taken):
+            possible, candidates = usual, [name for name in usual if not is_constant(name)]
+        else:
+            free = [Cells(self.sheet, name) for name in self.columns if name not in taken]
+            possible = [one.name for one in free if one.values.null_count < self.sheet.rows and one.is_numeric()]
+            candidates = [name for name in possible if not is_setting(name)]
+        if possible and not candidates:
+            raise Refused(f"{self.sheet.name}: every case has the same {listing(possible)}; choose with --metric")
+        return self.metric(candidates)

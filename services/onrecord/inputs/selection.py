@@ -7,7 +7,7 @@ import numpy as np
 
 from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.columns import ColumnFinder, fields_of, stored_fields
-from onrecord.inputs.failures import reads_blanks
+from onrecord.inputs.failures import reads_blanks, why_blank
 from onrecord.inputs.sheet import listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan.columns import column_types, filter_types
@@ -38,7 +38,8 @@ def _check_undecided(finder: ColumnFinder, part: ArmPart, where: str) -> None:
     if not failed.all():
         raise Refused(
             f"{part.place(int(failed.argmin()))}: evidence.where ({where}) needs a value that is blank here; "
-            "fill it in, or name '' in the comparison, as in split not in ['train', '']",
+            "fill it in, or name '' in the comparison, as in split not in ['train', '']"
+            + why_blank(part, filter_types(plan))
         )
 
 

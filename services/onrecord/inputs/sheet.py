@@ -120,7 +120,9 @@ class Sheet:
         """Lets `parent.x` be called `x`, unless that name is taken: a label must never stand in for a lost score."""
         taken = {fold(name) for name in self.header}
         nested = {name.removeprefix(f"{parent}."): name for name in self.columns if name.startswith(f"{parent}.")}
-        self.add({short: self.columns[name] for short, name in nested.items() if fold(short) not in taken})
+        free = {short: name for short, name in nested.items() if fold(short) not in taken}
+        self.add({short: self.columns[name] for short, name in free.items()})
+        self.facts = {short: self.facts[name] for short, name in free.items() if name in self.facts} | {**self.facts}
 
     def find(self, *names: str | None) -> str | None:
         """The file's own spelling of the first of these columns that it has."""
@@ -132,6 +134,9 @@ class Sheet:
             if matches and matches[0] in self.columns:
                 return matches[0]
         return None
+
+    def facts_of(self, name: str) -> ColumnFacts:
+        return (self.facts and self.facts.get(self.find(name) or name)) or ColumnFacts()
 
     def require(self, name: str, stand_in: str | None = None) -> str:
         if found := self.find(name, stand_in):

@@ -77,7 +77,7 @@ def read_sheets(table: Table, wanted: WantedColumns, progress: Progress = silent
         logs = formats.logs_of(table)
         at_most(MAX_FILES, len(logs), "logs")
         if table.is_dir() and not logs:
-            raise Refused("the folder holds no Inspect log and no lm-eval samples (--log_samples); name a file")
+            raise Refused("the folder holds no harness's log (lm-eval writes them with --log_samples); name a file")
     return [_read_file(path, str(path), wanted, progress, bool(logs)) for path in logs or [table]]
 
 

@@ -6,7 +6,8 @@ from onrecord.inputs import Table, rereadable
 from onrecord.inputs.submission import Results, by_arm
 from onrecord.plans.guessing import Hints, infer_plan, render_plan
 from onrecord_ledger.log.hashing import plan_hash
-from onrecord_schemas.plan import Plan
+from onrecord_schemas.errors import Refused
+from onrecord_schemas.plan import CHALLENGER, Plan
 from onrecord_workers.progress import Progress
 
 
@@ -18,6 +19,11 @@ def exploration(
     else:
         results = Results(arms=by_arm(rereadable(first), rereadable(second), None), side=side)
     guess = infer_plan(results.table, results.arms, hints or Hints(), progress=progress)
+    if not guess.arms[CHALLENGER].preexisting:
+        raise Refused(
+            "the file seems to hold one arm; give a second file, or name the column that tells the arms apart with "
+            "--arm-column, or each arm's own column with --baseline-name and --challenger-name"
+        )
     arms = {key: replace(arm, preexisting=True) for key, arm in guess.arms.items()}
     plan = replace(guess, kind="exploratory", arms=arms)
     return replace(plan, id=f"compare-{plan_hash(plan)[:10]}"), results

@@ -1,20 +1,24 @@
 """A first plan, guessed from the results that a user already has."""
 
-import keyword
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import MappingProxyType
 from typing import Literal
 
-import pyarrow.compute as pc
+from msgspec.structs import replace
 
+from onrecord.inputs.cells import Cells
 from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.guesser import CLUSTER_NAMES, SEGMENT_NAMES, ColumnGuesser
-from onrecord.inputs.sheet import ARM, ID, WantedColumns, fold, listing
-from onrecord.inputs.tables import Table, read_sheets
+from onrecord.inputs.labels import coded
+from onrecord.inputs.sheet import ARM, Sheet, WantedColumns, fold, listing
+from onrecord.inputs.tables import Table, read_sheets, rereadable
 from onrecord.plans import load_plan
-from onrecord.plans.writing import render_plan, starter_plan
+from onrecord.plans.defaults import logged_metric, lower_is_better, stated
+from onrecord.plans.pairing import Pairing
+from onrecord.plans.writing import column_expression, render_plan, starter_plan
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Arm, EvidenceSpec, Metric, Plan
 from onrecord_schemas.plan.expression import columns
@@ -42,6 +46,8 @@ class Hints:
     challenger: str | None = None
     lower_is_better: bool = False
     missing: Literal["invalid", "drop"] | float = "invalid"
+    design: Literal["paired", "randomized"] | None = None
+    count: int | None = None
 
 
 def infer_plan(
@@ -56,31 +62,63 @@ def infer_plan(
     An arm whose results are among the tables is marked `preexisting`. Where several metrics or arms are possible it
     refuses, unless it is given a list of `ambiguities`: then it takes the first, and adds a line to the list.
     """
-    names = [name for name in (hints.baseline, hints.challenger) if name]
-    tables = [results] if results is not None else [arms[key] for key in _KEYS if key in arms]
-    if not tables:
+    tables = [
+        rereadable(one) for one in ([results] if results is not None else map(arms.get, _KEYS)) if one is not None
+    ]
+    if tables:
+        plan = _from_tables(tables, results is not None, hints, progress, ambiguities)
+    else:
         named = {key: Arm(getattr(hints, key) or key) for key in _KEYS}
         spec = EvidenceSpec(hints.id or "id", hints.arm, hints.segment, hints.cluster, hints.repeat, hints.where)
-        return load_plan(
-            starter_plan(named, spec, Metric(hints.metric or "score", missing=hints.missing), hints.lower_is_better)
-        )
-    wanted = WantedColumns(
-        [*filter(None, [hints.id, hints.arm]), *_columns_of(hints.metric)], arms=names, guessing=True
-    )
+        plan = starter_plan(named, spec, Metric(hints.metric or "score", missing=hints.missing), hints.lower_is_better)
+    return load_plan(replace(plan, design=hints.design or "paired", evidence=replace(plan.evidence, count=hints.count)))
+
+
+def _from_tables(
+    tables: Sequence[Table], shared: bool, hints: Hints, progress: Progress, ambiguities: list[str] | None
+) -> Plan:
+    """A `shared` table may hold both arms. Otherwise each arm has its own."""
+    names = [name for name in (hints.baseline, hints.challenger) if name]
+    asked = [*filter(None, [hints.id, hints.arm]), *_columns_of(hints.metric)]
+    wanted = WantedColumns(asked, arms=names, guessing=True)
     guessers = [ColumnGuesser(read_sheets(table, wanted, progress), ambiguities) for table in tables]
-    first = guessers[0]
-    arm = first.sheet.require(hints.arm, ARM) if hints.arm else first.arm() if results is not None else None
-    wide = results is not None and not arm and len(names) == 2 and all(map(first.sheet.find, names))
-    spec = _evidence(first, hints, None if arm == ARM else arm)
-    if wide:
-        planned = {key: Arm(name, True, columns={WIDE_COLUMN: name}) for key, name in zip(_KEYS, names, strict=True)}
-        value = hints.metric or WIDE_COLUMN
-    else:
-        planned = _shared_arms(first, arm, hints) if results is not None else _own_arms(guessers, arm, hints)
-        value = _value(first, hints.metric, [spec.id, spec.arm, spec.segment, spec.cluster, spec.repeat])
-    randomized = not wide and _share_no_case(guessers, spec)
-    metric = Metric(value, missing=hints.missing)
-    return load_plan(starter_plan(planned, spec, metric, hints.lower_is_better, randomized=randomized))
+    first, sheets = guessers[0], [sheet for guesser in guessers for sheet in guesser.sheets]
+    arm = first.sheet.require(hints.arm, ARM) if hints.arm else first.arm() if shared else None
+    column = None if arm == ARM else arm
+    if shared and not arm and len(names) == 2 and all(map(first.sheet.find, names)):
+        arms = {key: Arm(name, True, columns={WIDE_COLUMN: name}) for key, name in zip(_KEYS, names, strict=True)}
+        spec = _evidence(first, hints, hints.id or first.id(None), None)
+        return starter_plan(
+            arms, spec, Metric(hints.metric or WIDE_COLUMN, missing=hints.missing), hints.lower_is_better
+        )
+    arms = _shared_arms(first, arm, hints) if shared else _own_arms(guessers, arm, hints)
+    spec = _evidence(first, hints, _id(guessers, column, arms, hints), column)
+    value = _value(guessers, hints.metric, spec)
+    if not (spec.repeat or spec.where):
+        first.report_duplicates(spec.id, column, columns(value))
+    metric = logged_metric(sheets, Metric(value, missing=hints.missing))
+    plan = starter_plan(arms, spec, metric, lower_is_better(sheets, value, hints.lower_is_better))
+    return _grouped_as_logged(plan, sheets, tables[0], hints)
+
+
+def _id(guessers: Sequence[ColumnGuesser], arm: str | None, arms: Mapping[str, Arm], hints: Hints) -> str:
+    """A harness's log is always paired, and only its start has been read."""
+    id, column = hints.id or guessers[0].id(arm), guessers[0].sheet.find(arm, ARM)
+    if hints.design or not arms[CHALLENGER].preexisting or any(guesser.sheet.score_columns for guesser in guessers):
+        return id
+    return Pairing(guessers, column, [arms[key].name for key in _KEYS]).shared_id(id, is_given=bool(hints.id))
+
+
+def _grouped_as_logged(plan: Plan, sheets: Sequence[Sheet], table: Table, hints: Hints) -> Plan:
+    value = plan.metrics[plan.primary.metric].value
+    spec = replace(plan.evidence, cluster=hints.cluster or stated(sheets, value, "cluster") or plan.evidence.cluster)
+    if not (column := stated(sheets, value, "equal_groups")):
+        return replace(plan, evidence=spec)
+    if hints.segment and sheets[0].find(hints.segment) != column:
+        raise Refused(f"{sheets[0].name}: the harness weighs each {column} equally, so leave out --segment")
+    whole = read_sheets(table, WantedColumns([column], [column]))
+    groups = coded([Cells(sheet, sheet.require(column)).text for sheet in whole])[0].labels.tolist()
+    return replace(plan, evidence=replace(spec, segment=column), weights=dict.fromkeys(groups, 1 / len(groups)))
 
 
 def _columns_of(metric: str | None) -> set[str]:
@@ -90,22 +128,18 @@ def _columns_of(metric: str | None) -> set[str]:
         return {str(metric)}
 
 
-def _evidence(guesser: ColumnGuesser, hints: Hints, arm: str | None) -> EvidenceSpec:
-    id = hints.id or guesser.id(arm)
+def _evidence(guesser: ColumnGuesser, hints: Hints, id: str, arm: str | None) -> EvidenceSpec:
     tasks = "task" if len({sheet.task for sheet in guesser.sheets}) > 1 else None
     cluster = hints.cluster or guesser.grouping(CLUSTER_NAMES, id, [id, arm])
     segment = hints.segment or tasks or guesser.grouping(SEGMENT_NAMES, id, [id, arm, cluster])
     return EvidenceSpec(id, arm, segment, cluster, hints.repeat or guesser.repeat(id, arm), hints.where)
 
 
-def _value(guesser: ColumnGuesser, metric: str | None, taken: Sequence[str | None]) -> str:
+def _value(guessers: Sequence[ColumnGuesser], metric: str | None, spec: EvidenceSpec) -> str:
     """The metric as an expression. A hint may be one already, or the bare name of a column such as `pass@1`."""
-    column = guesser.sheet.find(metric) if metric else guesser.score(taken)
-    if column is None:
-        return str(metric)
-    words = column.split(".")
-    plain = all(word.isascii() and word.isidentifier() and not keyword.iskeyword(word) for word in words)
-    return column if plain and words[0] not in ("baseline", "true", "false") else f"col({column!r})"
+    first, taken = guessers[0], [spec.id, spec.arm, spec.segment, spec.cluster, spec.repeat]
+    column = first.sheet.find(metric) if metric else first.score(taken, spec.arm, guessers[1:])
+    return str(metric) if column is None else column_expression(column)
 
 
 def _arm(guesser: ColumnGuesser, name: str, label: str | None) -> Arm:
@@ -118,6 +152,9 @@ def _arm(guesser: ColumnGuesser, name: str, label: str | None) -> Arm:
 
 def _shared_arms(guesser: ColumnGuesser, column: str | None, hints: Hints) -> dict[str, Arm]:
     labels = guesser.arm_labels(column)
+    if not labels and (likely := guesser.likely_arms()):
+        option = f"--arm-column {shlex.quote(likely[0])}"
+        guesser.report_ambiguity(f"the arms may be told apart by {listing(likely)}", option)
     if len(labels) < 2:
         return _own_arms([guesser], column, hints)
     free = [label for label in labels if label not in (hints.baseline, hints.challenger)]
@@ -149,14 +186,3 @@ def _own_arms(guessers: Sequence[ColumnGuesser], column: str | None, hints: Hint
 
 def _report_ambiguous_arms(guesser: ColumnGuesser, labels: Sequence[str]) -> None:
     guesser.report_ambiguity(f"it holds the arms {listing(labels)}", "--baseline-name and --challenger-name")
-
-
-def _share_no_case(guessers: Sequence[ColumnGuesser], spec: EvidenceSpec) -> bool:
-    """Whether each unit is in one arm only, as in an online test. Harness logs are always paired."""
-    if any(guesser.sheet.score_columns for guesser in guessers):
-        return False
-    ids = [guesser.text(guesser.sheet.require(spec.id, ID)).drop_null() for guesser in guessers]
-    if len(ids) == 2:
-        return not any(pc.any(pc.is_in(some, ids[1])).as_py() for some in (ids[0][:1000], ids[0]) if len(some))
-    several = len(guessers[0].arm_labels(spec.arm)) > 1
-    return several and len(pc.unique(ids[0])) == len(ids[0])

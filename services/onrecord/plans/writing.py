@@ -1,5 +1,6 @@
 """Writes a plan as TOML, with the comments that a first-time author needs."""
 
+import keyword
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,12 +13,16 @@ Edit this, then fix it on the record before the challenger runs: onrecord prereg
 Every key is described in docs/plan.md."""
 
 _REMARKS = {
-    "design": "no unit is in both arms",
+    "design": "each unit was assigned to one arm at random",
     "arms.preexisting": "its results already exist; remove this if you will run it afresh",
     "arms.identity": "checked against the model that a log records",
     "evidence.id": "the column that names each case",
     "evidence.arm": "the column that holds the arms' names",
     "evidence.manifest": "the frozen case list: a missing or extra case makes a run invalid",
+    "evidence.count": "a run with more or fewer cases is invalid",
+    "metrics.repeats": "how the repeats of one case combine",
+    "metrics.per": "the metric is the sum of its value over the sum of this",
+    "metrics.range": "the least and the most that a row can score",
     "metrics.value": 'a column, or an expression such as "score >= 0.7"',
     "primary.at_least": "adopt only if the whole interval of challenger minus baseline is above this",
     "primary.at_most": "adopt only if the whole interval of challenger minus baseline is below this",
@@ -28,6 +33,7 @@ _OPTIONS = {
         "cluster": '"document"  # name it if cases come in related groups, or the interval is too narrow',
         "repeat": '"epoch"  # tells apart several rows of one case',
         "where": "\"split == 'test'\"  # read only these rows",
+        "count": "500  # the number of cases, so that a run that stopped early is invalid",
         "manifest": '"cases.txt"  # freeze the case list with: onrecord manifest FILE --output cases.txt',
     },
     "metrics": {"missing": "0  # score a blank or errored case as 0; by default it makes the run invalid"},
@@ -43,9 +49,13 @@ compare = "challenger"
 at_most = 0"""
 
 
-def starter_plan(
-    arms: dict[str, Arm], evidence: EvidenceSpec, measured: Metric, lower_is_better: bool, *, randomized: bool = False
-) -> Plan:
+def column_expression(column: str) -> str:
+    words = column.split(".")
+    plain = all(word.isascii() and word.isidentifier() and not keyword.iskeyword(word) for word in words)
+    return column if plain and words[0] not in ("baseline", "true", "false") else f"col({column!r})"
+
+
+def starter_plan(arms: dict[str, Arm], evidence: EvidenceSpec, measured: Metric, lower_is_better: bool) -> Plan:
     """Adopts the challenger if it is better at all on one metric."""
     value = parse(measured.value)
     metric = str(value.value) if value.is_column else "score"
@@ -57,7 +67,6 @@ def starter_plan(
         arms=arms,
         metrics={metric: measured},
         primary=Primary(metric, at_most=0.0) if lower_is_better else Primary(metric, at_least=0.0),
-        design="randomized" if randomized else "paired",
         evidence=evidence,
     )
 

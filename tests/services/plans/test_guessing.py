@@ -14,7 +14,10 @@ from onrecord_schemas.plan import EvidenceSpec
 from tests.services.inputs.support import plan, rows, upload
 
 LONG = "Question ID,variant,trial,category,pass@1\n" + "".join(
-    f"q{case},{arm},{trial},maps,0.8125\n" for arm in ("alpha", "control") for case in (1, 2) for trial in (1, 2)
+    f"q{case},{arm},{trial},{topic},{0.8125 / case}\n"
+    for arm in ("alpha", "control")
+    for case, topic in ((1, "maps"), (2, "sums"))
+    for trial in (1, 2)
 )
 
 
@@ -29,8 +32,11 @@ def test_long_table():
     assert rows(gather(guessed, upload(LONG)))[0] == ("q1", "1", "maps", 0.8125)
 
 
-def test_units_in_one_arm_each_are_randomized():
-    guessed = infer_plan(upload("user_id,group,ms\n1,a,5\n2,b,6\n"), hints=Hints(lower_is_better=True))
+def test_randomized_design_is_asked_for():
+    table = upload("user_id,group,ms\n1,a,5\n2,b,6\n")
+    with pytest.raises(Refused, match="--design randomized"):
+        infer_plan(table)
+    guessed = infer_plan(table, hints=Hints(lower_is_better=True, design="randomized"))
     assert (guessed.design, guessed.primary.at_most, guessed.primary.at_least) == ("randomized", 0, None)
 
 
@@ -128,6 +134,6 @@ def test_check_warns_of_a_log_that_may_be_older_than_the_plan(folder):
 
 
 def test_init_lists_the_metrics_and_arms_that_it_chose_between(folder):
-    done = call(init, "-", input="id,model,f1,recall\na,x,1,0\na,y,1,0\na,z,1,0\n")
+    done = call(init, "-", input="id,model,f1,recall\n" + "".join(f"a,{m},1,0\nb,{m},0,1\n" for m in "xyz"))
     assert "'f1', 'recall'" in done.output and "'x', 'y', 'z'" in done.output
     assert (names(load_plan("plan.toml")), load_plan("plan.toml").primary.metric) == (["x", "y"], "f1")
