@@ -151,8 +151,11 @@ def compare(
         raise click.BadParameter(f"{write_plan} exists", param_hint="--write-plan")
     click.echo(CANNOT_RELEASE, err=True)
     client = open_client()
+    remarks: list[str] = []
     with naming_options():
-        verdict = client.compare(first, second, hints=Hints(**hints), side=side)
+        verdict = client.compare(first, second, hints=Hints(**hints), side=side, remarks=remarks)
+    for remark in remarks:
+        click.echo(plain(remark), err=as_json)
     advice = [] if as_json else ["Add `--write-plan plan.toml` to this command for such a plan."]
     if verdict.outcome == "INVALID":
         advice = list(cures(verdict.checks, has_plan=False))

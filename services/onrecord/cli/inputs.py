@@ -139,8 +139,9 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
 
     results, arms = _tables(files)
     doubts: list[str] = []
+    remarks: list[str] = []
     with naming_options():
-        plan = infer_plan(results, arms, Hints(**hints), progress_bar, doubts)
+        plan = infer_plan(results, arms, Hints(**hints), progress_bar, doubts, remarks)
         gathered = _gathered(plan, results, arms) if files and plan.design == "paired" else None
     if output.stem != "plan" and (slug := re.sub(r"[^A-Za-z0-9._@]+", "-", output.stem).strip("._@-")):
         plan = msgspec.structs.replace(plan, id=slug[:128])
@@ -160,7 +161,8 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
     _create(written)
     text = f"Wrote {' and '.join(map(str, written))}. Edit the plan, then: onrecord preregister {output}"
     guesses = [plain(f"Check the plan's guess: {doubt}.") for doubt in dict.fromkeys(doubts)]
-    emit({"files": list(map(str, written)), "plan": plan, "doubts": doubts}, as_json, "\n".join([*guesses, text]))
+    answer = {"files": list(map(str, written)), "plan": plan, "doubts": doubts, "remarks": remarks}
+    emit(answer, as_json, "\n".join([*map(plain, remarks), *guesses, text]))
 
 
 def _tables(files: tuple[str, ...]) -> tuple["Table | None", dict[str, "Table"]]:

@@ -141,11 +141,15 @@ class Decisions(Session):
         *,
         hints: "Hints | None" = None,
         side: "Table | None" = None,
+        remarks: list[str] | None = None,
     ) -> Verdict:
-        """A first answer with no plan, from a baseline and a challenger or from one table. It never binds."""
+        """A first answer with no plan, from a baseline and a challenger or from one table. It never binds.
+
+        `remarks` gains a sentence for each choice that was made for a suite of tasks.
+        """
         from onrecord.plans.exploring import exploration
 
-        plan, results = exploration(first, second, hints, side, self.progress)
+        plan, results = exploration(first, second, hints, side, self.progress, remarks)
         self.preregister(plan)
         return self.wait(plan.id, self.submit(plan.id, results))
 

@@ -9,6 +9,7 @@ from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.direction import direction_of
 from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.sheet import fold
+from onrecord.inputs.tasks import for_task
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Metric, Plan
 from onrecord_schemas.plan.expression import columns, parse
@@ -41,7 +42,7 @@ def check_facts(plan: Plan, part: ArmPart, stored: Mapping[str, Column]) -> None
 
 def _contradictions(plan: Plan, name: str, part: ArmPart) -> Iterator[Contradiction]:
     metric, key, known = plan.metrics[name], f"metrics.{name}", partial(facts_of, plan, part)
-    value = parse(metric.value)
+    value = for_task(parse(metric.value), part.sheet.task)
     for column in sorted({str(node.value) for node in value.walk() if node.op == "column"}):
         yield from _aggregation(metric, key, column, known(column), part)
         yield from _grouping(plan, metric, column, known(column))

@@ -16,9 +16,11 @@ from onrecord.inputs.failures import check_failures_show
 from onrecord.inputs.labels import as_array, coded
 from onrecord.inputs.provenance import check_one_scoring, check_same_questions, drift_of, sources_of
 from onrecord.inputs.selection import select
+from onrecord.inputs.settings import check_same_settings
 from onrecord.inputs.sheet import Sheet, listing
 from onrecord.inputs.source_notes import notes_on
 from onrecord.inputs.tables import Table, read_sheets
+from onrecord.inputs.tasks import check_group_weights, check_none_dropped
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.plan.columns import expressions
@@ -50,13 +52,16 @@ def gather(
     Without `every_arm`, an arm that has no table is left out.
     """
     keys = [key for key in plan.arms if every_arm or results is not None or not arms or key in arms]
-    parts = _read_parts(plan, keys, results, arms, progress)
-    pad_tasks(plan, [part.sheet for part in parts])
+    whole = _read_parts(plan, keys, results, arms, progress)
+    pad_tasks(plan, [part.sheet for part in whole])
     beside = None if side is None else SideTable(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
     finder = ColumnFinder(plan, beside)
-    selected = select(finder, parts, plan.evidence.where) if plan.evidence.where else parts
+    selected = select(finder, whole, plan.evidence.where) if plan.evidence.where else whole
+    check_none_dropped(plan, selected)
     parts = [part for part in selected if len(part)]
     check_one_scoring(parts)
+    check_same_settings(plan, parts)
+    check_group_weights(plan, parts)
     check_vouched(plan, parts)
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
     check_same_questions(parts, cases)
@@ -68,7 +73,7 @@ def gather(
     by_arm = {key: _stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in keys}
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
     evidence = Evidence(cases[0].labels, by_arm, listed, drift_of(plan, parts))
-    notes = iter(notes_on(plan, evidence.ids, parts, rows))
+    notes = iter(notes_on(plan, evidence.ids, parts, rows, whole))
     sources = list(sources_of(selected, beside.sheet if beside else None))
     for at in (at for at, part in enumerate(selected) if len(part)):
         sources[at] = replace(sources[at], notes=(*sources[at].notes, *next(notes)))

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 import numpy as np
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.contradictions import facts_of, in_population, unvouched
 from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.failures import blanks
+from onrecord.inputs.tasks import for_task
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Bound, Metric, Plan
 from onrecord_schemas.plan.expression import parse
 from onrecord_schemas.words import count
@@ -22,17 +24,22 @@ from onrecord_workers.methods.evaluation.cases import CaseDataset
 # Tools that round each case's score keep at least four decimals of it.
 CASE_ROUNDING = 5e-5
 FEWEST_DECIMALS = 2
+UNEXPLAINED = "the file's rows do not add up to it; check that none was edited or lost"
 
 
-def notes_on(plan: Plan, ids: Labels, parts: Sequence[ArmPart], rows: Sequence[Rows]) -> list[list[str]]:
-    """The notes on each part, whose stored `rows` are given."""
-    by_task = {(part.arm, part.sheet.task): some for part, some in zip(parts, rows, strict=True)}
-    weighted = len({part.sheet.task for part in parts}) == 1
+def notes_on(
+    plan: Plan, ids: Labels, parts: Sequence[ArmPart], rows: Sequence[Rows], whole: Sequence[ArmPart]
+) -> list[list[str]]:
+    """The notes on each part, whose stored `rows` are given. `whole` has the parts before `evidence.where`."""
+    stored = {(part.arm, part.sheet.task): some for part, some in zip(parts, rows, strict=True)}
+    unselected = {(part.arm, part.sheet.task): part for part in whole}
+    # A harness's figure is for one task, within which the tasks' weights play no part.
+    per_task = replace(plan, weights={}) if len({part.sheet.task for part in parts}) > 1 else plan
     notes = []
     for part, own in zip(parts, rows, strict=True):
-        partner = by_task.get((CHALLENGER if part.arm == BASELINE else BASELINE, part.sheet.task), own)
+        partner = stored.get((CHALLENGER if part.arm == BASELINE else BASELINE, part.sheet.task), own)
         pair = {BASELINE: own, CHALLENGER: partner} if part.arm == BASELINE else {BASELINE: partner, CHALLENGER: own}
-        figures = _departures(plan if weighted else replace(plan, weights={}), part, ids, pair)
+        figures = _departures(per_task, part, unselected[part.arm, part.sheet.task], ids, pair)
         notes.append([*_completeness(plan, part), *_blanks(plan, part, own), *figures])
     return notes
 
@@ -48,27 +55,44 @@ def _blanks(plan: Plan, part: ArmPart, rows: Rows) -> Iterator[str]:
             yield f"{name} is missing in {count(int(blank), 'row')}: {reason}"
 
 
-def _departures(plan: Plan, part: ArmPart, ids: Labels, pair: Mapping[str, Rows]) -> Iterator[str]:
+def _departures(plan: Plan, part: ArmPart, whole: ArmPart, ids: Labels, pair: Mapping[str, Rows]) -> Iterator[str]:
     side = BASELINE if part.arm == BASELINE else CHALLENGER
     for name, metric in plan.metrics.items():
-        value = parse(metric.value)
-        facts = facts_of(plan, part, str(value.value)) if value.op == "column" else ColumnFacts()
-        headline = facts.headlines.get(part.label, facts.headlines.get(None))
+        value = for_task(parse(metric.value), part.sheet.task)
+        headline = _headline(plan, part, str(value.value)) if value.op == "column" else None
         if headline is None or not np.isfinite(headline) or not in_population(metric, part, pair[side].columns):
             continue
         dataset = _dataset(plan, ids, pair)
-        lost = {key: bool(dataset.measure(name, key).lost.any()) for key in pair}
-        if metric.missing == "invalid" and any(lost.values()):
+        is_incomplete = any(dataset.measure(name, key).lost.any() for key in pair)
+        if is_incomplete and metric.missing == "invalid":
             continue
         ours = getattr(dataset.read(Bound(name), CHALLENGER).estimate, side)
-        if ours is not None and not _rounds_to(ours, headline):
-            reasons = list(_reasons(plan, metric, facts, part))
-            if dataset.measure(name, side).rows.filled.any():
-                reasons.append(f"the plan counts a missing value as {metric.missing:g}")
-            elif any(lost.values()):
-                reasons.append("cases that lack a value in either arm are left out")
-            because = " and ".join(reasons) or "the file's rows do not add up to it; check that none was edited or lost"
-            yield f"{name} of the {part.arm} is not the harness's own figure, because {because}"
+        if ours is None or _rounds_to(ours, headline):
+            continue
+        rows = dataset.measure(name, side).rows
+        reasons = {
+            "only the selected rows are read": _lost_rows(part, whole),
+            "the metric counts only some of the rows": not (rows.counted | rows.missing).all(),
+            "cases that lack a value in either arm are left out": is_incomplete,
+            f"the plan counts a missing value as {metric.missing}": rows.filled.any(),
+        } | _other_methods(plan, metric, facts_of(plan, part, str(value.value)))
+        because = " and ".join(reason for reason, holds in reasons.items() if holds) or UNEXPLAINED
+        yield f"{name} of the {part.arm} is not the harness's own figure, because {because}"
+
+
+def _headline(plan: Plan, part: ArmPart, column: str) -> float | None:
+    sheet, headlines = part.sheet, facts_of(plan, part, column).headlines
+    if headlines or not sheet.scoring_column:
+        return headlines.get(part.label, headlines.get(None))
+    own = sheet.find(plan.arms[part.arm].columns.get(column, column))
+    return sheet.scorings.get(part.cells(sheet.scoring_column).text[0].as_py(), {}).get(own or column)
+
+
+def _lost_rows(part: ArmPart, whole: ArmPart) -> bool:
+    """Choosing one of several scorings loses nothing."""
+    if part.sheet.scoring_column:
+        return len(pc.unique(part.ids)) < len(pc.unique(whole.ids))
+    return len(part) < len(whole)
 
 
 def _dataset(plan: Plan, ids: Labels, pair: Mapping[str, Rows]) -> CaseDataset:
@@ -86,14 +110,10 @@ def _rounds_to(ours: float, headline: float) -> bool:
     return bool(abs(ours - headline) <= 0.5 * 10.0**-decimals + CASE_ROUNDING * max(1, abs(headline)))
 
 
-def _reasons(plan: Plan, metric: Metric, facts: ColumnFacts, part: ArmPart) -> Iterator[str]:
-    if plan.evidence.where and part.left_out:
-        yield "only the selected rows are read"
-    if metric.where:
-        yield "the metric counts only some of the rows"
-    if metric.repeats != (facts.repeats or "mean"):
-        yield f"the plan combines repeats by {metric.repeats}"
-    if metric.summary != (facts.summary or "mean") or bool(metric.per) != bool(facts.per) or facts.refusal:
-        yield "the plan sums up the cases in another way"
-    if plan.weights and metric.weighted:
-        yield "the plan weights its segments"
+def _other_methods(plan: Plan, metric: Metric, facts: ColumnFacts) -> dict[str, bool]:
+    same_summary = metric.summary == (facts.summary or "mean") and bool(metric.per) == bool(facts.per)
+    return {
+        f"the plan combines repeats by {metric.repeats}": metric.repeats != (facts.repeats or "mean"),
+        "the plan sums up the cases in another way": not same_summary or bool(facts.refusal),
+        "the plan weights its segments otherwise": bool(plan.weights and metric.weighted) or bool(facts.equal_groups),
+    }

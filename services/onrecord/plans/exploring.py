@@ -12,13 +12,18 @@ from onrecord_workers.progress import Progress
 
 
 def exploration(
-    first: Table, second: Table | None, hints: Hints | None, side: Table | None, progress: Progress
+    first: Table,
+    second: Table | None,
+    hints: Hints | None,
+    side: Table | None,
+    progress: Progress,
+    remarks: list[str] | None = None,
 ) -> tuple[Plan, Results]:
     if second is None:
         results = Results(rereadable(first), side=side)
     else:
         results = Results(arms=by_arm(rereadable(first), rereadable(second), None), side=side)
-    guess = infer_plan(results.table, results.arms, hints or Hints(), progress=progress)
+    guess = infer_plan(results.table, results.arms, hints or Hints(), progress, remarks=remarks)
     if not guess.arms[CHALLENGER].preexisting:
         raise Refused(
             "the file seems to hold one arm; give a second file, or name the column that tells the arms apart with "

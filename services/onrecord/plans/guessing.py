@@ -15,7 +15,8 @@ from onrecord.inputs.guesser import CLUSTER_NAMES, SEGMENT_NAMES, ColumnGuesser
 from onrecord.inputs.labels import coded
 from onrecord.inputs.sheet import ARM, Sheet, WantedColumns, fold, listing
 from onrecord.inputs.tables import Table, read_sheets, rereadable
-from onrecord.plans import load_plan
+from onrecord.inputs.tasks import excludes
+from onrecord.plans import load_plan, suites
 from onrecord.plans.defaults import logged_metric, lower_is_better, stated
 from onrecord.plans.pairing import Pairing
 from onrecord.plans.writing import column_expression, render_plan, starter_plan
@@ -56,17 +57,21 @@ def infer_plan(
     hints: Hints = Hints(),
     progress: Progress = silent,
     ambiguities: list[str] | None = None,
+    remarks: list[str] | None = None,
 ) -> Plan:
     """Takes tables as `gather` does, though `results` may hold the baseline alone, and with none the plan is generic.
 
     An arm whose results are among the tables is marked `preexisting`. Where several metrics or arms are possible it
     refuses, unless it is given a list of `ambiguities`: then it takes the first, and adds a line to the list.
+    `remarks` gains a sentence for each other choice that the user should hear of.
     """
     tables = [
         rereadable(one) for one in ([results] if results is not None else map(arms.get, _KEYS)) if one is not None
     ]
     if tables:
-        plan = _from_tables(tables, results is not None, hints, progress, ambiguities)
+        plan = _from_tables(
+            tables, results is not None, hints, progress, ambiguities, [] if remarks is None else remarks
+        )
     else:
         named = {key: Arm(getattr(hints, key) or key) for key in _KEYS}
         spec = EvidenceSpec(hints.id or "id", hints.arm, hints.segment, hints.cluster, hints.repeat, hints.where)
@@ -75,14 +80,19 @@ def infer_plan(
 
 
 def _from_tables(
-    tables: Sequence[Table], shared: bool, hints: Hints, progress: Progress, ambiguities: list[str] | None
+    tables: Sequence[Table],
+    shared: bool,
+    hints: Hints,
+    progress: Progress,
+    ambiguities: list[str] | None,
+    remarks: list[str],
 ) -> Plan:
     """A `shared` table may hold both arms. Otherwise each arm has its own."""
     names = [name for name in (hints.baseline, hints.challenger) if name]
     asked = [*filter(None, [hints.id, hints.arm]), *_columns_of(hints.metric)]
     wanted = WantedColumns(asked, arms=names, guessing=True)
     guessers = [ColumnGuesser(read_sheets(table, wanted, progress), ambiguities) for table in tables]
-    first, sheets = guessers[0], [sheet for guesser in guessers for sheet in guesser.sheets]
+    first = guessers[0]
     arm = first.sheet.require(hints.arm, ARM) if hints.arm else first.arm() if shared else None
     column = None if arm == ARM else arm
     if shared and not arm and len(names) == 2 and all(map(first.sheet.find, names)):
@@ -93,12 +103,20 @@ def _from_tables(
         )
     arms = _shared_arms(first, arm, hints) if shared else _own_arms(guessers, arm, hints)
     spec = _evidence(first, hints, _id(guessers, column, arms, hints), column)
+    if suites.is_suite(first.sheets) and not hints.metric:
+        draft = starter_plan(arms, spec, Metric(WIDE_COLUMN, missing=hints.missing), lower_is_better=False)
+        plan = suites.fitted(draft, guessers, metric_is_given=False, remarks=remarks)
+        if hints.lower_is_better and plan.primary.direction > 0:
+            raise Refused(f"{first.sheet.name}: the logs say which way is better; leave out --lower-is-better")
+        return plan
     value = _value(guessers, hints.metric, spec)
     if not (spec.repeat or spec.where):
         first.report_duplicates(spec.id, column, columns(value))
+    sheets = [sheet for guesser in guessers for sheet in guesser.sheets if not excludes(spec.where, sheet.task)]
     metric = logged_metric(sheets, Metric(value, missing=hints.missing))
     plan = starter_plan(arms, spec, metric, lower_is_better(sheets, value, hints.lower_is_better))
-    return _grouped_as_logged(plan, sheets, tables[0], hints)
+    plan = _grouped_as_logged(plan, sheets, tables[0], hints)
+    return suites.fitted(plan, guessers, metric_is_given=bool(hints.metric), remarks=remarks)
 
 
 def _id(guessers: Sequence[ColumnGuesser], arm: str | None, arms: Mapping[str, Arm], hints: Hints) -> str:
