@@ -13,9 +13,10 @@ from onrecord.inputs.guesser import ColumnGuesser
 from onrecord.inputs.settings import differences
 from onrecord.inputs.sheet import Sheet, listing
 from onrecord.inputs.tasks import TASK, dropping_refusal, excludes
+from onrecord.plans.writing import column_expression
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Metric, Plan, Primary
-from onrecord_schemas.plan.expression import columns, parse
+from onrecord_schemas.plan.expression import parse
 
 # The scale of every score that lies between 0 and 1. Any other can be averaged only with scores of its own name.
 SHARE = ""
@@ -167,15 +168,15 @@ def _mean_of(scores: Sequence[tuple[Task, str]], draft: Metric, given: str | Non
     if given or len(set(kinds.values())) == 1:
         metric = _metric(column, first.facts(column), draft.where)
         return column, replace(metric, missing=draft.missing, weighted=True), kinds[first.name][1]
-    terms = _grouped({name: f"{'1 - ' if low else ''}{_term(own)}" for name, (own, low) in kinds.items()})
+    terms = _grouped({name: f"{'1 - ' if low else ''}{column_expression(own)}" for name, (own, low) in kinds.items()})
     *branches, commonest = sorted(terms, key=lambda term: len(terms[term]))
     value = "".join(f"{term} if {_among(terms[term])} else " for term in branches) + commonest
     return "score", Metric(value, draft.where, missing=draft.missing, range=(0.0, 1.0)), False
 
 
 def _metric(column: str, facts: ColumnFacts, where: str | None) -> Metric:
-    per = _term(facts.per) if facts.per else None
-    return Metric(_term(column), where, per, facts.summary or "mean", weighted=False)
+    per = column_expression(facts.per) if facts.per else None
+    return Metric(column_expression(column), where, per, facts.summary or "mean", weighted=False)
 
 
 def _with_weights(plan: Plan, tasks: Sequence[Task], remarks: list[str]) -> Plan:
@@ -206,10 +207,3 @@ def _among(names: Sequence[str], *, negated: bool = False) -> str:
     if len(names) > 1:
         return f"{TASK} {'not in' if negated else 'in'} {list(names)}"
     return f"{TASK} {'!=' if negated else '=='} {names[0]!r}" if names else ""
-
-
-def _term(column: str) -> str:
-    try:
-        return column if columns(column) == {column} else f"col({column!r})"
-    except Refused:
-        return f"col({column!r})"
