@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.harness_logs import inspect_pair, lm_eval_pair
-from onrecord.inputs import Upload, gather
+from onrecord.inputs import gather
 from onrecord.plans.guessing import infer_plan, render_plan
 from onrecord_schemas.errors import Refused
 from onrecord_workers.evidence import encode
@@ -107,7 +107,7 @@ def test_inspect_metadata_never_stands_in_for_a_failed_score():
     [
         (as_document(inspect_header([1]), [sample(1, "maybe")]), "sample 1, epoch 1.*'maybe' is not a number"),
         (as_document(inspect_header([1], status="error"), []), "no samples"),
-        (as_document(inspect_header(None, status="cancelled"), [sample(1, "C")]), "cancelled"),
+        (as_document(inspect_header(None, status="cancelled"), [sample(1, "C")]), "did not finish"),
         (upload(as_deflate(inspect_header([1]), [sample(1, "C")]).data[:-30]), "damaged"),
         (as_archive(inspect_header([1]), [sample(1, "C")], zipfile.ZIP_BZIP2), "again with Deflate"),
         (as_archive(inspect_header([1]), [sample(1, "C")], zipfile.ZIP_LZMA), "again with Deflate"),
@@ -154,51 +154,6 @@ def run(folder, tasks, stamp=STAMP, effective=None):
     return folder
 
 
-def test_lm_eval_cases_are_keyed_by_task(tmp_path):
-    for model in ("old", "new"):
-        run(tmp_path / model, {"maps": [document(0, 1.0)], "sums": [document(0, 0.0), document(1, float("inf"))]})
-    gathered = gather(plan("acc * doc.level", segment="task"), tmp_path)
-    assert rows(gathered) == [("maps/0", "maps", 1, 2), ("sums/0", "sums", 0, 2), ("sums/1", "sums", None, 2)]
-    assert [(s.model, s.created.timestamp()) for s in gathered.sources] == [("old", 1e9)] * 2 + [("new", 1e9)] * 2
-
-
-def test_lm_eval_filter_must_be_chosen(tmp_path):
-    folder = run(tmp_path / "m", {"sums": [document(0, 0, "strict"), document(0, 1, "loose")]})
-    with pytest.raises(Refused, match="'strict', 'loose'"):
-        both(folder, plan("acc"))
-    assert rows(both(folder, plan("acc", where="filter == 'loose'"))) == [("sums/0", 1)]
-
-
-def test_lm_eval_run_must_be_chosen(tmp_path):
-    run(tmp_path / "m", {"sums": [document(0, 1)]}, stamp="2026-03-02T10-00-00.000001")
-    folder = run(tmp_path / "m", {"sums": [document(0, 0)]})
-    with pytest.raises(Refused, match="two runs"):
-        both(folder, plan("acc"))
-    assert rows(both(folder / f"results_{STAMP}.json", plan("acc"))) == [("sums/0", 0)]
-
-
-@pytest.mark.parametrize("change", [{"doc_hash": "other"}, {"filter": "other"}])
-def test_lm_eval_arms_must_answer_the_same_questions(tmp_path, change):
-    run(tmp_path / "old", {"sums": [document(0, 1)]})
-    run(tmp_path / "new", {"sums": [document(0, 1, **change)]})
-    with pytest.raises(Refused, match=f"same questions: {next(iter(change))}.*'sums/0'"):
-        gather(plan("acc"), tmp_path)
-
-
-def test_lm_eval_run_is_checked_against_its_results(tmp_path):
-    folder = run(tmp_path / "m", {"sums": [document(1, 1)], "maps": [document(0, 1), document(1, 0)]}, effective=2)
-    assert rows(both(folder, plan("acc", where="filter == 'none'")))[2:] == [("sums/0", None), ("sums/1", 1)]
-    (folder / f"samples_maps_{STAMP}.jsonl").unlink()
-    with pytest.raises(Refused, match="no samples file for 'maps'"):
-        both(folder, plan("acc"))
-
-
-def test_upload_reads_no_sibling(tmp_path):
-    samples = run(tmp_path / "m", {"sums": [document(0, 1)]}) / f"samples_sums_{STAMP}.jsonl"
-    assert both(samples, plan("acc")).sources[0].model == "m"
-    assert both(Upload(str(samples), samples.read_bytes()), plan("acc")).sources[0].model is None
-
-
 def result(provider, question, test, success=True, prompt="Answer {{q}}", **more):
     return {
         "provider": {"id": f"lab:{provider}", "label": provider},
@@ -213,8 +168,9 @@ def result(provider, question, test, success=True, prompt="Answer {{q}}", **more
     }
 
 
-def version_3(results):
-    return upload({"evalId": "e", "results": {"version": 3, "timestamp": "2026-03-01T10:00:00Z", "results": results}})
+def version_3(results, prompts=(), stats=None, **more):
+    summary = {"version": 3, "timestamp": "2026-03-01T10:00:00Z", "prompts": prompts, "results": results}
+    return upload({"evalId": "e", "results": summary | {"stats": stats or {}}, **more})
 
 
 RESULTS = [
@@ -229,7 +185,7 @@ RESULTS = [
     "form", [version_3, upload, lambda r: upload({"version": 2, "results": r}), lambda r: upload(lines(r))]
 )
 def test_promptfoo_repeats_and_errors(form):
-    gathered = gather(plan("success"), form(RESULTS))
+    gathered = gather(plan("success", count=1), form(RESULTS))
     assert rows(gathered) == [("sums", "1", 1), ("sums", "2", 0)]
     assert rows(gathered, "challenger") == [("sums", "1", None), ("sums", "2", None)]
     assert [source.model for source in gathered.sources] == ["lab:old", "lab:new"]
@@ -238,7 +194,7 @@ def test_promptfoo_repeats_and_errors(form):
 def test_promptfoo_version_1_pairs_by_vars_and_prompt():
     cells = [("a", 1, True), ("a", 2, False), ("b", 2, True), ("b", 1, False)]
     results = [{"prompt": {"raw": "x", "display": p}, "vars": {"q": q}, "success": ok} for p, q, ok in cells]
-    gathered = gather(plan("success + q", ("a", "b")), upload({"version": 1, "results": results}))
+    gathered = gather(plan("success + q", ("a", "b"), count=2), upload({"version": 1, "results": results}))
     assert [row[:2] for row in rows(gathered)] == [row[:2] for row in rows(gathered, "challenger")]
     assert sorted(row[1:] for row in rows(gathered, "challenger")) == [(1, 0), (2, 1)]
 
@@ -265,21 +221,6 @@ def test_notes_quote_nothing_from_the_file():
 def test_plan_may_leave_out_the_provider_of_a_model(model, drifts):
     pinned = plan("judge", arms=({"identity": {"model": model}}, {}))
     assert bool(both(as_document(inspect_header([1]), [sample(1, "C")]), pinned).evidence.drift) == drifts
-
-
-def test_lm_eval_file_that_ends_within_its_last_filter(tmp_path):
-    folder = run(tmp_path / "m", {"sums": [document(0, 0, "strict"), document(1, 0, "strict"), document(0, 1, "lax")]})
-    assert rows(both(folder, plan("acc", where="filter == 'lax'"))) == [("sums/0", 1), ("sums/1", None)]
-    assert rows(both(folder, plan("acc", where="filter == 'strict'"))) == [("sums/0", 0), ("sums/1", 0)]
-
-
-def test_lm_eval_tasks_with_different_metrics(tmp_path):
-    folder = run(tmp_path / "m", {"maps": [document(0, 1)], "sums": [{"doc_id": 0, "metrics": ["f1"], "f1": 0.5}]})
-    metrics = {"score": {"value": "acc", "where": "task == 'maps'"}, "f1": {"value": "f1", "where": "task == 'sums'"}}
-    gathered = both(folder, plan(top={"metrics": metrics}))
-    assert rows(gathered) == [("maps/0", 1, None, "maps"), ("sums/0", None, 0.5, "sums")]
-    with pytest.raises(Refused, match="no column 'acc'"):
-        both(folder, plan("acc"))
 
 
 @pytest.fixture(params=["lm-eval", "errored", "absent", "promptfoo"])

@@ -1,0 +1,69 @@
+"""Inspect AI logs: `.eval` archives and `.json` documents."""
+
+import re
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from onrecord.inputs import jsontext
+from onrecord.inputs.arrays import repeated
+from onrecord.inputs.facts import ColumnFacts, LoggedArm
+from onrecord.inputs.files import File
+from onrecord.inputs.formats.inspect_ai.log import Log
+from onrecord.inputs.formats.inspect_ai.samples import QUESTION, TIMES, Samples, spellings
+from onrecord.inputs.formats.inspect_ai.scores import describe_scores
+from onrecord.inputs.formats.inspect_ai.usage import SUMS
+from onrecord.inputs.records import from_log
+from onrecord.inputs.sheet import ARM, ID, REPEAT, Confidence, Sheet, WantedColumns
+
+KEYS = (r'"eval"\s*:\s*\{', '"dataset"', '"status"|"epoch"')
+LOG_NAME = re.compile(r"\d{4}-\d\d-\d\dT[^_]*_(?P<task>.+)_(?P<task_id>[A-Za-z0-9]{22}\.\w+)")
+SAMPLES_TO_GUESS_FROM = 500
+
+
+def recognise(file: File) -> Confidence:
+    if file.head.startswith(b"PK"):
+        archive = file.suffix == ".eval" or re.match(rb"_journal/|samples/|header\.json", file.head[30:50])
+        return Confidence.SIGNATURE if archive else Confidence.NONE
+    ours = file.opening.startswith("{") and all(re.search(key, file.opening) for key in KEYS)
+    return Confidence.HARNESS if ours and not jsontext.is_lines(file) else Confidence.NONE
+
+
+def logs(path: Path) -> list[Path]:
+    """A retry keeps its task's id and takes over the finished samples, so its log replaces the earlier one."""
+    if not path.is_dir():
+        return []
+    found = sorted([*path.glob("*.eval"), *path.glob("????-??-??T??-??-??*_*.json")])
+    latest = {named["task_id"] if (named := LOG_NAME.fullmatch(log.name)) else log.name: log for log in found}
+    return list(latest.values())
+
+
+def read(file: File, wanted: WantedColumns) -> Sheet:
+    log, one_of_several = Log(file), _is_among_other_tasks(file)
+    samples = Samples(log, wanted, name_tasks=one_of_several)
+    records = islice(samples.records(), SAMPLES_TO_GUESS_FROM if wanted.guessing else None)
+    sheet = from_log("inspect", records, wanted.also_under("metadata"), always=[QUESTION])
+    sheet.place = lambda row: f"sample {sheet.columns[ID][row]}, epoch {sheet.columns[REPEAT][row]}"
+    describe_scores(sheet, log, samples, wanted)
+    if samples.counts["cached"]:
+        cached = ColumnFacts(blank_because="the answer came from Inspect's cache")
+        sheet.facts = dict.fromkeys([*SUMS, *TIMES], cached) | {**sheet.facts}
+    if samples.scorers and not wanted.guessing:
+        sheet.lift("metadata")
+    spec, (judges, fallbacks) = log.header.eval, samples.judges_and_fallbacks()
+    short = spellings(spec.model)[1:]
+    sheet.add({ARM: repeated(spec.model, sheet.rows)})
+    sheet.logged_arms = {
+        spec.model: LoggedArm(spec.model, short, short, fallback_models=fallbacks, evaluator=", ".join(judges) or None)
+    }
+    created = datetime.fromisoformat(spec.created).astimezone() if spec.created else None
+    sheet.created = min(filter(None, [created, samples.oldest]), default=None)
+    sheet.task = spec.task if one_of_several else None
+    sheet.question_columns, sheet.unvouched, sheet.notes = [QUESTION], samples.unvouched(), list(samples.notes())
+    return sheet
+
+
+def _is_among_other_tasks(file: File) -> bool:
+    """Tasks number their samples alike, so in a folder of several an id must name its task."""
+    beside = logs(file.path.parent) if file.path and file.in_folder else []
+    return len({named["task"] for log in beside if (named := LOG_NAME.fullmatch(log.name))}) > 1
