@@ -113,7 +113,10 @@ def manifest(file: str, id_column: str | None, output: Path | None, as_json: boo
     from onrecord.inputs import read_cases, write_manifest
     from onrecord_ledger.log.hashing import digest
 
-    cases = read_cases(file, id_column, progress_bar)
+    doubts: list[str] = []
+    cases = read_cases(file, id_column, progress_bar, doubts)
+    for doubt in dict.fromkeys(doubts):
+        click.echo(plain(f"Warning: the run may not have finished ({doubt}); check the list."), err=True)
     summary = {"count": len(cases), "hash": digest(cases.data)}
     if output:
         _create({output: write_manifest(cases)})

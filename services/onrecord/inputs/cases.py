@@ -21,8 +21,13 @@ from onrecord_workers.evidence import Labels, Numbers
 from onrecord_workers.progress import Progress, silent
 
 
-def read_cases(table: Table, id_column: str | None = None, progress: Progress = silent) -> Labels:
-    """The distinct case ids in a table, with those that a log promises but lacks. An unnamed column is guessed."""
+def read_cases(
+    table: Table, id_column: str | None = None, progress: Progress = silent, doubts: list[str] | None = None
+) -> Labels:
+    """The distinct case ids in a table, with those that a log promises but lacks. An unnamed column is guessed.
+
+    `doubts` gains the reason why the table may hold only part of a run.
+    """
     table = rereadable(table)
     if id_column is None:
         guesser = ColumnGuesser(read_sheets(table, WantedColumns(guessing=True), progress))
@@ -30,6 +35,8 @@ def read_cases(table: Table, id_column: str | None = None, progress: Progress = 
     ids = []
     for sheet in read_sheets(table, WantedColumns([id_column]), progress):
         column = sheet.require(id_column, ID)
+        if sheet.unvouched and doubts is not None:
+            doubts.append(sheet.unvouched)
         ids.append(Cells(sheet, column, filled_rows(sheet, column)).ids())
     return _distinct(ids)
 

@@ -60,8 +60,6 @@ def _sign(node: Node, facts_of: FactsOf) -> int:
 
 
 def _end(column: Node, number: Node, facts_of: FactsOf) -> int:
-    """1 if the number is the top of the column's range, and -1 if it is the bottom. With no range, think of a pass."""
-    if column.op != "column" or number.op != "number":
-        return 0
-    low, high = facts_of(str(column.value)).range or (0, 1)
-    return (number.value == high) - (number.value == low)
+    """1 if the number is the top of the column's range, and -1 if it is the bottom."""
+    limits = facts_of(str(column.value)).range if column.op == "column" else None
+    return (number.value == limits[1]) - (number.value == limits[0]) if limits else 0

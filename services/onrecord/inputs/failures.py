@@ -9,6 +9,7 @@ from onrecord.inputs.arrays import Mask
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.plan.columns import expressions
+from onrecord_schemas.plan.expression import columns as columns_in
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import Column, Rows, Text, take
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
@@ -27,8 +28,11 @@ def why_blank(part: ArmPart, names: Iterable[str]) -> str:
 def reads_blanks(source: str, part: ArmPart, columns: Mapping[str, Column]) -> Mask:
     """The failed rows on which the expression has a value only because it reads blank text as data."""
     misread = np.zeros(len(part), bool)
-    if any(node.op == "text" and not node.value for node in parse(source).walk()) and part.failed.any():
-        failed = take(Rows(np.arange(len(part)), columns), part.failed)
+    if not any(node.op == "text" and not node.value for node in parse(source).walk()):
+        return misread
+    blanked = [blanks(columns[name]) for name in columns_in(source) if part.sheet.facts_of(name).blank_because]
+    if (unmeasured := np.any([part.failed, *blanked], axis=0)).any():
+        failed = take(Rows(np.arange(len(part)), columns), unmeasured)
         known = {name: one for name, one in failed.columns.items() if not isinstance(one, Text) or one.codes.min() >= 0}
         misread[failed.case] = _missing(source, known, len(failed.case))
         misread &= ~_missing(source, columns, len(part))

@@ -102,6 +102,7 @@ def _from_tables(
             arms, spec, Metric(hints.metric or WIDE_COLUMN, missing=hints.missing), hints.lower_is_better
         )
     arms = _shared_arms(first, arm, hints) if shared else _own_arms(guessers, arm, hints)
+    arms[CHALLENGER] = _awaited(first, arms, hints, remarks)
     spec = _evidence(first, hints, _id(guessers, column, arms, hints), column)
     if suites.is_suite(first.sheets) and not hints.metric:
         draft = starter_plan(arms, spec, Metric(WIDE_COLUMN, missing=hints.missing), lower_is_better=False)
@@ -117,6 +118,21 @@ def _from_tables(
     plan = starter_plan(arms, spec, metric, lower_is_better(sheets, value, hints.lower_is_better))
     plan = _grouped_as_logged(plan, sheets, tables[0], hints)
     return suites.fitted(plan, guessers, metric_is_given=bool(hints.metric), remarks=remarks)
+
+
+def _awaited(guesser: ColumnGuesser, arms: Mapping[str, Arm], hints: Hints, remarks: list[str]) -> Arm:
+    """Where the baseline is named by its model, so is a challenger yet to be run. Else any model's log would do."""
+    baseline, challenger = arms[BASELINE], arms[CHALLENGER]
+    if challenger.preexisting or not (model := baseline.identity.get("model")):
+        return challenger
+    logged = (arm for sheet in guesser.sheets for arm in sheet.logged_arms.values() if arm.model == model)
+    if hints.challenger and any(baseline.name in (model, *arm.model_aliases) for arm in logged):
+        remarks.append(
+            f"The challenger's log must name the model {challenger.name!r}, as its identity in the plan says."
+        )
+        return replace(challenger, identity={"model": challenger.name})
+    remarks.append("A log of any model would pass for the challenger: set arms.challenger.identity.model in the plan.")
+    return challenger
 
 
 def _id(guessers: Sequence[ColumnGuesser], arm: str | None, arms: Mapping[str, Arm], hints: Hints) -> str:

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 
-from onrecord.cli.inputs import check, init
+from onrecord.cli.inputs import check, init, manifest
 from onrecord.inputs import formats, gather
 from onrecord.inputs.direction import direction_of
 from onrecord.inputs.facts import ColumnFacts
@@ -47,10 +47,13 @@ def notes(gathered):
 @pytest.mark.parametrize(
     ("direction", "sources"),
     [
-        (1, ["up", "-down", "1 - down", "up > 3", "3 < up", "down <= 2", "100 * up", "up / 5", "1 / down", "up == 1"]),
-        (1, ["up - down", "up - baseline.up", "not other and up > 3", "up * (other > 0)", "up != 0", "down ** -1"]),
-        (-1, ["down", "1 - up", "up < 3", "not up", "-2 * up", "up / -2", "up == 0", "down ** 2", "2 ** down"]),
-        (0, ["other", "up + down", "up * other", "1 < up < 3", "up == 0.5", "up % 2", "up == 'C'", "baseline.up"]),
+        (
+            1,
+            ["up", "-down", "1 - down", "up > 3", "3 < up", "down <= 2", "100 * up", "up / 5", "1 / down", "down == 0"],
+        ),
+        (1, ["up - down", "up - baseline.up", "not other and up > 3", "up * (other > 0)", "down != 9", "down ** -1"]),
+        (-1, ["down", "1 - up", "up < 3", "not up", "-2 * up", "up / -2", "9 == down", "down ** 2", "2 ** down"]),
+        (0, ["other", "up + down", "up * other", "1 < up < 3", "up == 1", "up % 2", "up == 'C'", "baseline.up"]),
     ],
 )
 def test_direction_of_an_expression(direction, sources):
@@ -159,6 +162,12 @@ def test_blanks_come_with_their_reason(logs, missing, reason):
     assert reason in said and ("own figure" in said) == bool(reason)
 
 
+def test_blank_that_stands_for_a_failure_is_not_empty_text(logs):
+    arms = logs(ColumnFacts(blank_because="the grader failed"), table=TABLE.replace("t,0,1", "t,,1"))
+    with pytest.raises(Refused, match=r"would read it as blank text.*the grader failed"):
+        gather(of({"value": "x == ''"}), arms=arms)
+
+
 def test_unvouched_run_is_refused_only_where_it_could_open_a_gate(logs):
     arms = logs(HIGHER, unvouched="it has no summary")
     with pytest.raises(Refused, match=r"it has no summary.*evidence\.count"):
@@ -175,5 +184,6 @@ def test_init_freezes_nothing_from_an_unvouched_file(logs, tmp_path, monkeypatch
     assert "evidence.count" in CliRunner().invoke(init, ["old", "--metric", "x"]).output
     assert (load_plan("plan.toml").evidence.count, load_plan("plan.toml").evidence.manifest) == (None, None)
     assert "finished" in str(CliRunner().invoke(check, ["plan.toml", "old", "new"]).exception)
+    assert "no summary" in CliRunner().invoke(manifest, ["old"]).stderr
     CliRunner().invoke(init, ["old", "--metric", "x", "--count", "4", "--output", "counted.toml"])
     assert CliRunner().invoke(check, ["counted.toml", "old", "new"]).exit_code == 12

@@ -133,6 +133,13 @@ def test_check_warns_of_a_log_that_may_be_older_than_the_plan(folder):
     assert "arms.challenger.preexisting" in shown and "arms.baseline.preexisting" not in shown
 
 
+def test_challenger_yet_to_run_is_held_to_its_model(folder):
+    old, new = map(str, lm_eval_pair(folder, documents=3))
+    call(init, old, "--challenger-name", "planned")
+    assert not json.loads(call(check, "plan.toml", old, new, "--json").stdout)["checks"]["identity"]["passed"]
+    assert "any model would pass" in call(init, old, "--output", "unnamed.toml").output
+
+
 def test_init_lists_the_metrics_and_arms_that_it_chose_between(folder):
     done = call(init, "-", input="id,model,f1,recall\n" + "".join(f"a,{m},1,0\nb,{m},0,1\n" for m in "xyz"))
     assert "'f1', 'recall'" in done.output and "'x', 'y', 'z'" in done.output
