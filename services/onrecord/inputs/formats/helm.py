@@ -130,7 +130,10 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     task, model = (spec.scenario, spec.adapter_spec.model or None) if spec else (None, None)
     sheet = from_log("helm", run.records(task), wanted, ["split", "instance_hash"])
     name_model(sheet, model)
-    figures = _figures(jsontext.beside(file, "stats.json", list[_Stat]) or [], run) if spec else {}
+    stats = jsontext.beside(file, "stats.json", list[_Stat]) if spec else None
+    splits = sorted({row.split for row in run.rows.values() if row.split})
+    sheet.scorings = {split: _figures(stats or [], split) for split in splits}
+    figures = sheet.scorings[splits[0]] if len(splits) == 1 else {}
     sheet.facts = {name: _facts(name, {model: figures[name]} if name in figures else {}) for name in run.columns}
     scores = [name for name in run.columns if name in run.unperturbed and not BOOKKEEPING.fullmatch(name)]
     sheet.score_columns = sorted(scores, key=lambda name: name != "exact_match")
@@ -206,14 +209,10 @@ def _column(stat: str, perturbation: _Perturbation | None) -> str:
     return f"{perturbation.name}.{stat}" if perturbation else stat
 
 
-def _figures(stats: list[_Stat], run: _Run) -> dict[str, float]:
+def _figures(stats: list[_Stat], split: str) -> dict[str, float]:
     """HELM gives a figure for each split, and none over several."""
-    splits = {(row.split, row.sub_split) for row in run.rows.values()}
-    return {
-        stat.name.name: stat.mean
-        for stat in stats
-        if stat.mean is not None and not stat.name.perturbation and splits == {(stat.name.split, stat.name.sub_split)}
-    }
+    own = (stat for stat in stats if stat.name == _Name(stat.name.name, split))
+    return {stat.name.name: stat.mean for stat in own if stat.mean is not None}
 
 
 def _facts(column: str, headlines: dict[str | None, float]) -> ColumnFacts:

@@ -19,6 +19,8 @@ from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, Sheet, Wa
 
 NO_GRADE = -1
 GRADES = (1, 10)
+# The benchmark's own questions have two turns, and every first turn is judged before any second.
+OWN_QUESTIONS = frozenset(map(str, range(81, 161)))
 SCORE = re.compile(r'"score"\s*:\s*(-?\d+(?:\.\d+)?)')
 Winner = Literal["model_1", "model_2", "tie", "error"]
 
@@ -83,9 +85,7 @@ def recognise(file: File) -> Confidence:
 def read(file: File, wanted: WantedColumns) -> Sheet:
     pairwise = "g1_winner" in jsontext.first_line(file)
     rows = _without_retried_failures(list(_rows(file, wanted, pairwise)))
-    turns = defaultdict(set)
-    for row in rows:
-        turns[row.question].add(row.turn)
+    turns = _turns(rows)
     rows += _absent_turns(rows, turns)
     models = dict.fromkeys(row.series.model for row in rows)
     # Two models that met only each other are compared head to head. Among more, both must have met the same third.
@@ -126,6 +126,14 @@ def _without_retried_failures(rows: list[_Row]) -> list[_Row]:
     return [row for row in rows if row.score is not None] + list(failures.values())
 
 
+def _turns(rows: list[_Row]) -> dict[str, set[int]]:
+    own = all(row.question in OWN_QUESTIONS and row.series.judge for row in rows)
+    turns: dict[str, set[int]] = defaultdict(lambda: {1, 2} if own else set())
+    for row in rows:
+        turns[row.question].add(row.turn)
+    return turns
+
+
 def _absent_turns(rows: list[_Row], turns: dict[str, set[int]]) -> list[_Row]:
     begun, judged = dict.fromkeys((row.series, row.question) for row in rows), {row[:3] for row in rows}
     at_most(MAX_ROWS, sum(len(turns[question]) for _, question in begun), "rows")
@@ -153,7 +161,7 @@ def _describe(sheet: Sheet, rows: list[_Row], pairwise: bool) -> None:
     headlines: dict[str | None, float] = {}
     for model, own in by_model.items():
         judges = {row.series.judge for row in own}
-        arms[model] = LoggedArm(model, evaluator=judges.pop() if len(judges) == 1 else None)
+        arms[model] = LoggedArm(model, evaluator=judges.pop() if len(judges) == 1 else None, created=_oldest(own))
         scores = [row.score for row in own if row.score is not None]
         if scores and len({row.series for row in own}) == 1:
             headlines[model] = fmean(scores)
