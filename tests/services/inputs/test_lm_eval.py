@@ -93,7 +93,7 @@ def one_metric(folder, metric, values, aggregation=None, figure=None, **declared
         ("f1", [0.25, 0.75], "mean", 0.5, "f1", 0.5),
         ("brier_score", [[0, "[0.5 0.5]"], [1, "[0. 1.]"]], None, 0.25, "brier_score", 0.25),
         ("followed", [[True, False, True], [True]], "def flatten(items): ...", 0.75, "followed", 0.75),
-        ("overlap", [1, 4], "def average(items): ...", 2.5, "overlap", 2.5),
+        ("overlap", [1, 4.5], "def average(items): ...", 2.75, "overlap", 2.75),
     ],
 )
 def test_aggregation_gives_the_tools_figure(tmp_path, metric, values, aggregation, figure, column, ours):

@@ -6,7 +6,7 @@ from onrecord.plans.guessing import Hints, infer_plan
 from onrecord_schemas.errors import Refused
 from onrecord_workers.methods.evaluation import evaluate
 from tests.services.inputs.lm_eval_runs import run, scored
-from tests.services.inputs.support import both, plan, rows
+from tests.services.inputs.support import plan, rows
 
 TWO_FILTERS = scored("exact_match", [1, 0], "strict") + scored("exact_match", [1, 1], "loose")
 MIXED = {
@@ -49,6 +49,14 @@ def test_tasks_on_one_scale_keep_its_direction(tmp_path):
     assert (guessed.primary.at_most, figure) == (0, approx(3))
 
 
+def test_ratios_of_sums_are_averaged_by_task(tmp_path):
+    tasks = {
+        "news": scored("word_perplexity", [[-1.0, 1], [-3.0, 1]]),
+        "code": scored("word_perplexity", [[-40.0, 10]] * 2),
+    }
+    assert judged(suite(tmp_path, tasks))[1] == approx(3)
+
+
 def test_percentages_are_not_averaged_with_shares(tmp_path):
     _, figure, said = judged(suite(tmp_path, {"maps": MIXED["maps"], "spans": scored("overlap", [40.0, 90.0])}))
     assert figure == 0.75 and "'spans' cannot be averaged" in said
@@ -83,7 +91,7 @@ def test_where_drops_a_task_only_by_name(tmp_path):
     with pytest.raises(Refused, match="no case of the tasks 'maps'"):
         judged(arms, where="filter == 'loose'")
     with pytest.raises(Refused, match="no case of the tasks 'maps'"):
-        both(arms["baseline"], plan("exact_match", where="filter == 'loose'"))
+        gather(plan("exact_match", where="filter == 'loose'"), arms=arms)
     assert judged(arms, where="filter == 'loose' or task in ['maps']")[1] == approx(0.875)
     assert judged(arms, where="filter == 'loose' and task not in ['maps']")[1] == 1
 

@@ -100,7 +100,7 @@ class LoggedMetric:
             try:
                 terms: tuple[Any, ...] = tuple(map(float, self.aggregation.terms(logged)))
             except (TypeError, ValueError, LookupError, OverflowError):
-                terms = (None, None) if self.aggregation.is_guess else (logged, None)
+                terms = (logged, None)
             record.update(zip(self.columns, terms, strict=False))
         if self.name != self.column or not self.aggregation:
             record[self.name] = logged if isinstance(logged, int | float) else None
@@ -154,8 +154,8 @@ def logged_metric(name: str, example: object, task: str, results: Results) -> Lo
     stated = (results.higher_is_better.get(task) or {}).get(name, declared.get("higher_is_better"))
     usual = True if name in SHARES else False if name in LOWER_IS_BETTER else None
     aggregation = _aggregation(name, declared.get("aggregation"), example)
-    if name == "perplexity" and aggregation and not aggregation.terms and isinstance(example, float) and example < 0:
-        # A task that averages the log-likelihoods themselves still gets the direction of a perplexity.
+    if name == "perplexity" and aggregation == Aggregation() and isinstance(example, float) and example < 0:
+        # This is a mean of log-likelihoods, though lm-eval gives it the direction of a perplexity.
         stated = True
     direction = stated if isinstance(stated, bool) else usual
     # A task that scores its own documents may give a percentage under a usual name.
@@ -172,7 +172,7 @@ def _aggregation(name: str, declared: object, example: object) -> Aggregation | 
     if (known := AGGREGATIONS.get(str(declared))) and (is_number or known.terms):
         return known
     if is_number:
-        return Aggregation(is_guess=True)
+        return Aggregation(lambda value: (value,), is_guess=True)
     if isinstance(example, list) and all(isinstance(check, bool) for check in example):
         return Aggregation(_share_of_checks, is_ratio=True, is_guess=True)
     return None

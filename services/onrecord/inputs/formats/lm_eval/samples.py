@@ -19,7 +19,7 @@ from onrecord.inputs.arrays import from_numpy, from_strings, repeated, to_numpy,
 from onrecord.inputs.files import File
 from onrecord.inputs.formats.lm_eval.metrics import LoggedMetric, logged_metric
 from onrecord.inputs.formats.lm_eval.results import ADDRESS, Count, Results, results_of
-from onrecord.inputs.limits import MAX_COLUMNS, MAX_FILTERS, MAX_ROWS, at_most
+from onrecord.inputs.limits import MAX_COLUMNS, MAX_FILTERS, MAX_ROWS, MIB, at_most
 from onrecord.inputs.records import from_records
 from onrecord.inputs.sheet import ARM, FAILED, ID, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
@@ -41,15 +41,17 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     results = (results_of(file.path.parent, stamp) if name and file.path else None) or Results()
     first = jsontext.first_line(file)
     metrics = _metrics(first, task, results)
+    figures = results.figures(task)
     # A guessed aggregation can be checked only on every document.
-    is_partial = wanted.guessing and not (results.figures(task) and any(metric.is_guess for metric in metrics))
+    needs_all = bool(figures) and any(metric.is_guess for metric in metrics)
+    is_partial = wanted.guessing and file.size > MIB_TO_GUESS_FROM * MIB and not needs_all
     sheet = _sheet(file, wanted, first, metrics, results.task(task).has_media, is_partial)
     sheet.task, sheet.group = task or None, results.task_groups.get(task)
     if task not in results.counts:
         sheet.unvouched = "the results file that counts its documents is not beside it"
     elif not is_partial:
         _add_absent_documents(sheet, results.counts[task].effective, file.in_folder)
-    _describe_scores(sheet, metrics, results.figures(task))
+    _describe_scores(sheet, metrics, figures, is_partial)
     _identify(sheet, results, stamp)
     sheet.notes = [*sheet.notes, *_notes(sheet, metrics, results)]
     return sheet
@@ -142,7 +144,9 @@ def _add_absent_documents(sheet: Sheet, promised: int, whole_run: bool) -> None:
     sheet.place = lambda row: place(row) if row < logged else f"document {sheet.columns['doc_id'][row]}"
 
 
-def _describe_scores(sheet: Sheet, metrics: Sequence[LoggedMetric], figures: dict[str, dict[str, float]]) -> None:
+def _describe_scores(
+    sheet: Sheet, metrics: Sequence[LoggedMetric], figures: dict[str, dict[str, float]], is_partial: bool
+) -> None:
     is_whole = not sheet.unvouched and FAILED not in sheet.columns
     metrics = [metric.checked(sheet, figures if is_whole else {}) for metric in metrics]
     sheet.score_columns = [one.column for one in metrics if one.aggregation] or [one.column for one in metrics]
@@ -150,7 +154,7 @@ def _describe_scores(sheet: Sheet, metrics: Sequence[LoggedMetric], figures: dic
     seen = pc.unique(sheet.columns["filter"].cast(pa.string())).drop_null().to_pylist() if sheet.scoring_column else []
     sheet.scorings = {
         filter: {one.column: own for one in metrics if (own := one.headline(figures.get(filter, {}))) is not None}
-        for filter in dict.fromkeys([*figures, *seen])
+        for filter in dict.fromkeys([*figures, *seen] if is_partial or not seen else seen)
     }
 
 
