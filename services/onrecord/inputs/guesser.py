@@ -1,12 +1,13 @@
 """Guesses, where there is no plan yet, which part each column plays. It says so where several guesses fit."""
 
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onrecord.inputs.arrays import Array, from_strings
+from onrecord.inputs.arrays import Array, from_numpy, from_strings
 from onrecord.inputs.cells import Cells, filled_rows
 from onrecord.inputs.sheet import ARM, ID, OWN_COLUMNS, REPEAT, Sheet, fold, listing
 from onrecord_schemas.errors import Refused
@@ -20,6 +21,22 @@ CLUSTER_NAMES = ("cluster", "cluster_id")
 # Rows to a case, from which several rows are the file's layout and no accident.
 MOSTLY_REPEATED = 1.5
 MOST_LIKELY_ARMS = 4
+SAMPLE_ROWS = 2_000
+
+
+def sample_of(values: Array) -> Array:
+    """The distinct values among some that are evenly spaced. Hashing all of a large file would double a run's time."""
+    rows = np.linspace(0, len(values) - 1, min(len(values), SAMPLE_ROWS)).astype(np.int64)
+    return pc.unique(values.take(from_numpy(rows))).drop_null()
+
+
+def _varies(sheets: Sequence[Sheet], column: str) -> bool:
+    having = [(sheet, found) for sheet in sheets if (found := sheet.find(column))]
+    starts = [Cells(sheet, found, np.arange(min(sheet.rows, SAMPLE_ROWS))) for sheet, found in having]
+    return any(
+        pc.count_distinct(pa.chunked_array([cells.text for cells in some], pa.string())).as_py() > 1
+        for some in (starts, [Cells(sheet, found) for sheet, found in having])
+    )
 
 
 class ColumnGuesser:
@@ -27,17 +44,20 @@ class ColumnGuesser:
 
     def __init__(self, sheets: Sequence[Sheet], ambiguities: list[str] | None = None) -> None:
         self.sheets, self.sheet, self._ambiguities = sheets, sheets[0], ambiguities
+        self._texts: dict[str, Array] = {}
         self.columns = [name for name in self.sheet.columns if name.strip() and name not in OWN_COLUMNS]
 
     def text(self, column: str) -> Array:
-        return Cells(self.sheet, column).text
+        if column not in self._texts:
+            self._texts[column] = Cells(self.sheet, column).text
+        return self._texts[column]
 
     def distinct(self, column: str) -> int:
         return int(pc.count_distinct(self.text(column)).as_py())
 
     def varying(self, columns: Iterable[str]) -> list[str]:
         """A column that holds one value throughout is a setting of the run. One row cannot show that."""
-        return [name for name in columns if self.sheet.rows == 1 or self.distinct(name) > 1]
+        return [name for name in columns if self.sheet.rows == 1 or _varies([self.sheet], name)]
 
     def named(self, names: Collection[str], but: Collection[str | None] = ()) -> list[str]:
         return [name for name in self.columns if fold(name.rpartition(".")[2]) in names and name not in but]
@@ -65,8 +85,8 @@ class ColumnGuesser:
         keys = self._keys(columns)
         return len(pc.unique(keys)) == len(keys)
 
-    def _keys(self, columns: Iterable[str | None]) -> Array:
-        texts = [self.text(column) for column in columns if column]
+    def _keys(self, columns: Iterable[str | None], rows: Array = None) -> Array:
+        texts = [self.text(name) if rows is None else self.text(name).filter(rows) for name in columns if name]
         return (pc.binary_join_element_wise(*texts, from_strings(["\0"])[0]) if texts[1:] else texts[0]).drop_null()
 
     def arm(self) -> str | None:
@@ -110,17 +130,19 @@ class ColumnGuesser:
 
     def repeat(self, id: str, arm: str | None) -> str | None:
         column = self.sheet.find(id)
-        if REPEAT in self.sheet.columns or not column or self.identify_rows([column, arm]):
-            return None
         named = self.varying(self.named(REPEAT_NAMES, but=[id, arm]))
-        return self.the_only(named, "repeat", "--repeat") if named else None
+        if REPEAT in self.sheet.columns or not column or not named or self.identify_rows([column, arm]):
+            return None
+        return self.the_only(named, "repeat", "--repeat")
 
     def report_duplicates(self, id: str, arm: str | None, metric: Collection[str]) -> None:
         """Names the columns that would tell a case's rows apart, where most cases have several."""
         if REPEAT in self.sheet.columns or self.sheet.scoring_column or not (column := self.sheet.find(id)):
             return
         keys = [column, self.sheet.find(arm, ARM)]
-        if len(pc.unique(self._keys(keys))) * MOSTLY_REPEATED > self.sheet.rows:
+        ids = self.text(column)
+        some = self._keys(keys, pc.is_in(ids, sample_of(ids)))
+        if not len(some) or len(pc.unique(some)) * MOSTLY_REPEATED > len(some):
             return
         free = [name for name in self.columns if name not in keys and name not in metric]
         if telling := sorted((name for name in free if self.identify_rows([*keys, name])), key=self.distinct):
@@ -138,19 +160,18 @@ class ColumnGuesser:
 
     def score(self, taken: Collection[str | None], arm: str | None, others: Sequence["ColumnGuesser"]) -> str:
         """`others` guess from the other arms' files."""
-
-        def values(name: str) -> Iterator[Array]:
-            sheets = (sheet for guesser in (self, *others) for sheet in guesser.sheets)
-            return (Cells(sheet, found).text for sheet in sheets if (found := sheet.find(name)))
+        tables = [guesser.sheets for guesser in (self, *others)]
 
         def is_constant(name: str) -> bool:
-            return self.sheet.rows > 1 and pc.count_distinct(pa.chunked_array(values(name), pa.string())).as_py() < 2
+            return self.sheet.rows > 1 and not _varies([sheet for sheets in tables for sheet in sheets], name)
 
         def is_setting(name: str) -> bool:
             """Such as a temperature: it may differ between the arms, but not within one."""
-            if arm and self.sheet.rows > self.distinct(arm):
-                return len(pc.unique(self._keys([arm, name]))) <= self.distinct(arm)
-            return self.sheet.rows > 1 and not arm and all(pc.count_distinct(one).as_py() < 2 for one in values(name))
+            if not arm:
+                return self.sheet.rows > 1 and not any(_varies(sheets, name) for sheets in tables)
+            arms = self.distinct(arm)
+            is_few = self.sheet.rows > arms >= len(sample_of(Cells(self.sheet, name).values))
+            return is_few and len(pc.unique(self._keys([arm, name]))) <= arms
 
         if logged := list(dict.fromkeys(name for sheet in self.sheets for name in sheet.score_columns)):
             return self.metric(sorted(logged, key=is_constant))

@@ -65,13 +65,9 @@ def infer_plan(
     refuses, unless it is given a list of `ambiguities`: then it takes the first, and adds a line to the list.
     `remarks` gains a sentence for each other choice that the user should hear of.
     """
-    tables = [
-        rereadable(one) for one in ([results] if results is not None else map(arms.get, _KEYS)) if one is not None
-    ]
-    if tables:
-        plan = _from_tables(
-            tables, results is not None, hints, progress, ambiguities, [] if remarks is None else remarks
-        )
+    remarks = [] if remarks is None else remarks
+    if tables := [results] if results is not None else [arms[key] for key in _KEYS if key in arms]:
+        plan = _from_tables(list(map(rereadable, tables)), results is not None, hints, progress, ambiguities, remarks)
     else:
         named = {key: Arm(getattr(hints, key) or key) for key in _KEYS}
         spec = EvidenceSpec(hints.id or "id", hints.arm, hints.segment, hints.cluster, hints.repeat, hints.where)
@@ -98,9 +94,8 @@ def _from_tables(
     if shared and not arm and len(names) == 2 and all(map(first.sheet.find, names)):
         arms = {key: Arm(name, True, columns={WIDE_COLUMN: name}) for key, name in zip(_KEYS, names, strict=True)}
         spec = _evidence(first, hints, hints.id or first.id(None), None)
-        return starter_plan(
-            arms, spec, Metric(hints.metric or WIDE_COLUMN, missing=hints.missing), hints.lower_is_better
-        )
+        metric = Metric(hints.metric or WIDE_COLUMN, missing=hints.missing)
+        return starter_plan(arms, spec, metric, hints.lower_is_better)
     arms = _shared_arms(first, arm, hints) if shared else _own_arms(guessers, arm, hints)
     arms[CHALLENGER] = _awaited(first, arms, hints, remarks)
     spec = _evidence(first, hints, _id(guessers, column, arms, hints), column)
@@ -127,9 +122,7 @@ def _awaited(guesser: ColumnGuesser, arms: Mapping[str, Arm], hints: Hints, rema
         return challenger
     logged = (arm for sheet in guesser.sheets for arm in sheet.logged_arms.values() if arm.model == model)
     if hints.challenger and any(baseline.name in (model, *arm.model_aliases) for arm in logged):
-        remarks.append(
-            f"The challenger's log must name the model {challenger.name!r}, as its identity in the plan says."
-        )
+        remarks.append(f"The challenger's log must name the model {challenger.name!r}: see its identity in the plan.")
         return replace(challenger, identity={"model": challenger.name})
     remarks.append("A log of any model would pass for the challenger: set arms.challenger.identity.model in the plan.")
     return challenger
@@ -172,8 +165,9 @@ def _evidence(guesser: ColumnGuesser, hints: Hints, id: str, arm: str | None) ->
 def _value(guessers: Sequence[ColumnGuesser], metric: str | None, spec: EvidenceSpec) -> str:
     """The metric as an expression. A hint may be one already, or the bare name of a column such as `pass@1`."""
     first, taken = guessers[0], [spec.id, spec.arm, spec.segment, spec.cluster, spec.repeat]
-    column = first.sheet.find(metric) if metric else first.score(taken, spec.arm, guessers[1:])
-    return str(metric) if column is None else column_expression(column)
+    if not metric:
+        return column_expression(first.score(taken, spec.arm, guessers[1:]))
+    return next((column_expression(found) for sheet in first.sheets if (found := sheet.find(metric))), metric)
 
 
 def _arm(guesser: ColumnGuesser, name: str, label: str | None) -> Arm:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow.compute as pc
 
 from onrecord.inputs.arrays import Array, from_strings
-from onrecord.inputs.guesser import ColumnGuesser
+from onrecord.inputs.guesser import ColumnGuesser, sample_of
 from onrecord.inputs.sheet import ID, listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.words import count
@@ -30,14 +30,14 @@ class Pairing:
         whole = [name for name in shared if first.identify_rows([name, self._arm, first.repeat(name, self._arm)])]
         if len(whole) == 1:
             return whole[0]
-        both, _ = self._overlap(first_choice)
-        found = f"only {count(both, 'value')} of {first_choice!r} in both arms" if both else None
+        both = _shared(*self._ids(first_choice))
+        found = f"only {count(both, 'value')} of" if both else "no"
         cure = "name the column that they share with --id"
         if shared:
             cure = f"use --id {shlex.quote(shared[0])} --repeat {shlex.quote(first_choice)}"
             cure += f" (they share {listing(shared)})" if shared[1:] else ""
         raise Refused(
-            f"{first.sheet.name}: the arms hold different cases, with {found or f'no {first_choice!r} in both arms'}. "
+            f"{first.sheet.name}: the arms hold different cases, with {found} {first_choice!r} in both arms. "
             f"If they ran the same cases, {cure}. If each unit was assigned to one arm at random, "
             f"add --design randomized{', after removing the units that are in both arms' if both else ''}"
         )
@@ -45,13 +45,9 @@ class Pairing:
     def _is_shared(self, column: str) -> bool:
         if not all(guesser.sheet.find(column, ID) for guesser in self._guessers):
             return False
-        both, fewer = self._overlap(column)
-        return both >= PAIRED_SHARE * fewer
-
-    def _overlap(self, column: str) -> tuple[int, int]:
-        """How many ids are in both arms, and how many in the arm that has fewer."""
-        old, new = (pc.unique(ids).drop_null() for ids in self._ids(column))
-        return int(pc.sum(pc.is_in(old, new)).as_py() or 0), min(len(old), len(new))
+        fewer, more = sorted(self._ids(column), key=len)
+        some = sample_of(fewer)
+        return _shared(more, some) >= PAIRED_SHARE * len(some)
 
     def _ids(self, column: str) -> list[Array]:
         texts = [guesser.text(guesser.sheet.require(column, ID)) for guesser in self._guessers]
@@ -59,3 +55,7 @@ class Pairing:
             return texts
         arms = self._guessers[0].text(str(self._arm))
         return [texts[0].filter(pc.equal(arms, name)) for name in from_strings(self._names)]
+
+
+def _shared(ids: Array, others: Array) -> int:
+    return len(pc.unique(ids.filter(pc.is_in(ids, others))).drop_null())
