@@ -100,6 +100,8 @@ def epochs(values, reducers, **more):
         (["pass_at_2", "mean"], "pass@2"),
         (["pass_k_3"], "all-of-3"),
         (["max"], "max"),
+        (["min"], "all-of-3"),
+        (["majority"], "at-least-2-of-3"),
     ],
 )
 def test_reducer_is_the_plans_repeats(reducers, repeats):

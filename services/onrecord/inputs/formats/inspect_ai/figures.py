@@ -24,7 +24,7 @@ class Figure:
 def chosen_reducer(header: Header) -> str | None:
     """That of the headline figure, which is the first unless the task says otherwise."""
     results = header.results or Results()
-    named = [results.headline and results.headline.reducer, *(header.eval.config.epochs_reducer or ())]
+    named = [(results.headline or Headline()).reducer, *(header.eval.config.epochs_reducer or ())]
     return next(filter(None, [*named, *(score.reducer for score in results.scores)]), None)
 
 
@@ -33,6 +33,8 @@ def repeats_word(reducer: str | None, epochs: int, pass_or_fail: bool) -> str | 
     name = _plain(reducer) if reducer and epochs > 1 else "mean"
     if name in ("mean", "max", "median", "mode"):
         return name
+    # With an even number of epochs, a tie has no majority and no score.
+    name = {"min": f"pass_k_{epochs}", "majority": f"at_least_{epochs // 2 + 1}" if epochs % 2 else ""}.get(name, name)
     if pass_or_fail and (counted := re.fullmatch(r"(pass_at|pass_k|at_least)_(\d{1,6})", name)):
         k = counted[2]
         return {"pass_at": f"pass@{k}", "pass_k": f"all-of-{k}", "at_least": f"at-least-{k}-of-{epochs}"}[counted[1]]

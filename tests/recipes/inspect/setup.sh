@@ -1,0 +1,1 @@
+export OLD=mockllm/old NEW=mockllm/new INSPECT_DISPLAY=none
