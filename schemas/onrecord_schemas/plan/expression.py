@@ -38,6 +38,7 @@ class Node(msgspec.Struct, frozen=True, array_like=True):
     """A leaf (`column`, `baseline`, `number`, `text`) has a value; any other node has operands.
 
     `in` tests its first operand against the literals after it. `contains` looks for its second in its first.
+    `if` has a condition, the value where it holds, and the value where it does not.
     """
 
     op: str
@@ -117,6 +118,8 @@ def _convert(node: ast.expr, depth: int) -> Node:
             return Node("number", 0.0 - literal) if isinstance(literal, float) else negated
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
             return apply(_OPERATORS[type(op)], left, right)
+        case ast.IfExp(condition, then, otherwise):
+            return apply("if", condition, then, otherwise)
         case ast.BoolOp(op, operands):
             return apply(_OPERATORS[type(op)], *operands)
         case ast.Compare(left, ops, rights):
@@ -141,7 +144,7 @@ def _path(node: ast.expr) -> list[str]:
 
 
 def _not_allowed(node: ast.expr) -> Refused:
-    allowed = 'columns, literals, arithmetic, comparisons, and, or, not, in [literals], baseline.x and col("name")'
+    allowed = 'columns, literals, arithmetic, comparisons, and, or, not, if, in [literals], baseline.x and col("name")'
     return Refused(f"{ast.unparse(node)[:200]!r} is not allowed; an expression holds only {allowed}")
 
 

@@ -77,7 +77,6 @@ def test_a_bad_plan_is_refused_with_its_cause(fields, message):
         "x[0]",
         "x.lower()",
         "lambda: x",
-        "x if y else z",
         "x is None",
         "f'{x}'",
         "x = 1",

@@ -38,6 +38,12 @@ def test_each_task_brings_its_own_metric_and_counts_the_same(tmp_path):
     assert "'phrases', 'prose'" in guessed.hypothesis
 
 
+def test_chosen_branch_must_have_its_column(tmp_path):
+    arms = suite(tmp_path, {"maps": MIXED["maps"], "slips": MIXED["slips"]})
+    with pytest.raises(Refused, match=r"samples_slips.*no column 'acc'"):
+        gather(plan("acc if task != 'maps' else 1 - slipped"), arms=arms)
+
+
 def test_given_metric_names_the_tasks_that_lack_it(tmp_path):
     _, figure, said = judged(suite(tmp_path, MIXED), metric="acc")
     assert figure == 0.75 and "'slips'" in said

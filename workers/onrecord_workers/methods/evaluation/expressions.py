@@ -63,6 +63,9 @@ def numbers(node: Node, scope: Scope) -> Numbers:
             unknown = left.unknown | right.unknown | (ours < 0) | (theirs < 0)
             return np.where(unknown, np.nan, _BINARY[node.op](ours, theirs))
     first = numbers(node.operands[0], scope)
+    if node.op == "if":
+        then, otherwise = (numbers(operand, scope) for operand in node.operands[1:])
+        return np.where(np.isnan(first), np.nan, np.where(first != 0, then, otherwise))
     if node.op == "negate":
         return -first
     if node.op == "not":

@@ -90,6 +90,10 @@ class LoggedMetric:
         return self.aggregation is not None and self.aggregation.terms is None
 
     @property
+    def is_median(self) -> bool:
+        return self.aggregation == AGGREGATIONS["median"]
+
+    @property
     def is_guess(self) -> bool:
         return self.aggregation is not None and self.aggregation.is_guess
 
@@ -106,7 +110,7 @@ class LoggedMetric:
             record[self.name] = logged if isinstance(logged, int | float) else None
 
     def headline(self, figures: Mapping[str, float]) -> float | None:
-        figure = figures.get(self.name) if self.aggregation else None
+        figure = figures.get(self.name) if self.aggregation and not self.is_median else None
         if figure is None or self.column == self.name:
             return figure
         return math.log(figure) if figure > 0 else None

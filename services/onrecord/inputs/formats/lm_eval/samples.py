@@ -182,5 +182,8 @@ def _notes(sheet: Sheet, metrics: Sequence[LoggedMetric], results: Results) -> I
         yield f"the run was limited to {count.effective:,} of the task's {count.original:,} documents"
     if results.config.use_cache:
         yield "the run used --use_cache, so its answers may be older than its date"
-    if any(metric.column != metric.name and metric.column in sheet.columns for metric in metrics):
+    used = [metric for metric in metrics if metric.column in sheet.columns]
+    if any(metric.is_median for metric in used):
+        yield "of two middle values, lm-eval's median is the higher, so it may differ from the one here"
+    if any(metric.column != metric.name for metric in used):
         yield "lm-eval's perplexity is e to the power of the figure here, so a difference of 0.01 is about 1% of it"
