@@ -37,6 +37,7 @@ def computed(source, columns=COLUMNS):
         ("x / y", [None, None, 2.5, None]),
         ("1 / (1 / y)", [None, None, 1, 1]),
         ("x ** 0", [1, 1, 1, None]),
+        ("y if x else 7", [7, 0, 1, None]),
         ("0 * x", [0, 0, 0, None]),
         ("x in [1, 2]", [0, 1, 0, None]),
         ("0 < x <= 1", [0, 1, 0, None]),
