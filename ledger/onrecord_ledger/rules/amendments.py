@@ -135,6 +135,8 @@ def _easier(path: Path, old: Any, new: Any, before: Plan, after: Plan, keeps_cas
             return new is None
         case ("metrics", _, *rest) if not (rest and _is_in_rule(path, before, after)):
             return False
+        case ("metrics", _, "overrules"):
+            return bool(set(new) - set(old))
         case ("second_signer",) | ("segment_owners", _):
             return old is not None
         case ("requires" | "expires_on",):

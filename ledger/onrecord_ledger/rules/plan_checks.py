@@ -8,7 +8,7 @@ from itertools import pairwise
 import msgspec
 
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.plan import BASELINE, CHALLENGER, REPEATS, Bound, Plan, quantile_of
+from onrecord_schemas.plan import BASELINE, CHALLENGER, PICKS, Bound, Plan, id_part_of, passes_of, quantile_of
 from onrecord_schemas.plan.columns import column_types, expressions, filter_types
 from onrecord_schemas.plan.expression import columns, parse
 
@@ -22,7 +22,7 @@ _CASES_IN_WORDS = re.compile(r"[\d,_]+k?( (cases|units|users|samples|tasks))?", 
 def check_plan(plan: Plan) -> None:
     filter_types(plan)
     column_types(plan)
-    checks = (_words, _arms, _metrics, _summaries, _primary, _limits, _mixes, _stopping, _numbers)
+    checks = (_words, _arms, _metrics, _caps, _summaries, _primary, _limits, _mixes, _stopping, _numbers)
     if problems := [problem for check in checks for problem in check(plan)]:
         raise Refused("; ".join(problems))
 
@@ -61,10 +61,13 @@ def _metrics(plan: Plan) -> Iterator[str]:
         key = f"metrics.{name}"
         if metric.summary not in ("mean", "sum") and not quantile_of(metric.summary):
             yield f'{key}.summary is {metric.summary!r}; use "mean", "sum", "median" or a quantile such as "p95"'
-        if not REPEATS.fullmatch(metric.repeats):
-            yield f'{key}.repeats is {metric.repeats!r}; use "mean", "sum", or such as "pass@3" or "all-of-3"'
+        if not (passes := passes_of(metric.repeats)) and metric.repeats not in ("mean", "sum", *PICKS):
+            words = '"mean", "sum", "max", "median", "mode", or such as "pass@3", "all-of-3" or "at-least-2-of-3"'
+            yield f"{key}.repeats is {metric.repeats!r}; use {words}"
+        elif passes and passes[0] > passes[1]:
+            yield f"{key}.repeats asks for {passes[0]} passes among only {passes[1]} repeats"
         if metric.summary != "mean" and (metric.per or metric.covariate or metric.repeats not in ("mean", "sum")):
-            yield f'{key}: per, covariate, pass@k and all-of-k need summary = "mean"'
+            yield f'{key}: per, covariate, and repeats other than "mean" or "sum" need summary = "mean"'
         if metric.per and metric.repeats not in ("mean", "sum"):
             yield f"{key}: a ratio of sums has no {metric.repeats}"
         if metric.covariate and plan.design != "randomized":
@@ -88,14 +91,32 @@ def _metrics(plan: Plan) -> Iterator[str]:
         yield "evidence.where cannot use baseline.x; put that in a metric's where"
 
 
+def _caps(plan: Plan) -> Iterator[str]:
+    limits = {key: (bound.metric, bound.at_most) for key, bound in plan.bounds.items() if bound.compare == "challenger"}
+    limits |= {f"tolerances.{name}": (one.metric, one.ceiling or one.at_most) for name, one in plan.tolerances.items()}
+    for name, metric in plan.metrics.items():
+        if (cap := metric.cap) is None:
+            continue
+        key = f"metrics.{name}.cap"
+        if metric.summary != "mean" or metric.per or passes_of(metric.repeats):
+            yield f"{key} is for a mean of scores; it would distort a sum, a quantile, a ratio of sums or a pass rate"
+        if metric.range and cap <= metric.range[0]:
+            yield f"{key} is not above the lowest value of its range"
+        if isinstance(metric.missing, float) and metric.missing > cap:
+            yield f"{key} is below the number that stands in for a missing value"
+        for place, (limited, at_most) in limits.items():
+            if limited == name and at_most is not None and at_most >= cap:
+                yield f"{place} could never be exceeded, since {key} is no higher"
+
+
 def _summaries(plan: Plan) -> Iterator[str]:
     if not plan.evidence.summaries:
         return
     if plan.design != "randomized":
         yield 'evidence.summaries needs design = "randomized"'
-    needs_rows = {
-        f"evidence.{key}": getattr(plan.evidence, key) for key in ("segment", "cluster", "repeat", "manifest")
-    }
+    needs_rows = {f"evidence.{key}": getattr(plan.evidence, key) for key in ("cluster", "repeat", "manifest")}
+    needs_rows["a segment that is part of the id"] = id_part_of(plan.evidence.segment or "")
+    needs_rows |= {f"metrics.{name}.cap": metric.cap for name, metric in plan.metrics.items()}
     needs_rows |= {"states": plan.states, "exposure": plan.exposure, "interaction": plan.interaction}
     yield from (f"{key} needs a row for each unit, which summaries lack" for key, used in needs_rows.items() if used)
     for name, metric in plan.metrics.items():

@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -13,7 +13,10 @@ BASELINE = "baseline"
 CHALLENGER = "challenger"
 FROZEN = "blake3:"
 _QUANTILE = re.compile(r"p(\d{1,2}(?:\.\d+)?)")
-REPEATS = re.compile(r"mean|sum|pass@([1-9]\d{0,3})|all-of-([1-9]\d{0,3})")
+_PASSES = re.compile(r"(?:pass@|all-of-|at-least-([1-9]\d{0,3})-of-)([1-9]\d{0,3})")
+_ID_PART = re.compile(r"id (before|after) (first|last) (?:'(.+)'|\"(.+)\"|(\S+))")
+# The ways to combine repeats that pick from their values.
+PICKS = ("max", "median", "mode")
 Expression = Annotated[str, Meta(min_length=1)]
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -73,8 +76,9 @@ class Metric(Message, frozen=True):
     covariate: Expression | None = None
     completion_proxy: bool = False
     weighted: bool = True
+    cap: Positive | None = None
     # What a harness's log says of this metric's column, and the plan departs from on purpose.
-    overrules: tuple[Literal["direction", "range", "repeats", "summary"], ...] = ()
+    overrules: tuple[Literal["direction", "range", "repeats", "summary", "cluster"], ...] = ()
 
 
 class Bound(Message, frozen=True):
@@ -226,6 +230,28 @@ class DesignStatement(Message, frozen=True):
     n_eff: float
     mde: float | None
     warnings: tuple[str, ...] = ()
+
+
+class IdPart(NamedTuple):
+    """The part of a case id that lies before or after its first or last separator."""
+
+    side: str
+    which: str
+    separator: str
+
+
+def id_part_of(column: str) -> IdPart | None:
+    """Reads a segment or cluster such as "id before last '-'"; None for the name of a column."""
+    found = _ID_PART.fullmatch(column)
+    return IdPart(found[1], found[2], found[3] or found[4] or found[5]) if found else None
+
+
+def passes_of(repeats: str) -> tuple[int, int] | None:
+    """How many of how many repeats must pass: (1, 3) for "pass@3". None for a rule that counts no passes."""
+    if not (found := _PASSES.fullmatch(repeats)):
+        return None
+    drawn = int(found[2])
+    return int(found[1] or (1 if repeats.startswith("pass@") else drawn)), drawn
 
 
 def quantile_of(summary: str) -> float | None:

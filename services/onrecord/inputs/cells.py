@@ -15,6 +15,7 @@ from onrecord.inputs.limits import MAX_HELD_BYTES, within
 from onrecord.inputs.records import to_array
 from onrecord.inputs.sheet import Sheet
 from onrecord_schemas.errors import Refused
+from onrecord_schemas.plan import IdPart
 from onrecord_workers.evidence import Codes, Numbers
 
 LARGEST_EXACT = 2.0**53
@@ -111,6 +112,23 @@ class Cells:
         except Refused:
             return False
         return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class IdPartCells(Cells):
+    """A part of each id in a column of case ids."""
+
+    id_part: IdPart
+
+    @cached_property
+    def values(self) -> Array:
+        side, which, separator = self.id_part
+        ids = Cells(self.sheet, self.name, self.rows).ids()
+        if (lacks := ~to_mask(pc.match_substring(ids, separator))).any():
+            at = int(lacks.argmax())
+            self.refuse(at, f"the id {ids[at].as_py()[:80]!r} has no {separator!r}, so it names no segment or cluster")
+        halves = pc.split_pattern(ids, separator, max_splits=1, reverse=which == "last")
+        return unchunked(pc.list_flatten(pc.list_slice(halves, *((0, 1) if side == "before" else (1, 2)))))
 
 
 def _tidied(text: Array, data: NDArray[np.uint8]) -> Array:

@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from onrecord.inputs.arms import USUAL_ARM_COLUMN, ArmPart
 from onrecord.inputs.arrays import Mask, to_mask, to_numpy
-from onrecord.inputs.cells import Cells, filled_rows
+from onrecord.inputs.cells import Cells, IdPartCells, filled_rows
 from onrecord.inputs.labels import coded
 from onrecord.inputs.sheet import ID, Sheet, WantedColumns, listing
-from onrecord_schemas.plan import Plan
+from onrecord.inputs.tasks import for_task
+from onrecord_schemas.plan import Plan, id_part_of
 from onrecord_schemas.plan.columns import ColumnType, column_types, filter_types
-from onrecord_schemas.plan.expression import columns as columns_in
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Column, Text
 
@@ -36,9 +36,11 @@ def stored_fields(plan: Plan) -> dict[str, Field]:
     """By the name under which the evidence stores each."""
     spec = plan.evidence
     if spec.summaries:
-        return {f"@{key}": Field(getattr(spec.summaries, key), "number") for key in ("n", "mean", "variance")}
+        fields = {f"@{key}": Field(getattr(spec.summaries, key), "number") for key in ("n", "mean", "variance")}
+    else:
+        fields = fields_of(column_types(plan))
     design = {SEGMENT: spec.segment, CLUSTER: spec.cluster, REPEAT: spec.repeat}
-    return fields_of(column_types(plan)) | {stored: Field(name, "text") for stored, name in design.items() if name}
+    return fields | {stored: Field(name, "text") for stored, name in design.items() if name}
 
 
 def fields_of(types: Mapping[str, ColumnType]) -> dict[str, Field]:
@@ -54,14 +56,18 @@ def wanted_by(plan: Plan) -> WantedColumns:
 
 
 def pad_tasks(plan: Plan, sheets: Sequence[Sheet]) -> None:
-    """A run's tasks have different metrics. One that the plan reads only under a `where` is blank in the others."""
-    everywhere = WantedColumns(
-        {name for metric in plan.metrics.values() if not metric.where for name in columns_in(metric.value)}
-    )
+    """A run's tasks have different metrics. One that a `where` or an `if` keeps from a task is blank there."""
     tasks = [sheet for sheet in sheets if sheet.task]
-    names = dict.fromkeys(name for sheet in tasks for name in sheet.score_columns if name in sheet.columns)
+    names = dict.fromkeys(
+        name
+        for sheet in tasks
+        for name in (*sheet.score_columns, *sheet.facts, *(facts.per for facts in sheet.facts.values()))
+        if name and name in sheet.columns
+    )
     for sheet in tasks:
-        sheet.add({name: pa.nulls(sheet.rows) for name in names if not (sheet.find(name) or everywhere.asks_for(name))})
+        values = (for_task(parse(metric.value), sheet.task) for metric in plan.metrics.values() if not metric.where)
+        needed = WantedColumns({str(node.value) for value in values for node in value.walk() if node.is_column})
+        sheet.add({name: pa.nulls(sheet.rows) for name in names if not (sheet.find(name) or needed.asks_for(name))})
 
 
 class SideTable:
@@ -98,6 +104,8 @@ class ColumnFinder:
         beside = self.side.cells(name, part) if self.side else None
         if beside and not part.sheet.find(name):
             return beside
+        if (id_part := id_part_of(name)) and not part.sheet.find(name):
+            return IdPartCells(part.sheet, part.id_column, part.rows, id_part=id_part)
         cells = part.cells(part.sheet.require(name, stand_in))
         if beside and (differs := _differs(cells, beside, field)).any():
             cells.refuse(int(differs.argmax()), f"{beside.sheet.name} gives another value; keep the column in one file")

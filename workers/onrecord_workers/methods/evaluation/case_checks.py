@@ -7,18 +7,17 @@ import numpy as np
 from onrecord_schemas.packet import Check
 from onrecord_schemas.words import count
 from onrecord_workers.evidence import REPEAT, Codes, Text
-from onrecord_workers.methods.evaluation.checks import check, sample_ratio
+from onrecord_workers.methods.evaluation.checks import check, sample_ratio, with_cure
 from onrecord_workers.methods.evaluation.labels import NO_CASES
 from onrecord_workers.methods.evaluation.layout import Layout
 
 
 def check_cases(layout: Layout) -> dict[str, Check]:
     arms = sorted(layout.frames)
+    duplicates = {f"in {arm} with a duplicate row, or a blank repeat": _duplicates(layout, arm) for arm in arms}
     checks = {
         "cases": naming(layout, _absent(layout) | _unlisted(layout)),
-        "duplicates": naming(
-            layout, {f"in {arm} with a duplicate row, or a blank repeat": _duplicates(layout, arm) for arm in arms}
-        ),
+        "duplicates": with_cure(naming(layout, duplicates), _cure_for_duplicates(layout)),
     }
     for name, grouping in (("segment", layout.segments), ("cluster", layout.clusters)):
         if grouping:
@@ -26,11 +25,11 @@ def check_cases(layout: Layout) -> dict[str, Check]:
     return checks if layout.paired else checks | _assignment(layout)
 
 
-def naming(layout: Layout, faults: Mapping[str, Codes]) -> Check:
+def naming(layout: Layout, faults: Mapping[str, Codes], noun: str = "case") -> Check:
     """A check that fails for any case under any of the descriptions."""
     present = {what: cases for what, cases in faults.items() if len(cases)}
     cases = np.unique(np.concatenate(list(present.values()))) if present else NO_CASES
-    return check([f"{count(len(faulty), 'case')} {what}" for what, faulty in present.items()], layout.ids, cases)
+    return check([f"{count(len(faulty), noun)} {what}" for what, faulty in present.items()], layout.ids, cases)
 
 
 def _absent(layout: Layout) -> dict[str, Codes]:
@@ -63,12 +62,28 @@ def _duplicates(layout: Layout, arm: str) -> Codes:
     return frame.having(twice)
 
 
+def _cure_for_duplicates(layout: Layout) -> str:
+    if any(REPEAT in frame.rows.columns for frame in layout.frames.values()):
+        return "give each row of a case a repeat of its own, and remove any row that was exported twice"
+    return (
+        "if a case has several attempts, turns or visits, name the column that tells them apart as evidence.repeat "
+        "(--repeat for init and compare); otherwise remove the extra rows"
+    )
+
+
 def _assignment(layout: Layout) -> dict[str, Check]:
     """A cluster, where the plan names one, is what was randomized."""
     units = {arm: layout.units(frame.cases) for arm, frame in layout.frames.items()}
-    faults = {"in more than one arm": np.flatnonzero(layout.presence > 1)}
+    place = "in both arms" if len(units) == 2 else "in more than one arm"
+    faults = {place: np.flatnonzero(layout.presence > 1)}
     if layout.clusters:
         split = np.flatnonzero(np.bincount(np.concatenate(list(units.values()))) > 1)
-        faults["whose cluster is in more than one arm"] = np.flatnonzero(np.isin(layout.clusters.codes, split))
+        faults[f"whose cluster is {place}"] = np.flatnonzero(np.isin(layout.clusters.codes, split))
     sizes = {arm: len(arm_units) for arm, arm_units in units.items()}
-    return {"assignment": naming(layout, faults), "srm": sample_ratio(layout.plan, sizes)}
+    noun = "user" if "user" in layout.plan.evidence.id.lower() else "case"
+    cure = (
+        'if every arm was meant to get the same cases, the design is "paired"'
+        if 2 * len(faults[place]) > layout.size
+        else "the assignment did not stick, or ids are shared; fix that and test again, as dropping them adds bias"
+    )
+    return {"assignment": with_cure(naming(layout, faults, noun), cure), "srm": sample_ratio(layout.plan, sizes)}

@@ -66,10 +66,17 @@ class CaseDataset(Dataset):
         if key not in self._answers:
             comparison, question = self.comparison(bound, arm, against), self.question(bound)
             if bound.across == "segment-median":
-                self._answers[key] = _median_ratio(comparison, question)
+                parts = (part.read(question, {}) for _, part in comparison.by_segment())
+                self._answers[key] = Answer.median_of(parts, comparison.read(question, {}), question)
             else:
                 self._answers[key] = _sampled_sum(comparison, question) if scaled else comparison.read(question, mix)
         return self._answers[key]
+
+    def segment_sizes(self, bound: Bound, arm: str) -> dict[str, int]:
+        if not (segments := self.layout.segments):
+            return {}
+        sizes = np.bincount(segments.codes[self.cases(bound, arm).all_cases], minlength=len(segments.labels))
+        return dict(zip(segments.labels.tolist(), sizes.tolist(), strict=True))
 
     def checks(self) -> dict[str, Check]:
         return check_cases(self.layout) | check_values(self.layout, self.measure)
@@ -114,19 +121,6 @@ class CaseDataset(Dataset):
                 limit = bar if one_arm.per is None else bar * one_arm.per
                 wrong |= sign * (one_arm.values - limit) > ROUNDING * np.abs(limit)
         return np.unique(one_arm.cases[wrong & one_arm.counted])
-
-
-def _median_ratio(comparison: Comparison, question: stats.Question) -> Answer:
-    """A segment whose ratio is undefined has no say in the median."""
-    defined = [
-        (ratio, answer.n)
-        for _, part in comparison.by_segment()
-        if (ratio := (answer := part.read(question, {})).estimate.estimate) is not None
-    ]
-    median, quartiles = stats.median_ratio([ratio for ratio, _ in defined], question.alpha)
-    pooled = comparison.read(question, {}).estimate
-    median = median._replace(baseline=pooled.baseline, challenger=pooled.challenger)
-    return Answer(median, sum(n for _, n in defined), quartiles)
 
 
 def _sampled_sum(comparison: Comparison, question: stats.Question) -> Answer:

@@ -48,7 +48,8 @@ def caveats(dataset: Dataset, packet: Packet) -> Iterator[str]:
         yield f"the run has {dataset.size:,} cases, more than its horizon of {plan.horizon:,}"
     if len(packet.transitions) == MAX_TRANSITIONS:
         yield f"only the {MAX_TRANSITIONS} most frequent transitions are listed"
-    if len(packet.segments) * len(plan.metrics) > MAX_SEGMENT_INTERVALS and len(plan.metrics) > 1:
+    is_crowded = len(packet.segments) * len(plan.metrics) > MAX_SEGMENT_INTERVALS and len(plan.metrics) > 1
+    if is_crowded and not plan.evidence.summaries:
         yield f"with so many segments, means and sums other than {plan.primary.metric} have no interval by segment"
     if len(packet.exposure) == MAX_PERIODS:
         yield f"only the first {MAX_PERIODS} periods of exposure are listed"
@@ -91,5 +92,7 @@ def _rows(dataset: CaseDataset, arm: str) -> Iterator[str]:
             measure = dataset.measure(name, key)
             if lost := np.count_nonzero(measure.lost):
                 yield f"{name} lacks a value for {count(int(lost), 'case')} in {key}; what is missing was left out"
+            if metric.cap is not None:
+                yield f"{name} is capped at {metric.cap:,.15g}, which lowered {count(measure.capped, 'value')} in {key}"
             if filled := int(np.count_nonzero(measure.rows.filled)):
                 yield f"{name} took {metric.missing:g} for {count(filled, 'missing value')} in {key}"

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from onrecord_ledger.log.hashing import digest
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import Plan
@@ -21,12 +23,30 @@ def check(problems: Sequence[str], ids: Labels | None = None, cases: Codes = NO_
     )
 
 
+def with_cure(result: Check, cure: str) -> Check:
+    return result if result.passed else replace(result, detail=f"{result.detail}; {cure}")
+
+
 def sample_ratio(plan: Plan, sizes: Mapping[str, int]) -> Check:
+    return with_cure(
+        _split(plan, sizes, "the arms' sizes"),
+        "if the split changed during the test, keep only the units assigned since then, as early and late units "
+        "differ; if it was uneven throughout, give each arm its share in the plan; otherwise one arm has lost rows",
+    )
+
+
+def population_ratio(plan: Plan, sizes: Mapping[str, int]) -> Check:
+    """If the treatment decides who enters the primary's population, the arms within it are no longer random."""
+    split = _split(plan, sizes, "the arms' sizes in the primary's population")
+    return with_cure(split, "a rate whose denominator the treatment may change needs per, not where")
+
+
+def _split(plan: Plan, sizes: Mapping[str, int], what: str) -> Check:
     arms = sorted(sizes)
     p = stats.sample_ratio_p([sizes[arm] for arm in arms], [plan.arms[arm].share for arm in arms])
     split = ", ".join(f"{sizes[arm]:,} in {arm}" for arm in arms)
     if p < plan.evidence.srm_alpha:
-        return Check(passed=False, detail=f"the arms' sizes do not match the planned split ({split}; p = {p:.2g})", p=p)
+        return Check(passed=False, detail=f"{what} do not match the planned split ({split}; p = {p:.2g})", p=p)
     return Check(passed=True, detail=split, p=p)
 
 

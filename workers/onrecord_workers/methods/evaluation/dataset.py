@@ -1,7 +1,7 @@
 """What the rule asks of evidence, whether that holds a row for each case or a warehouse's summaries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from onrecord_schemas import bars
@@ -25,6 +25,14 @@ class Answer(NamedTuple):
         if question.compare == "ratio" and (estimate.baseline or 0) < 0:
             estimate = stats.Estimate(estimate.baseline, estimate.challenger)
         return cls(estimate, n)
+
+    @classmethod
+    def median_of(cls, segments: Iterable["Answer"], pooled: "Answer", question: stats.Question) -> "Answer":
+        """The median of the segments' ratios. A segment whose ratio is undefined has no say in it."""
+        defined = [(ratio, part.n) for part in segments if (ratio := part.estimate.estimate) is not None]
+        median, quartiles = stats.median_ratio([ratio for ratio, _ in defined], question.alpha)
+        median = median._replace(baseline=pooled.estimate.baseline, challenger=pooled.estimate.challenger)
+        return cls(median, sum(n for _, n in defined), quartiles)
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -62,6 +70,10 @@ class Dataset(ABC):
     @abstractmethod
     def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Answer:
         """The bound's comparison of two arms. `mix` takes the place of the plan's segment weights."""
+
+    @abstractmethod
+    def segment_sizes(self, bound: Bound, arm: str) -> dict[str, int]:
+        """How many of the cases that a bound covers are in each segment."""
 
     @abstractmethod
     def checks(self) -> dict[str, Check]:

@@ -30,13 +30,13 @@ def explore(dataset: Dataset, arm: str) -> dict[str, Any]:
     fields: dict[str, Any] = _metrics(dataset, arm) | {
         "ablations": {key: dataset.read(plan.primary, key).reading for key in ablations},
         "lift": _lift(dataset, arm) if plan.design == "randomized" else {},
+        "reweighted": _reweighted(dataset, arm),
         "ranking": _ranking(dataset) if plan.kind == "screening" else (),
     }
     if isinstance(dataset, CaseDataset):
         fields |= {
             "transitions": transitions(dataset, arm) if dataset.layout.paired else (),
             "always_failing": always_failing(dataset, arm),
-            "reweighted": _reweighted(dataset, arm),
             "exposure": _exposure(dataset, arm),
             "interaction": _interaction(dataset),
         }
@@ -53,13 +53,16 @@ def _metrics(dataset: Dataset, arm: str) -> dict[str, Any]:
         if name == plan.primary.metric:
             role, bound = "primary", replace(plan.primary, segment=None, across="pooled")
         metrics[name] = MetricReading(**dataset.read(bound, arm).fields, role=role)
-        if isinstance(dataset, CaseDataset) and dataset.layout.segments:
+        if plan.evidence.segment:
             for segment, reading in _by_segment(dataset, bound, arm).items():
                 segments[segment][name] = reading
     return {"metrics": metrics, "segments": dict(segments)}
 
 
-def _by_segment(dataset: CaseDataset, bound: Bound, arm: str) -> dict[str, Reading]:
+def _by_segment(dataset: Dataset, bound: Bound, arm: str) -> dict[str, Reading]:
+    if not isinstance(dataset, CaseDataset):
+        names = dataset.segment_sizes(bound, arm)
+        return {name: dataset.read(replace(bound, segment=name), arm).reading for name in names}
     plan, segments = dataset.plan, dataset.layout.segments
     comparison, question, metric = dataset.comparison(bound, arm), dataset.question(bound), plan.metrics[bound.metric]
     simple = metric.summary in ("mean", "sum") and not metric.covariate and bound.metric != plan.primary.metric
@@ -98,18 +101,16 @@ def _ranking(dataset: Dataset) -> tuple[Rank, ...]:
     return tuple(ranks)
 
 
-def _reweighted(dataset: CaseDataset, arm: str) -> Reweighted | None:
-    plan, segments = dataset.plan, dataset.layout.segments
-    if not plan.reweight or not segments:
+def _reweighted(dataset: Dataset, arm: str) -> Reweighted | None:
+    plan = dataset.plan
+    if not plan.reweight or not plan.evidence.segment:
         return None
     bound = replace(plan.primary, segment=None, across="pooled")
-    cases = dataset.cases(bound, arm).all_cases
-    sizes = np.bincount(segments.codes[cases], minlength=len(segments.labels)).tolist()
-    counts = dict.fromkeys(sorted(plan.reweight), 0) | dict(zip(segments.labels.tolist(), sizes, strict=True))
+    counts = dict.fromkeys(sorted(plan.reweight), 0) | dataset.segment_sizes(bound, arm)
     fields = dataset.read(bound, arm, mix=plan.reweight).fields
-    if not len(cases):
+    if not (cases := sum(counts.values())):
         return Reweighted(**fields)
-    mix = {name: count / len(cases) for name, count in counts.items()}
+    mix = {name: count / cases for name, count in counts.items()}
     total = sum(sorted(plan.reweight.values()))
     target = {name: plan.reweight.get(name, 0.0) / total for name in counts}
     wanted = [name for name in counts if target[name]]

@@ -58,11 +58,12 @@ def examine(plan: Plan, evidence: Evidence, *, rule_only: bool = False) -> Findi
     labels = _labels(rows.columns for rows in evidence.arms.values())
     metrics = [name for name in plan.metrics if not rule_only or name in plan.judged_metrics]
     if summaries := plan.evidence.summaries:
-        rows = (
+        labels[summaries.metric] = {evidence.ids}
+        literals = [
             Literal(f"metrics.{n}.value", summaries.metric, str(parse(plan.metrics[n].value).value)) for n in metrics
-        )
-        return _search(rows, {summaries.metric: {evidence.ids}})
-    literals = [found for key, source in expressions(plan, rule_only) for found in _in_expression(key, source)]
+        ]
+    else:
+        literals = [found for key, source in expressions(plan, rule_only) for found in _in_expression(key, source)]
     literals += [
         Literal(f"{key}.segment", SEGMENT, bound.segment) for key, bound in plan.bounds.items() if bound.segment
     ]

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onrecord_schemas.plan import REPEATS, Metric
+from onrecord_schemas.plan import PICKS, Metric, passes_of
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import RUNS, Numbers
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
 from onrecord_workers.methods.evaluation.labels import Mask
 from onrecord_workers.methods.evaluation.layout import Frame
+from onrecord_workers.methods.evaluation.repeats import picked, runs_and_repeats
 
 # Beyond this a value's cube overflows, so it is as unusable as an infinity.
 LARGEST = 1e90
@@ -44,15 +45,21 @@ class Measure(NamedTuple):
     lost: Numbers
     # The least and the most that a case's value can be, where that is known.
     limits: tuple[float, float] | None
+    # How many values the metric's cap lowered.
+    capped: int
 
 
 def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None) -> Measure:
     """`only` narrows the population to some rows."""
     rows = _row_values(metric, scope, only)
     limits = None if rows.impossible.any() else metric.range
+    capped = 0
+    if metric.cap is not None:
+        values, capped = _capped(metric, metric.cap, frame, rows.values)
+        rows, limits = rows._replace(values=values), limits and (limits[0], min(limits[1], metric.cap))
     if frame.plain and metric.repeats in ("mean", "sum"):
         lost = frame.total(rows.missing) if rows.missing.any() else np.broadcast_to(0.0, scope.rows)
-        return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, lost, limits)
+        return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, lost, limits, capped)
     counted, missing = frame.total(rows.counted), frame.total(rows.missing)
     lost = np.where(frame.counts > 0, missing / np.maximum(frame.counts, 1), 1.0)
     # A sum, or a ratio of sums, takes 0 from a repeat outside the population; a mean passes over it.
@@ -62,15 +69,26 @@ def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None
     elif rows.per is None and is_binary(rows.values):
         limits = limits or (0.0, 1.0)
     values = frame.total(rows.values) / repeats
-    if (rule := REPEATS.fullmatch(metric.repeats)) and rule.lastindex:
-        combine = stats.pass_at_k if rule[1] else stats.all_of_k
-        values = combine(frame.total(rows.values == 1), counted, int(rule[rule.lastindex]))
+    if metric.repeats in PICKS:
+        values = picked(metric.repeats, frame, rows.values, rows.counted)
+    elif rule := passes_of(metric.repeats):
+        values = stats.at_least_k_of_n(frame.total(rows.values == 1), counted, *rule)
         too_few = np.isnan(values)
         lost[too_few & (counted > 0)] = 1.0
         values, counted = np.where(too_few, 0.0, values), np.where(too_few, 0.0, counted)
     per = None if rows.per is None else frame.total(rows.per) / repeats
     covariate = None if rows.covariate is None else frame.total(rows.covariate) / repeats
-    return Measure(rows, values, per, covariate, counted > 0, lost, limits)
+    return Measure(rows, values, per, covariate, counted > 0, lost, limits, capped)
+
+
+def _capped(metric: Metric, cap: float, frame: Frame, values: Numbers) -> tuple[Numbers, int]:
+    """Where a case's rows are added up, it is each run's total that is capped, and its rows shrink in proportion."""
+    if metric.repeats != "sum" or frame.plain:
+        return np.minimum(values, cap), int(np.count_nonzero(values > cap))
+    runs, _ = runs_and_repeats(frame)
+    groups = frame.slots.astype(np.int64) * (runs.max(initial=0) + 1) + runs
+    totals = np.bincount(groups, values)
+    return values * (cap / np.maximum(totals, cap))[groups], int(np.count_nonzero(totals > cap))
 
 
 def _runs_per_case(frame: Frame) -> Numbers:
@@ -108,7 +126,7 @@ def _row_values(metric: Metric, scope: Scope, only: Mask | None) -> RowValues:
     impossible = np.zeros(scope.rows, bool) if per is None else per < 0
     if metric.range:
         impossible |= (values < metric.range[0]) | (values > metric.range[1])
-    if metric.repeats not in ("mean", "sum"):
+    if passes_of(metric.repeats):
         impossible |= (values != 0) & (values != 1)
     if not counted.all():
         values = np.where(counted, values, 0.0)

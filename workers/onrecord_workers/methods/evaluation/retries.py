@@ -1,15 +1,15 @@
 """Finds repeats that were added because of how the earlier ones scored, as when a harness retries its failures."""
 
 import math
-import re
 from statistics import NormalDist
 
 import numpy as np
 
 from onrecord_workers.evidence import REPEAT, Codes, Text
 from onrecord_workers.methods.evaluation.labels import NO_CASES
-from onrecord_workers.methods.evaluation.layout import Frame, Layout
+from onrecord_workers.methods.evaluation.layout import Layout
 from onrecord_workers.methods.evaluation.measures import RowValues
+from onrecord_workers.methods.evaluation.repeats import turns
 
 # One-sided. The first sign keeps false alarms rare; this one only has to tell a retry from a hard case.
 REBOUND_ALPHA = 0.05
@@ -25,7 +25,7 @@ def retried(layout: Layout, arm: str, rows: RowValues) -> Codes:
     frame = layout.frames[arm]
     if not frame.uneven or not isinstance(labels := frame.rows.columns.get(REPEAT), Text) or not rows.counted.any():
         return NO_CASES
-    order = _in_turn(frame, labels)
+    order = np.lexsort((turns(labels), frame.slots))
     slots = frame.slots[order]
     # A row that is not counted still took a turn, and is neither good nor bad.
     values = np.where(rows.counted, rows.values - rows.values[rows.counted].mean(), 0.0)[order]
@@ -53,10 +53,3 @@ def retried(layout: Layout, arm: str, rows: RowValues) -> Codes:
 
 def _z(total: float, variance: float) -> float:
     return total / math.sqrt(variance) if variance > 0 else 0.0
-
-
-def _in_turn(frame: Frame, repeats: Text) -> Codes:
-    """The rows by case and then by repeat, with `try-2` before `try-10`."""
-    padded = [re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), label) for label in repeats.labels.tolist()]
-    turns = np.argsort(sorted(range(len(padded)), key=padded.__getitem__))
-    return np.lexsort((np.append(turns, -1)[repeats.codes], frame.slots))

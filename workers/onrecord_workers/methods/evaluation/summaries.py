@@ -1,18 +1,25 @@
-"""Answers the rule's questions from a warehouse's n, mean and variance for each arm and metric."""
+"""Answers the rule's questions from a warehouse's n, mean and variance for each arm, metric and segment."""
 
-from collections.abc import Mapping
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, Bound, Guardrail, Plan
 from onrecord_schemas.plan.expression import parse
-from onrecord_workers.evidence import Codes, Evidence, Numbers
+from onrecord_schemas.words import count
+from onrecord_workers.evidence import SEGMENT, Codes, Evidence, Rows, Text
 from onrecord_workers.methods import stats
-from onrecord_workers.methods.evaluation.checks import check, sample_ratio
+from onrecord_workers.methods.evaluation.checks import check, population_ratio, sample_ratio
 from onrecord_workers.methods.evaluation.dataset import Answer, Dataset
 from onrecord_workers.methods.evaluation.labels import NO_CASES, position
 from onrecord_workers.methods.evaluation.measures import LARGEST
+
+# For each segment, the n, mean and variance in each of its rows. A row that names no segment is under "".
+Figures = dict[str, list[list[float]]]
+NOBODY = stats.Moments(0, 0.0, 0.0)
 
 
 class SummaryDataset(Dataset):
@@ -22,23 +29,53 @@ class SummaryDataset(Dataset):
             for name, metric in plan.metrics.items()
             for arm in plan.arms
         }
-        self._sizes = {
-            arm: moments.n if (moments := self._moments(plan.primary.metric, arm)) else 0 for arm in plan.arms
-        }
+        named = {segment for (name, _), rows in self._rows.items() if name in plan.judged_metrics for segment in rows}
+        self.plan, self.segments = plan, sorted(named - {""}) if plan.evidence.segment else [""]
+        self._sizes = self._sizes_in(None)
         super().__init__(plan, evidence, sum(self._sizes.values()))
 
-    def _moments(self, metric: str, arm: str) -> stats.Moments | None:
-        if len(rows := self._rows[metric, arm]) != 1 or not np.all(np.abs(rows) < LARGEST):
+    def _part(self, metric: str, arm: str, segment: str) -> stats.Moments | None:
+        """None unless there is just one row, and it could be true."""
+        if len(rows := self._rows[metric, arm].get(segment, [])) != 1:
             return None
-        n, mean, variance = rows[0].tolist()
-        return stats.Moments(int(n), mean, variance) if 1 <= n < 2**48 and n % 1 == 0 and variance >= 0 else None
+        n, mean, variance = rows[0]
+        if segment and n == 0:
+            return None if mean > 0 or variance > 0 else NOBODY
+        # SQL gives no variance for a single unit.
+        variance = 0.0 if segment and n == 1 and math.isnan(variance) else variance
+        is_possible = 1 <= n < 2**48 and n % 1 == 0 and abs(mean) < LARGEST and 0 <= variance < LARGEST
+        return stats.Moments(int(n), mean, variance) if is_possible else None
+
+    def _moments(self, metric: str, arm: str, segment: str | None) -> stats.Moments:
+        """Of one segment, or of them all together."""
+        parts = [self._part(metric, arm, name) for name in (self.segments if segment is None else [segment])]
+        filled = [part for part in parts if part and part.n]
+        return stats.merged(filled) if filled and None not in parts else NOBODY
+
+    def _sizes_in(self, segment: str | None) -> dict[str, int]:
+        return {arm: self._moments(self.plan.primary.metric, arm, segment).n for arm in self.plan.arms}
 
     def read(self, bound: Bound, arm: str, against: str = BASELINE, mix: Mapping[str, float] | None = None) -> Answer:
-        old, new = self._moments(bound.metric, against), self._moments(bound.metric, arm)
-        if not old or not new:
+        question, keys = self.question(bound), (against, arm)
+        whole = self._compare(bound.metric, keys, bound.segment, question)
+        if bound.across == "segment-median":
+            parts = (self._compare(bound.metric, keys, segment, question) for segment in self.segments)
+            return Answer.median_of(parts, whole, question)
+        if not (mix := self.plan.weights_of(bound) if mix is None else mix):
+            return whole
+        shares = {segment: share for segment, share in sorted(mix.items()) if share}
+        old, new = ([self._moments(bound.metric, key, segment) for segment in shares] for key in keys)
+        return Answer.of(stats.from_strata(old, new, question._replace(shares=(*shares.values(),))), whole.n, question)
+
+    def segment_sizes(self, bound: Bound, arm: str) -> dict[str, int]:
+        arms, segments = (BASELINE, arm), filter(None, self.segments)
+        return {name: sum(self._moments(bound.metric, key, name).n for key in arms) for name in segments}
+
+    def _compare(self, metric: str, arms: tuple[str, str], segment: str | None, question: stats.Question) -> Answer:
+        old, new = (self._moments(metric, arm, segment) for arm in arms)
+        if not old.n or not new.n:
             return Answer(stats.Estimate(), 0)
-        question = self.question(bound)
-        n = new.n if bound.compare == "challenger" else old.n + new.n
+        n = new.n if question.compare == "challenger" else old.n + new.n
         if question.summary != "sum":
             return Answer.of(stats.from_moments(old, new, question), n, question)
         # A rounded mean times n must not turn a count of 3 into 3.0001, which would breach "at most 3".
@@ -47,32 +84,87 @@ class SummaryDataset(Dataset):
         return Answer.of(stats.estimate(before, after, question), n, question)
 
     def checks(self) -> dict[str, Check]:
-        problems = []
+        plan = self.plan
+        checks = {"values": check(list(self._unusable_rows()))}
+        if not checks["values"].passed:
+            return checks
+        checks["srm"] = sample_ratio(plan, self._sizes)
+        if plan.evidence.segment:
+            totals = filter(self._is_total, self.segments) if len(self.segments) > 2 else ()
+            cure = "is the total of the others, so every unit would count twice; leave its rows out"
+            checks["segments"] = check([f"segment {segment!r} {cure}" for segment in totals])
+        if plan.weights:
+            is_used = any(map(plan.weights_of, plan.bounds.values()))
+            forgotten = [segment for segment in self.segments if is_used and segment not in plan.weights]
+            checks["weights"] = check([f"segment {segment!r} has no weight" for segment in forgotten])
+        if plan.primary.segment:
+            checks["population"] = population_ratio(plan, self._sizes_in(plan.primary.segment))
+        return checks
+
+    def _unusable_rows(self) -> Iterator[str]:
         for name in sorted(self.plan.judged_metrics):
             low, high = self.plan.metrics[name].range or (-LARGEST, LARGEST)
             for arm in sorted(self.plan.arms):
-                if (count := len(self._rows[name, arm])) != 1:
-                    problems.append(f"{arm} has {count} rows for {name}, not one")
-                elif not (moments := self._moments(name, arm)) or not low <= moments.mean <= high:
-                    problems.append(
-                        f"{name} in {arm} needs a whole n above 0, a mean in range and a variance of 0 or more"
-                    )
-        checks = {"values": check(problems)}
-        return checks if problems else checks | {"srm": sample_ratio(self.plan, self._sizes)}
+                rows = self._rows[name, arm]
+                if self.plan.evidence.segment and ("" in rows or not rows):
+                    yield f"{arm} needs rows for {name} that each name a segment; leave out any row of totals"
+                    continue
+                for segment in self.segments:
+                    what = f"{name} (segment {segment})" if segment else name
+                    if (found := len(rows.get(segment, ()))) != 1:
+                        yield f"{arm} has {count(found, 'row')} for {what}, not one{_cure(found, segment)}"
+                    elif not (part := self._part(name, arm, segment)) or (part.n and not low <= part.mean <= high):
+                        yield f"{what} in {arm} needs a whole n above 0, a mean in range and a variance of 0 or more"
+
+    def _is_total(self, segment: str) -> bool:
+        """Whether it holds half of each arm's units, at the mean of them all."""
+        metric = self.plan.primary.metric
+        for arm, size in self._sizes.items():
+            part = self._moments(metric, arm, segment)
+            if 2 * part.n != size or not math.isclose(part.mean, self._moments(metric, arm, None).mean, rel_tol=1e-3):
+                return False
+        return True
 
     def breaches(self, guardrail: Guardrail, arm: str) -> Codes | None:
+        by_segment = self._rows[guardrail.metric, arm].items()
+        rows = (row for segment, some in by_segment if guardrail.segment in (None, segment) for row in some)
         # Values that vary about a mean of 0 include one above it, however far the mean was rounded.
-        _, means, variances = self._rows[guardrail.metric, arm].T
-        return NO_CASES if np.any((means > 0) | ((means == 0) & (variances > 0))) else None
+        return NO_CASES if any(mean > 0 or (mean == 0 and variance > 0) for _, mean, variance in rows) else None
 
 
-def _rows(evidence: Evidence, arm: str, metric: str) -> Numbers:
-    """The n, mean and variance in each row that an arm has for a metric."""
+def _cure(rows: int, segment: str) -> str:
+    if not rows:
+        return "; if it has no units there, give a row with n = 0" if segment else ""
+    segments = "" if segment else "if they are segments, name their column in evidence.segment; "
+    return f"; {segments}if they are running totals, keep only the latest"
+
+
+def _rows(evidence: Evidence, arm: str, metric: str) -> Figures:
     rows, code = evidence.arms.get(arm), position(evidence.ids, metric)
     if rows is None or code is None:
-        return np.empty((0, 3))
-    matching = rows.case == code
+        return {}
+    matching = np.flatnonzero(rows.case == code)
     columns = (rows.columns.get(name) for name in ("@n", "@mean", "@variance"))
-    return np.column_stack(
-        [c[matching] if isinstance(c, np.ndarray) else np.full(matching.sum(), np.nan) for c in columns]
+    figures = np.column_stack(
+        [c[matching] if isinstance(c, np.ndarray) else np.full(len(matching), np.nan) for c in columns]
     )
+    found: Figures = defaultdict(list)
+    for segment, row in zip(_segments_of(rows, matching), figures.tolist(), strict=True):
+        found[segment].append(row)
+    return dict(found)
+
+
+def _segments_of(rows: Rows, which: Codes) -> list[str]:
+    if not isinstance(column := rows.columns.get(SEGMENT), Text):
+        return [""] * len(which)
+    labels = [*column.labels.tolist(), ""]
+    return [labels[code] for code in column.codes[which].tolist()]
+
+
+def units_by_segment(rows: Rows) -> dict[str, float]:
+    """An arm's greatest n in each segment, whatever the metric."""
+    units: dict[str, float] = {}
+    if isinstance(sizes := rows.columns.get("@n"), np.ndarray):
+        for segment, n in zip(_segments_of(rows, np.arange(len(sizes))), np.nan_to_num(sizes).tolist(), strict=True):
+            units[segment] = max(n, units.get(segment, 0.0))
+    return units

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from msgspec.structs import replace
 
 from onrecord_schemas.bars import side
 from onrecord_schemas.packet import Check
-from onrecord_schemas.plan import BASELINE, Metric
+from onrecord_schemas.plan import BASELINE, PICKS, Metric, passes_of
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import Codes
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.case_checks import naming
-from onrecord_workers.methods.evaluation.checks import sample_ratio
+from onrecord_workers.methods.evaluation.checks import population_ratio
 from onrecord_workers.methods.evaluation.comparison import in_segment
 from onrecord_workers.methods.evaluation.layout import Layout
 from onrecord_workers.methods.evaluation.measures import Measure
+from onrecord_workers.methods.evaluation.repeats import repeats_per_round
 from onrecord_workers.methods.evaluation.retries import retried
 
 Fault = tuple[str, Codes]
@@ -35,6 +35,8 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
             if layout.paired and metric.repeats != "sum":
                 bias = f"in {arm} repeated because of an earlier {name}, which biases it; fix the repeats beforehand"
                 retries.append((bias, retried(layout, arm, arm_measure.rows)))
+        if layout.paired and metric.repeats in PICKS:
+            values += _unequal_repeats(layout, name, metric)
         if metric.missing != "drop":
             values += _missing(layout, name, metric, measures)
         elif any(measure.lost.any() for measure in measures.values()):
@@ -55,19 +57,25 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
 
 
 def _population(layout: Layout, measures: dict[str, Measure]) -> Check:
-    """If the treatment decides who enters the primary's population, the arms within it are no longer random."""
     inside, sizes = in_segment(layout, layout.plan.primary.segment), {}
     for arm, measure in measures.items():
         cases = layout.frames[arm].cases
         sizes[arm] = len(layout.units(cases[(measure.counted | (measure.lost > 0)) & inside[cases]]))
-    split = sample_ratio(layout.plan, sizes)
-    hint = " in the primary's population; a rate whose denominator the treatment may change needs per, not where"
-    return split if split.passed else replace(split, detail=split.detail + hint)
+    return population_ratio(layout.plan, sizes)
+
+
+def _unequal_repeats(layout: Layout, name: str, metric: Metric) -> Iterator[Fault]:
+    """The best of eight beats the best of four with no change at all, and a median or mode shifts likewise."""
+    sizes = {arm: repeats_per_round(frame) for arm, frame in sorted(layout.frames.items())}
+    cure = f"which biases the {metric.repeats} of {name}; give both arms the same number"
+    for arm, size in sizes.items():
+        differs = (size != sizes[BASELINE]) & (size > 0) & (sizes[BASELINE] > 0)
+        yield f"with more or fewer repeats in {arm} than in {BASELINE}, {cure}", layout.frames[arm].cases[differs]
 
 
 def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
     cause = "blank or non-finite"
-    if metric.repeats not in ("mean", "sum"):
+    if passes_of(metric.repeats):
         cause = f"blank, or too few repeats for {metric.repeats}"
     elif any(node.op == "text" for source in (metric.value, metric.where) if source for node in parse(source).walk()):
         cause += "; if blank text is ordinary, say so, as in: x != '' and x == 'a'"

@@ -10,7 +10,7 @@ from onrecord_workers.methods.stats.arms import ArmMean, adjusted, mean_of
 from onrecord_workers.methods.stats.clusters import compact
 from onrecord_workers.methods.stats.contrast import Level, combine, contrast_estimate, level_estimate, point_of
 from onrecord_workers.methods.stats.means import mean_level, paired_means
-from onrecord_workers.methods.stats.moments import moments_level, scale_of_moments
+from onrecord_workers.methods.stats.moments import merged, moments_level, scale_of_moments, weighted_level
 from onrecord_workers.methods.stats.quantiles import Quantile, quantile_contrast, quantile_correlation
 from onrecord_workers.methods.stats.rates import paired_rates, wilson
 from onrecord_workers.methods.stats.sample import Estimate, Moments, Question, Sample
@@ -41,6 +41,20 @@ def from_moments(baseline: Moments, challenger: Moments, question: Question) -> 
     if question.compare == "challenger":
         return level_estimate(old, levels[0], question, scale.limits).finite()
     return contrast_estimate(combine(*levels), question, scale.limits).finite()
+
+
+def from_strata(baseline: Sequence[Moments], challenger: Sequence[Moments], question: Question) -> Estimate:
+    """As `from_moments`, for means that give each stratum its share. A stratum with no unit leaves them undefined."""
+    if not all(stratum.n for stratum in (*baseline, *challenger)):
+        return Estimate()
+    alone = question.compare == "challenger"
+    scale = scale_of_moments(
+        [merged(arm) for arm in ([challenger] if alone else [baseline, challenger])], question.range
+    )
+    old, new = (weighted_level(arm, question.shares, scale, question.alpha) for arm in (baseline, challenger))
+    if alone:
+        return level_estimate(old.value, new, question, scale.limits).finite()
+    return contrast_estimate(combine(old, new), question, scale.limits).finite()
 
 
 def median_ratio(ratios: Sequence[float], alpha: float) -> tuple[Estimate, tuple[float, float] | None]:

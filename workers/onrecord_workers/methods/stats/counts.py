@@ -42,3 +42,17 @@ def all_of_k(passes: Floats, repeats: Floats, k: int) -> Floats:
 def pass_at_k(passes: Floats, repeats: Floats, k: int) -> Floats:
     """For each case, the chance that at least one of k repeats passes. NaN with fewer than k."""
     return 1 - all_of_k(repeats - passes, repeats, k)
+
+
+def at_least_k_of_n(passes: Floats, repeats: Floats, k: int, n: int) -> Floats:
+    """For each case, the chance that k or more of n repeats, drawn without replacement, pass. NaN with fewer than n."""
+    if k in (1, n):
+        return (all_of_k if k == n else pass_at_k)(passes, repeats, n)
+
+    def chance(good: int, total: int) -> float:
+        ways = (math.comb(good, hits) * math.comb(total - good, n - hits) for hits in range(k, min(good, n) + 1))
+        return sum(ways) / math.comb(total, n) if total >= n else math.nan
+
+    width = int(repeats.max(initial=0)) + 1
+    tallies, places = np.unique((passes * width + repeats).astype(np.int64), return_inverse=True)
+    return np.array([chance(*divmod(tally, width)) for tally in tallies.tolist()], float)[places]

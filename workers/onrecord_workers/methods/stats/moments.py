@@ -1,12 +1,23 @@
 """A mean known only by its count and variance."""
 
 import math
+from collections.abc import Sequence
 
 from onrecord_workers.methods.stats.contrast import Information, Level
 from onrecord_workers.methods.stats.critical import critical
 from onrecord_workers.methods.stats.rates import wilson
 from onrecord_workers.methods.stats.sample import Moments
 from onrecord_workers.methods.stats.scale import PASS_FAIL, Scale
+
+
+def merged(parts: Sequence[Moments]) -> Moments:
+    """The moments of the parts' units taken together: the spread within the parts, and that between them."""
+    if len(parts) == 1:
+        return parts[0]
+    n = sum(part.n for part in parts)
+    mean = math.fsum(part.n * part.mean for part in parts) / n
+    squares = math.fsum((part.n - 1) * part.variance + part.n * (part.mean - mean) ** 2 for part in parts)
+    return Moments(n, mean, squares / (n - 1))
 
 
 def scale_of_moments(arms: list[Moments], declared: tuple[float, float] | None) -> Scale:
@@ -44,3 +55,15 @@ def moments_level(arm: Moments, scale: Scale, alpha: float) -> Level:
         return max(found, scale.room(arm.mean, side) * t * t / (arm.n + t * t))
 
     return Level(arm.mean, margin, Information(arm.n))
+
+
+def weighted_level(strata: Sequence[Moments], shares: Sequence[float], scale: Scale, alpha: float) -> Level:
+    """Squares and adds the strata's margins, each at its share (MOVER)."""
+    weights = [share / sum(shares) for share in shares]
+    levels = list(zip(weights, (moments_level(stratum, scale, alpha) for stratum in strata), strict=True))
+
+    def margin(side: int) -> float:
+        return math.hypot(*(weight * level.margin(side) for weight, level in levels))
+
+    mean = math.fsum(weight * level.value for weight, level in levels)
+    return Level(mean, margin, Information(sum(stratum.n for stratum in strata)))
