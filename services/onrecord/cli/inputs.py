@@ -52,8 +52,10 @@ _HINTS = (
     click.option("--arm-column", "arm", metavar="COLUMN", help="The column that tells the arms apart in one file."),
     click.option("--baseline-name", "baseline", metavar="NAME", help="The baseline in that column, or its own column."),
     click.option("--challenger-name", "challenger", metavar="NAME", help="Likewise for the challenger."),
-    click.option("--segment", metavar="COLUMN", help="The column to break the result down by."),
-    click.option("--cluster", metavar="COLUMN", help="The column that groups related cases."),
+    click.option("--segment", metavar="COLUMN", help='The column to break the result down by, or "id before last -".'),
+    click.option(
+        "--cluster", metavar="COLUMN", help="The column that groups related cases, or a part of the id likewise."
+    ),
     click.option("--repeat", metavar="COLUMN", help="The column that tells apart several rows of one case."),
     click.option("--where", metavar="EXPR", help="Read only these rows, as in \"split == 'test'\"."),
 )

@@ -14,7 +14,7 @@ from onrecord.inputs.columns import ColumnFinder, SideTable, id_column, pad_task
 from onrecord.inputs.contradictions import check_facts, check_vouched
 from onrecord.inputs.failures import check_failures_show
 from onrecord.inputs.labels import as_array, coded
-from onrecord.inputs.provenance import check_one_scoring, check_same_questions, drift_of, sources_of
+from onrecord.inputs.provenance import check_one_scoring, check_same_questions, check_who_answered, drift_of, sources_of
 from onrecord.inputs.selection import select
 from onrecord.inputs.settings import check_same_settings
 from onrecord.inputs.sheet import Sheet, listing
@@ -64,6 +64,7 @@ def gather(
     check_group_weights(plan, parts)
     check_vouched(plan, parts)
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
+    check_who_answered(plan, parts)
     check_same_questions(parts, cases)
     columns = _stored_columns(finder, parts)
     for part, some in zip(parts, columns, strict=True):
@@ -74,7 +75,7 @@ def gather(
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
     evidence = Evidence(cases[0].labels, by_arm, listed, drift_of(plan, parts))
     notes = iter(notes_on(plan, evidence.ids, parts, rows, whole))
-    sources = list(sources_of(selected, beside.sheet if beside else None))
+    sources = list(sources_of(selected, beside.sheet if beside else None, plan))
     for at in (at for at, part in enumerate(selected) if len(part)):
         sources[at] = replace(sources[at], notes=(*sources[at].notes, *next(notes)))
     return Gathered(evidence, tuple(sources), next(filter(None, (part.sheet.unvouched for part in parts)), None))

@@ -114,6 +114,7 @@ def _other_methods(plan: Plan, metric: Metric, facts: ColumnFacts) -> dict[str, 
     same_summary = metric.summary == (facts.summary or "mean") and bool(metric.per) == bool(facts.per)
     return {
         f"the plan combines repeats by {metric.repeats}": metric.repeats != (facts.repeats or "mean"),
+        "the plan caps it": metric.cap is not None,
         "the plan sums up the cases in another way": not same_summary or bool(facts.refusal),
         "the plan weights its segments otherwise": bool(plan.weights and metric.weighted) or bool(facts.equal_groups),
     }

@@ -21,7 +21,11 @@ def logged_metric(sheets: Sequence[Sheet], metric: Metric) -> Metric:
             if refusal := sheet.facts_of(name).refusal:
                 raise Refused(f"{sheet.name}: {name} cannot be compared: {refusal}; choose another with --metric")
     repeats, summary, per = (stated(sheets, metric.value, fact) for fact in ("repeats", "summary", "per"))
-    if (value := parse(metric.value)).op != "column":
+    value = parse(metric.value)
+    is_pass_mark = value.op in (">", ">=") and [operand.op for operand in value.operands] == ["column", "number"]
+    if is_pass_mark and not per and summary in (None, "mean"):
+        return replace(metric, repeats=repeats or "mean")
+    if value.op != "column":
         if per or {repeats, summary} - {None, "mean"}:
             raise Refused(
                 f"{sheets[0].name}: the harness takes no plain mean here, so a plan must say how {metric.value} is "

@@ -120,11 +120,18 @@ def _awaited(guesser: ColumnGuesser, arms: Mapping[str, Arm], hints: Hints, rema
     baseline, challenger = arms[BASELINE], arms[CHALLENGER]
     if challenger.preexisting or not (model := baseline.identity.get("model")):
         return challenger
+    key = "arms.challenger.identity.model"
     logged = (arm for sheet in guesser.sheets for arm in sheet.logged_arms.values() if arm.model == model)
     if hints.challenger and any(baseline.name in (model, *arm.model_aliases) for arm in logged):
-        remarks.append(f"The challenger's log must name the model {challenger.name!r}: see its identity in the plan.")
+        remarks.append(
+            f"The challenger's log must name the model {challenger.name!r}. If that is a label for another prompt or "
+            f"setting, set {key} to the real model."
+        )
         return replace(challenger, identity={"model": challenger.name})
-    remarks.append("A log of any model would pass for the challenger: set arms.challenger.identity.model in the plan.")
+    if hints.challenger:
+        remarks.append(f"The challenger's log must be of the baseline's model, unless you set {key}.")
+    else:
+        remarks.append(f"A log of any model would pass for the challenger: set {key} in the plan.")
     return challenger
 
 

@@ -114,6 +114,7 @@ def test_guess_takes_its_defaults_from_the_facts(logs):
     )
     assert (guessed.evidence.cluster, guessed.weights) == ("topic", {"s": 0.5, "t": 0.5})
     assert len(gather(guessed, arms=arms).evidence.ids) == 3
+    assert infer_plan(arms=arms, hints=Hints(metric="x >= 1")).metrics["score"].repeats == "all-of-2"
     assert infer_plan(arms=logs(LOWER), hints=Hints(metric="1 - x")).primary.at_least == 0
     assert infer_plan(arms=logs(ColumnFacts(per="words")), hints=Hints(metric="x")).metrics["x"].per == "words"
     assert infer_plan(arms=logs(ColumnFacts(range=(1, 9))), hints=Hints("x", missing=0)).metrics["x"].range is None
