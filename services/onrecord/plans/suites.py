@@ -134,7 +134,7 @@ def _with_metrics(plan: Plan, tasks: Sequence[Task], given: str | None, remarks:
     if not scored:
         reasons = [facts.refusal for task in tasks for facts in task.sheets[0].facts.values() if facts.refusal]
         raise Refused("; ".join(["no task has a score that can be compared", *map(str, reasons[:1])]))
-    scales = {task.name: SHARE if given else task.scale(column) for task, column in scored}
+    scales = {task.name: (task.facts(column).per or SHARE) if given else task.scale(column) for task, column in scored}
     sizes = Counter(scales.values())
     scale = max(sizes, key=lambda one: (sizes[one], one == SHARE))
     averaged = [(task, column) for task, column in scored if scales[task.name] == scale]

@@ -10,7 +10,7 @@ def evaluate(shell, folder, tasks, options=""):
 
 
 def compare(shell, arguments):
-    return shell(f"rm -rf .onrecord; onrecord compare {arguments} || true")
+    return shell(f"onrecord compare {arguments} || true")
 
 
 def figure(shell, folder, options=""):
