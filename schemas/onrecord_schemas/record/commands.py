@@ -80,8 +80,27 @@ class Amend(BaseCommand, frozen=True, tag="amend/1"):
     keeps_cases: bool = False
 
 
+# What a run showed of a value in the plan: its log agreed, the runner repeated it, or either of them differed.
+Backing = Literal["log", "runner", "contradicted"]
+
+
+class Support(Message, frozen=True):
+    """What bears out the plan's account of one arm in one file. Nothing reported a value that is absent here.
+
+    `questions` are the columns that agreed with another arm's, case by case.
+    """
+
+    completeness: Literal["log", "plain-table", "unknown"]
+    identity: dict[Label, Backing] = {}
+    evaluator: Backing | None = None
+    questions: tuple[Label, ...] = ()
+
+
 class Source(Message, frozen=True):
-    """A file that results were read from. It is listed once for each arm; a side table has none."""
+    """A file that results were read from. It is listed once for each arm; a side table has none.
+
+    `model`, `created` and `evaluator` are what a log says. A side table, and an older entry, has no `support`.
+    """
 
     name: Label
     digest: Hash | None = None
@@ -92,6 +111,8 @@ class Source(Message, frozen=True):
     model: Label | None = None
     created: Moment | None = None
     notes: tuple[Prose, ...] = ()
+    evaluator: Label | None = None
+    support: Support | None = None
 
 
 class Profile(Message, frozen=True):

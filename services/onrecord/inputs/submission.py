@@ -13,7 +13,7 @@ from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
 from onrecord_schemas.plan.identity import is_same_value
-from onrecord_schemas.record.commands import Source, SubmitRun
+from onrecord_schemas.record.commands import Backing, Source, SubmitRun
 from onrecord_workers.evidence import Evidence, Labels, decode, encode
 from onrecord_workers.evidence.profile import profile_of
 from onrecord_workers.methods import method
@@ -62,6 +62,7 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
     )
     evidence, hash = decode(data), digest(data)
     method(current.method).admit(plan, evidence)
+    sources = tuple(_with_declared(source, plan, results, drift) for source in sources)
     command = SubmitRun(plan.id, current.plan_hash, hash, profile_of(evidence), sources, per_run, line=results.line)
     return PreparedRun(command, {hash: data}, evidence)
 
@@ -96,3 +97,18 @@ def _split_identity(plan: Plan, results: Results) -> tuple[dict[str, Identity], 
             raise Refused("the plan names no evaluator to compare this run's with")
         drift.setdefault(CHALLENGER, {})["evaluator"] = results.evaluator
     return per_run, drift
+
+
+def _with_declared(source: Source, plan: Plan, results: Results, drift: Mapping[str, Identity]) -> Source:
+    """Adds what the runner said. A log's word counts for more, unless the runner contradicts the plan."""
+    if source.arm is None or (support := source.support) is None:
+        return source
+    identity: dict[str, Backing] = {
+        key: "contradicted" if key in drift.get(source.arm, {}) else support.identity.get(key, "runner")
+        for key in results.identity.get(source.arm, {})
+    }
+    evaluator = support.evaluator
+    if results.evaluator is not None:
+        evaluator = (evaluator or "runner") if results.evaluator == plan.evaluator else "contradicted"
+    support = msgspec.structs.replace(support, identity=support.identity | identity, evaluator=evaluator)
+    return msgspec.structs.replace(source, support=support)

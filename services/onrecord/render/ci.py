@@ -9,6 +9,7 @@ from onrecord.render.context import ReportContext, VerdictContext, report_contex
 from onrecord.render.junit import case_row, junit
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import brief
+from onrecord.render.parts.provenance import file_notes, summary_lines
 from onrecord.render.parts.results import rule_rows
 from onrecord.render.report import Code, Facts, Paragraph, Report, Section, Table, Tag, Text
 from onrecord.render.wording import CASES_LISTED, GATE_WORDS, gate_line, tag
@@ -27,14 +28,16 @@ def write_for_ci(
         context = report_context(Window(reader), answer.experiment, answer.seq)
         memo = brief(context)
         said = f"{answer.disposition} ({answer.outcome}): {answer.reason} {answer.binding_reason} {answer.next_step}"
-        decision = case_row("verdict", answer.exit_status == OPEN, said)
+        decision = case_row("verdict", answer.exit_status == OPEN, said, file_notes(answer))
     else:
         context = report_context(Window(reader), answer.experiment, candidate=answer.candidate)
         memo, word = brief(context), GATE_WORDS[answer.exit_status]
         ruled = Paragraph(("For ", Code(str(answer.candidate)), f". {answer.reason}"))
         opening = [ruled, *(memo.opening if context.verdict else ())]
         memo = replace(memo, headline=Tag(f"The gate is {word.lower()}", tag(word).tone), opening=opening)
-        decision = case_row("gate", answer.open, gate_line(answer))
+        decision = case_row(
+            "gate", answer.open, gate_line(answer), file_notes(context.verdict) if context.verdict else ()
+        )
     if xml:
         xml.write(junit(_suite(context, decision)))
     if summary:
@@ -52,7 +55,9 @@ def _suite(context: ReportContext, decision: tuple[Text, ...]) -> Report:
 
 def _cases(context: VerdictContext) -> Iterator[tuple[Text, ...]]:
     for name, check in context.verdict.checks.items():
-        yield case_row(f"check {name}", check.passed, check.detail, check.cases[:CASES_LISTED])
+        # `identity` also passes where nothing was reported.
+        details = summary_lines(context) if name == "identity" else check.cases[:CASES_LISTED]
+        yield case_row(f"check {name}", check.passed, check.detail, details)
     for row in rule_rows(context):
         baseline, challenger, estimate, interval, _ = row.figures
         value = f"{baseline} and {challenger}" if row.kind == "tolerance" else f"{estimate} {interval}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onrecord.render.context import ReportContext, VerdictContext
-from onrecord.render.parts import details, history, results
+from onrecord.render.parts import details, history, provenance, results
 from onrecord.render.parts.rule import rule
 from onrecord.render.parts.statement import headline, next_action, opening
 from onrecord.render.report import Block, Paragraph, Report, Section
@@ -40,6 +40,7 @@ def _what_the_rule_read(context: ReportContext) -> Iterator[Section]:
         yield Section("Results against the bars", _against_bars(shown))
         yield Section("Cases that count against a guardrail", [results.failing_cases(shown)])
         yield Section("Implementation checks", results.checks(shown.verdict))
+        yield Section("What was checked", provenance.what_was_checked(shown))
 
 
 def _against_bars(context: VerdictContext) -> Iterator[Block]:

@@ -136,7 +136,8 @@ def sample_ratio(packet: Packet) -> Iterator[str]:
 
 def checks(packet: Packet) -> Iterator[Block]:
     yield failed_checks(packet.checks)
-    if clean := [name for name, check in packet.checks.items() if check.passed]:
+    # `identity` also passes where nothing was reported, so `provenance` tells what it saw.
+    if clean := [name for name, check in packet.checks.items() if check.passed and name != "identity"]:
         yield Paragraph(f"No fault found by: {', '.join(clean)}.")
     yield from (Paragraph(text, aside=True) for text in sample_ratio(packet))
 

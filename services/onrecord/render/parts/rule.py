@@ -103,12 +103,16 @@ def _defined(metric: Metric) -> tuple[Span, ...]:
     parts: list[Text] = [(f"{metric.summary} of ", Code(metric.value))]
     clauses = {"per": metric.per, "where": metric.where, "adjusted for": metric.covariate}
     parts += [(f"{words} ", Code(source)) for words, source in clauses.items() if source]
+    if metric.cap is not None:
+        parts.append(f"capped at {exact(metric.cap)}")
     if metric.repeats != "mean":
         parts.append(f"repeats taken as {metric.repeats}")
     if metric.missing == "drop":
         parts.append(f"missing values dropped up to {metric.max_missing:.0%}")
     elif metric.missing != "invalid":
         parts.append(f"a missing value counted as {metric.missing:g}")
+    if metric.overrules:
+        parts.append(f"overruling what the log says of its {' and '.join(metric.overrules)}")
     return joined(parts)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onrecord.render.context import VerdictContext
-from onrecord.render.parts import details, results
+from onrecord.render.parts import details, provenance, results
 from onrecord.render.report import Block, Items, Paragraph, Report
 from onrecord.render.terminal import compact, screen
 from onrecord.render.wording import remainder
@@ -35,7 +35,7 @@ def verdict_screen(plan: Plan, verdict: Verdict, advice: str = "") -> Report:
         _segments(context),
         _transitions(context),
         [compact(details.exploratory(context).without("Cases"), Result="exploratory"), *details.drift(context)],
-        [Items(list(_notes(verdict)))],
+        [Items(list(_notes(context)))],
         map(Paragraph, _closing(verdict, advice)),
     )
 
@@ -59,12 +59,14 @@ def _transitions(context: VerdictContext) -> Iterator[Block]:
         yield compact(details.transition_table(context, moves[:TRANSITIONS_SHOWN]))
 
 
-def _notes(verdict: Verdict) -> Iterator[str]:
+def _notes(context: VerdictContext) -> Iterator[str]:
+    verdict = context.verdict
     yield from [item.detail for item in verdict.negative_evidence if item.kind not in _ALREADY_SHOWN][:SEGMENTS_SHOWN]
     yield from verdict.caveats
     yield from results.sample_ratio(verdict)
-    yield from dict.fromkeys(f"{source.name}: {note}" for source in verdict.sources for note in source.notes)
+    yield from provenance.file_notes(verdict)
     yield from details.rows_left_out(verdict)
+    yield from provenance.summary_lines(context)
 
 
 def _closing(verdict: Verdict, advice: str) -> Iterator[str]:
