@@ -158,7 +158,7 @@ def test_image_tasks_are_compared_by_their_documents(tmp_path, image):
     old, same, other = arm("old", "A0", "What?"), arm("new", "B8", "What?"), arm("other", "A0", "Who?")
     assert len(rows(gather(plan("acc"), arms={"baseline": old, "challenger": same}))) == 1
     with pytest.raises(Refused, match="same questions"):
-        gather(plan("acc"), arms={"baseline": old, "challenger": other})
+        gather(plan("acc", ("old", "other")), arms={"baseline": old, "challenger": other})
 
 
 @pytest.mark.parametrize(
