@@ -29,14 +29,18 @@ _REMARKS = {
 }
 _OPTIONS = {
     "evidence": {
-        "segment": '"category"  # report each segment by itself',
+        "segment": '"category"  # report each segment by itself; or a part of the id, as in "id before last -"',
         "cluster": '"document"  # name it if cases come in related groups, or the interval is too narrow',
         "repeat": '"epoch"  # tells apart several rows of one case',
         "where": "\"split == 'test'\"  # read only these rows",
         "count": "500  # the number of cases, so that a run that stopped early is invalid",
         "manifest": '"cases.txt"  # freeze the case list with: onrecord manifest FILE --output cases.txt',
     },
-    "metrics": {"missing": "0  # score a blank or errored case as 0; by default it makes the run invalid"},
+    "metrics": {
+        "missing": "0  # score a blank or errored case as 0; by default it makes the run invalid",
+        "repeats": '"pass@3"  # or "all-of-3", "at-least-2-of-3", "max", "median" or "mode"; by default their mean',
+        "cap": "100  # count any larger value as this, so that a few outliers cannot decide",
+    },
 }
 _CLOSING = """\
 A guardrail can reject a challenger that wins on the primary metric:

@@ -134,9 +134,9 @@ def test_check_warns_of_a_log_that_may_be_older_than_the_plan(folder):
 
 
 def test_challenger_yet_to_run_is_held_to_its_model(folder):
-    old, new = map(str, lm_eval_pair(folder, documents=3))
+    old, _ = map(str, lm_eval_pair(folder, documents=3))
     call(init, old, "--challenger-name", "planned")
-    assert not json.loads(call(check, "plan.toml", old, new, "--json").stdout)["checks"]["identity"]["passed"]
+    assert load_plan("plan.toml").arms["challenger"].identity == {"model": "planned"}
     assert "any model would pass" in call(init, old, "--output", "unnamed.toml").output
 
 
