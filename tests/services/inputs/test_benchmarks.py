@@ -274,6 +274,7 @@ def test_trec_eval():
     [
         (OVERALL, "with -q"),
         (QUERIES + OVERALL + QUERIES, "line 10 gives num_rel again"),
+        (f"Results:\n{'map':22}\t1\t0.5000\n", "line 1 is not"),
         (QUERIES + "map\t9", "line 5 is not"),
         ([entry({"exact_match": 1}), entry({"exact_match": 0})], "record 2 scores an instance again"),
         (samples(("skipped", None)), "task 'T/0'"),
@@ -300,5 +301,5 @@ def test_refusal_names_the_place(content, message):
     ],
 )
 def test_arms_must_have_faced_the_same_test(metric, old, new):
-    with pytest.raises(Refused, match="differs"):
+    with pytest.raises(Refused, match=r"differs|one judge"):
         pair(metric, old, new)

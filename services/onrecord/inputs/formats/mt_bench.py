@@ -92,7 +92,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     duel = " and ".join(sorted(models)) if pairwise and len(models) == 2 else None
     records = (_record(row, len(turns[row.question]), duel) for row in rows)
     sheet = from_log("mt-bench", records, wanted, ["judge", "against", "turns"])
-    sheet.score_columns, sheet.question_columns = ["score"], ["judge", "against", "turns"]
+    sheet.score_columns, sheet.question_columns = ["score"], ["against", "turns"]
     sheet.scoring_column = "judge" if len({row.series.judge for row in rows}) > 1 else "against"
     sheet.unvouched = "MT-Bench adds one judgment at a time, and does not say how many there should be"
     sheet.created = _oldest(rows)

@@ -16,14 +16,19 @@ SHARES = re.compile(
 )
 OTHERS = r"num_\w+|runid|relstring\S*|gm_\w+|utility\S*|unj_\d+|rbp_resid\S*|G|binG|yaap|prefs_\w+"
 # A table's header would have no number at its end.
-FIRST_LINE = re.compile(rf"({SHARES.pattern}|{OTHERS})[ \t]+(all[ \t]+\S+|\S+[ \t]+(-?[\d.]+|'\S*'))[ \t]*[\r\n]")
+FIRST_LINE = re.compile(
+    rf"({SHARES.pattern}|{OTHERS})[ \t]+(all[ \t]+\S+|\S+[ \t]+(-?([\d.]\S*|nan|inf)|'\S*'))[ \t]*[\r\n]"
+)
+# trec_eval pads each measure's name, which shows its lines even under something that a wrapper printed first.
+PADDED_LINE = re.compile(r"^(?=[\w. ]{22}\t)\S+ +\t\S+\t-?[\d.]+\r?$", re.MULTILINE)
 # The number of relevant documents differs where the runs were scored against different judgments.
 JUDGMENTS = "num_rel"
 TEXT = ("runid", "relstring")
 
 
 def recognise(file: File) -> Confidence:
-    return Confidence.HARNESS if FIRST_LINE.match(file.opening) else Confidence.NONE
+    ours = FIRST_LINE.match(file.opening) or PADDED_LINE.search(file.opening, endpos=2000)
+    return Confidence.HARNESS if ours else Confidence.NONE
 
 
 def read(file: File, wanted: WantedColumns) -> Sheet:
