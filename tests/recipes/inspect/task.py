@@ -23,7 +23,9 @@ def stub():
 
 
 @task
-def sums(reducer="at_least_2", epochs=3, addend=7, equal_groups=False):
-    samples = [Sample(f"{n} + {addend} =", target=str(n + addend), metadata={"digits": len(str(n))}) for n in range(40)]
+def sums(reducer="at_least_2", epochs=3, addend=7, equal_groups=False, size=40):
+    samples = [
+        Sample(f"{n} + {addend} =", target=str(n + addend), metadata={"digits": len(str(n))}) for n in range(size)
+    ]
     metrics = [grouped(accuracy(), "digits", all="groups")] if equal_groups else None
     return Task(samples, solver=stub(), scorer=match(), epochs=Epochs(epochs, reducer), metrics=metrics)

@@ -115,7 +115,7 @@ class Event(msgspec.Struct):
 class Sample(msgspec.Struct):
     id: int | str
     epoch: int = 1
-    input: str | list[Fields] = ""
+    input: str | list[Fields] | None = None
     choices: list[str] | None = None
     target: Any = None
     output: Output | None = None

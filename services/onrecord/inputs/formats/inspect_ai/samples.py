@@ -178,7 +178,7 @@ def spellings(model: str) -> list[str]:
 
 def _question(sample: Sample) -> str:
     """A digest of what the dataset asks, before any solver changes it, whatever the order of the choices."""
-    asked = [sample.input] if isinstance(sample.input, str) else _texts(sample.input)
+    asked = _texts(sample.input) if isinstance(sample.input, list) else [sample.input]
     choices = dict(zip(ascii_uppercase, sample.choices or (), strict=False))
     targets = map(str, sample.target if isinstance(sample.target, list) else [sample.target])
     question = [asked, sorted(sample.choices or ()), sorted(choices.get(target, target) for target in targets)]
