@@ -146,3 +146,16 @@ def test_a_segment_without_a_weight_does_not_vanish():
     rows = joined(pairs(**WIN, segment="rich"), pairs(losses=1, prefix="s", segment="sparse"))
     assert failures(run(plan(evidence={"segment": "s"}, weights={"rich": 1}), *rows)) == {"weights": ["s00000"]}
     assert run(plan(evidence={"segment": "s"}, weights={"rich": 1, "sparse": 0}), *rows).outcome == "CONFIRMED"
+
+
+@pytest.mark.parametrize(("shared", "cure"), [(20, "did not stick"), (90, '"paired"')])
+def test_users_in_both_arms_are_counted_and_a_cure_is_named(shared, cure):
+    old = table([0, 1] * 50)
+    rule = plan(design="randomized", evidence={"id": "user_id"})
+    reason = run(rule, old, old[:shared] + table([1] * (100 - shared), "other")).reason
+    assert f"{shared} users in both arms" in reason
+    assert cure in reason
+
+
+def test_duplicates_point_to_the_repeat_column():
+    assert "evidence.repeat (--repeat" in run(plan(), table([0, 1]) * 2, table([0, 1])).reason

@@ -84,6 +84,7 @@ def _assignment(layout: Layout) -> dict[str, Check]:
     cure = (
         'if every arm was meant to get the same cases, the design is "paired"'
         if 2 * len(faults[place]) > layout.size
-        else "the assignment did not stick, or ids are shared; fix that and test again, as dropping them adds bias"
+        else "the assignment did not stick, or ids are shared; fix that and test again, "
+        "since leaving them out can bias the result"
     )
     return {"assignment": with_cure(naming(layout, faults, noun), cure), "srm": sample_ratio(layout.plan, sizes)}

@@ -72,7 +72,13 @@ def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None
     if metric.repeats in PICKS:
         values = picked(metric.repeats, frame, rows.values, rows.counted)
     elif rule := passes_of(metric.repeats):
-        values = stats.at_least_k_of_n(frame.total(rows.values == 1), counted, *rule)
+        passes = frame.total(rows.values == 1)
+        if metric.repeats.startswith("at-least"):
+            values = stats.at_least_k_of_n(passes, counted, *rule)
+        else:
+            values = (stats.pass_at_k if metric.repeats.startswith("pass@") else stats.all_of_k)(
+                passes, counted, rule[1]
+            )
         too_few = np.isnan(values)
         lost[too_few & (counted > 0)] = 1.0
         values, counted = np.where(too_few, 0.0, values), np.where(too_few, 0.0, counted)

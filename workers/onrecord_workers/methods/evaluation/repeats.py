@@ -62,7 +62,8 @@ def picked(rule: str, frame: Frame, values: Numbers, counted: Mask) -> Numbers:
         repeats = frame.rows.columns.get(REPEAT)
         found = _modes(groups, values, turns(repeats)[counted][order] if isinstance(repeats, Text) else order)
     slots, size = groups[starts] // width, len(frame.cases)
-    return np.bincount(slots, found, size) / np.maximum(np.bincount(slots, minlength=size), 1)
+    means: Numbers = np.bincount(slots, found, size) / np.maximum(np.bincount(slots, minlength=size), 1)
+    return means
 
 
 def _modes(groups: Codes, values: Numbers, places: Codes) -> Numbers:

@@ -46,8 +46,6 @@ def pass_at_k(passes: Floats, repeats: Floats, k: int) -> Floats:
 
 def at_least_k_of_n(passes: Floats, repeats: Floats, k: int, n: int) -> Floats:
     """For each case, the chance that k or more of n repeats, drawn without replacement, pass. NaN with fewer than n."""
-    if k in (1, n):
-        return (all_of_k if k == n else pass_at_k)(passes, repeats, n)
 
     def chance(good: int, total: int) -> float:
         ways = (math.comb(good, hits) * math.comb(total - good, n - hits) for hits in range(k, min(good, n) + 1))

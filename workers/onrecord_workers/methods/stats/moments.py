@@ -58,12 +58,21 @@ def moments_level(arm: Moments, scale: Scale, alpha: float) -> Level:
 
 
 def weighted_level(strata: Sequence[Moments], shares: Sequence[float], scale: Scale, alpha: float) -> Level:
-    """Squares and adds the strata's margins, each at its share (MOVER)."""
-    weights = [share / sum(shares) for share in shares]
-    levels = list(zip(weights, (moments_level(stratum, scale, alpha) for stratum in strata), strict=True))
+    """Reads a weighted mean as the plain mean of as many units as would be just as precise."""
+    weighted = [(share / sum(shares), stratum) for share, stratum in zip(shares, strata, strict=True)]
+    mean = math.fsum(weight * stratum.mean for weight, stratum in weighted)
+    bernoulli = max(0.0, mean * (1 - mean))
+    # A lone unit shows no spread, so it is given that of the whole.
+    variance = sum(w * w * (one.variance if one.n > 1 else bernoulli) / one.n for w, one in weighted)
+    units = 1 / sum(weight * weight / stratum.n for weight, stratum in weighted)
+    if scale.pass_fail and variance and bernoulli:
+        units = bernoulli / variance
+    n = max(1, round(units))
+    whole = moments_level(Moments(n, mean, variance * n), scale, alpha)
+    parts = [(weight, moments_level(stratum, scale, alpha)) for weight, stratum in weighted]
 
     def margin(side: int) -> float:
-        return math.hypot(*(weight * level.margin(side) for weight, level in levels))
+        """A small stratum that happens not to vary is still as uncertain as it would be alone."""
+        return max(whole.margin(side), *(weight * part.margin(side) for weight, part in parts))
 
-    mean = math.fsum(weight * level.value for weight, level in levels)
     return Level(mean, margin, Information(sum(stratum.n for stratum in strata)))
