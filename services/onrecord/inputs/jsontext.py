@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -33,6 +33,16 @@ def first_line(file: File) -> dict[str, Any]:
         return {}
     with document(file) as cursor:
         return dict(cursor.value())
+
+
+def records(file: File) -> Iterator[Any]:
+    """Those of JSON Lines, or of an array."""
+    if is_lines(file):
+        yield from chain.from_iterable(line_batches(file))
+        return
+    with document(file) as cursor:
+        yield from cursor.items()
+        cursor.finish()
 
 
 def line_batches(file: File, decoder: "msgspec.json.Decoder[Any]" = _ANY) -> Iterator[list[Any]]:

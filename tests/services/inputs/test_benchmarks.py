@@ -164,6 +164,10 @@ def test_mt_bench_failures_and_absent_turns_are_missing():
     assert sheet.unvouched
 
 
+def test_mt_bench_judgments_may_be_an_array():
+    assert values(read(upload([grade(8), grade(-1, turn=2)])), "score") == [(8,), (None,)]
+
+
 def test_mt_bench_own_questions_have_two_turns():
     assert values(read(upload(lines([grade(8, question=81), grade(7, question=82)]))), "score")[2:] == [(None,)] * 2
 

@@ -46,8 +46,8 @@ class _Timing(msgspec.Struct):
 
 
 class _Usage(msgspec.Struct):
-    n_input_tokens: int | None = None
-    n_output_tokens: int | None = None
+    n_input_tokens: float | None = None
+    n_output_tokens: float | None = None
     cost_usd: float | None = None
 
 

@@ -156,11 +156,9 @@ class _Run:
         return self.rows.setdefault((instance, trial), _Row())
 
     def read_stats(self, file: File) -> None:
-        with jsontext.document(file) as cursor:
-            for number, fields in enumerate(cursor.items(), 1):
-                self._add(jsontext.typed(fields, _Entry, f"record {number}"), number)
-                at_most(MAX_COLUMNS, len(self.columns), "columns")
-            cursor.finish()
+        for number, fields in enumerate(jsontext.records(file), 1):
+            self._add(jsontext.typed(fields, _Entry, f"record {number}"), number)
+            at_most(MAX_COLUMNS, len(self.columns), "columns")
 
     def _add(self, entry: _Entry, number: int) -> None:
         row = self._row(entry.instance_id, entry.train_trial_index)

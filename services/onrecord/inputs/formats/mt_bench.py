@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import chain
 from statistics import fmean
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -22,6 +21,8 @@ GRADES = (1, 10)
 # The benchmark's own questions have two turns, and every first turn is judged before any second.
 OWN_QUESTIONS = frozenset(map(str, range(81, 161)))
 SCORE = re.compile(r'"score"\s*:\s*(-?\d+(?:\.\d+)?)')
+JUDGE = re.compile(r'"judge"\s*:\s*\[\s*"')
+PAIRWISE = ("model_1", "model_2", "g1_winner", "g2_winner")
 Winner = Literal["model_1", "model_2", "tie", "error"]
 
 
@@ -71,19 +72,20 @@ class _Row(NamedTuple):
 
 
 def recognise(file: File) -> Confidence:
-    first = jsontext.first_line(file) if '"question_id"' in file.opening else {}
-    if {"question_id", "model_1", "model_2", "g1_winner", "g2_winner"} <= first.keys():
+    if not jsontext.has_keys(file, "question_id") or not (jsontext.is_lines(file) or file.opening.startswith("[")):
+        return Confidence.NONE
+    if jsontext.has_keys(file, *PAIRWISE):
         return Confidence.HARNESS
-    if not {"question_id", "model", "score", "turn"} <= first.keys():
+    if not jsontext.has_keys(file, "model", "score", "turn"):
         return Confidence.NONE
     # Without the judge's fields it is a plain table, unless -1 stands among grades.
     scores = set(map(float, SCORE.findall(file.opening)))
     graded = NO_GRADE in scores and max(scores) > 1 and all(0 <= score <= 10 for score in scores - {NO_GRADE})
-    return Confidence.HARNESS if graded or isinstance(first.get("judge"), list) else Confidence.NONE
+    return Confidence.HARNESS if graded or JUDGE.search(file.opening) else Confidence.NONE
 
 
 def read(file: File, wanted: WantedColumns) -> Sheet:
-    pairwise = "g1_winner" in jsontext.first_line(file)
+    pairwise = jsontext.has_keys(file, *PAIRWISE)
     rows = _without_retried_failures(list(_rows(file, wanted, pairwise)))
     turns = _turns(rows)
     rows += _absent_turns(rows, turns)
@@ -101,7 +103,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
 
 
 def _rows(file: File, wanted: WantedColumns, pairwise: bool) -> Iterator[_Row]:
-    for number, fields in enumerate(chain.from_iterable(jsontext.line_batches(file)), 1):
+    for number, fields in enumerate(jsontext.records(file), 1):
         at_most(MAX_ROWS, number, "rows")
         one: _Match | _Grade
         if pairwise:

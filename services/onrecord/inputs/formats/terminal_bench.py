@@ -29,8 +29,8 @@ class _Trial(msgspec.Struct):
     instruction: str | None = None
     is_resolved: bool | None = None
     failure_mode: str | None = None
-    total_input_tokens: int | None = None
-    total_output_tokens: int | None = None
+    total_input_tokens: float | None = None
+    total_output_tokens: float | None = None
     trial_started_at: datetime | None = None
 
     @property
