@@ -64,7 +64,9 @@ def _departures(plan: Plan, part: ArmPart, whole: ArmPart, ids: Labels, pair: Ma
             continue
         dataset = _dataset(plan, ids, pair)
         is_incomplete = any(dataset.measure(name, key).lost.any() for key in pair)
-        if is_incomplete and metric.missing == "invalid":
+        is_ungrouped = any(one and one.faulty.any() for one in (dataset.layout.segments, dataset.layout.clusters))
+        # An invalid run has no figure.
+        if is_ungrouped or (is_incomplete and metric.missing == "invalid"):
             continue
         ours = getattr(dataset.read(Bound(name), CHALLENGER).estimate, side)
         if ours is None or _rounds_to(ours, headline):

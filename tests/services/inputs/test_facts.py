@@ -188,3 +188,22 @@ def test_init_freezes_nothing_from_an_unvouched_file(logs, tmp_path, monkeypatch
     assert "no summary" in CliRunner().invoke(manifest, ["old"]).stderr
     CliRunner().invoke(init, ["old", "--metric", "x", "--count", "4", "--output", "counted.toml"])
     assert CliRunner().invoke(check, ["counted.toml", "old", "new"]).exit_code == 12
+
+
+@pytest.mark.parametrize(
+    "planned",
+    [
+        of({"repeats": "max"}),
+        of({"repeats": "pass@2", "missing": "drop"}),
+        of({"summary": "p95", "missing": "drop"}, cluster="topic"),
+        of({"per": "words", "range": [0, 1], "missing": 0}),
+        of(top={"weights": {"s": 0.5, "other": 0.5}}, segment="topic"),
+        of(top={"design": "randomized"}, cluster="topic"),
+    ],
+)
+@pytest.mark.parametrize("fault", ["a,1,s,1,4\n", "d,1,,7,-1\n", "a,3,t,1,0\n", "d,,,,\n"])
+def test_faulty_rows_are_left_for_the_verdict_to_name(logs, planned, fault):
+    arms = logs(ColumnFacts(headlines={None: 0.5}), table=TABLE + fault)
+    assert [source.rows for source in gather(planned, arms=arms).sources] == [7, 7]
+    arms["baseline"] = upload(TABLE, "old")
+    assert [source.rows for source in gather(planned, arms=arms).sources] == [6, 7]
