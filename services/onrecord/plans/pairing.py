@@ -39,7 +39,7 @@ class Pairing:
         raise Refused(
             f"{first.sheet.name}: the arms hold different cases, with {found} {first_choice!r} in both arms. "
             f"If they ran the same cases, {cure}. If each unit was assigned to one arm at random, "
-            f"add --design randomized{', after removing the units that are in both arms' if both else ''}"
+            "add --design randomized"
         )
 
     def _is_shared(self, column: str) -> bool:
