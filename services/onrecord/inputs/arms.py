@@ -143,8 +143,13 @@ def _choose(plan: Plan, key: str, held: Sequence[SheetPart], own: bool) -> list[
         raise Refused(f"{file}: it holds only {_labels(held)}, and no arm {name!r}; give a file for each arm")
     if len(labels) > 1:
         raise Refused(f"{file}: it has no arm {name!r}, which is arms.{key}.name; it holds {_labels(held)}")
-    if others := [other for other, arm in plan.arms.items() if _called(arm.name, held)]:
-        raise Refused(f"{file}: it was given for the {key} but holds {_labels(held)}, the plan's {others[0]}")
+    models = {held[0].logged.model, *held[0].logged.model_aliases} - {None}
+    for other, arm in plan.arms.items():
+        # A model's name does not tell apart arms that share the model. Any other label does, so the files are swapped.
+        is_model = arm.name in models
+        if _called(arm.name, held) and not (is_model and plan.arms[key].identity.get("model") in models):
+            cure = f"; if both arms use that model, say so in arms.{key}.identity.model" if is_model else ""
+            raise Refused(f"{file}: it was given for the {key} but holds {_labels(held)}, the plan's {other}{cure}")
     return list(held)
 
 

@@ -96,3 +96,10 @@ def test_other_questions_are_refused_with_the_likely_cause(questions, cause):
 def test_a_retried_log_is_as_old_as_its_oldest_result():
     sources = read(log("lab/old"), log("lab/new", started_at="2026-01-01T00:00:00+00:00")).sources
     assert sources[1].created == datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def test_the_arm_that_is_named_by_a_model_shares_it_only_if_the_plan_says_so():
+    logs, names = (log("lab/old"), log("lab/old")), ("lab/old", "new-prompt")
+    with pytest.raises(Refused, match=r"the plan's baseline; .*identity\.model"):
+        read(*logs, names)
+    assert read(*logs, names, arms=({}, pinned("lab/old"))).evidence.drift == {}

@@ -62,8 +62,7 @@ def picked(rule: str, frame: Frame, values: Numbers, counted: Mask) -> Numbers:
         repeats = frame.rows.columns.get(REPEAT)
         found = _modes(groups, values, turns(repeats)[counted][order] if isinstance(repeats, Text) else order)
     slots, size = groups[starts] // width, len(frame.cases)
-    means: Numbers = np.bincount(slots, found, size) / np.maximum(np.bincount(slots, minlength=size), 1)
-    return means
+    return np.bincount(slots, found, size) / np.maximum(np.bincount(slots, minlength=size), 1)
 
 
 def _modes(groups: Codes, values: Numbers, places: Codes) -> Numbers:
@@ -71,4 +70,5 @@ def _modes(groups: Codes, values: Numbers, places: Codes) -> Numbers:
     starts = np.flatnonzero((np.diff(groups, prepend=-1) != 0) | (np.diff(values, prepend=np.nan) != 0))
     votes = np.diff(starts, append=len(groups))
     ranked = starts[np.lexsort((np.minimum.reduceat(places, starts), -votes, groups[starts]))]
-    return values[ranked[np.diff(groups[ranked], prepend=-1) != 0]]
+    winners: Codes = ranked[np.diff(groups[ranked], prepend=-1) != 0]
+    return values[winners]
