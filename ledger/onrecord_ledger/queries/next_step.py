@@ -5,6 +5,8 @@ Advice is about the trial as it stands now, and offers an override only where th
 
 import shlex
 from datetime import datetime
+from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from onrecord_ledger.projections.documents import ChallengerVerdict, Run
 from onrecord_ledger.projections.state import State
@@ -12,17 +14,23 @@ from onrecord_ledger.queries.members import can_sign_as_owner
 from onrecord_ledger.rules import overrides
 from onrecord_ledger.rules.budget import budget_of, next_try
 from onrecord_ledger.rules.context import experiment_of, past_expiry
-from onrecord_ledger.rules.tasks import never_binding
+from onrecord_ledger.rules.tasks import against, never_binding
 from onrecord_ledger.rules.trials import MAX_POOL, trial_of, verdict_lapse
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.packet import Packet
-from onrecord_schemas.plan import Plan
+from onrecord_schemas.packet import Check, Packet
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Plan
 from onrecord_schemas.record.events import TrialStep, Try
 from onrecord_schemas.views import PlanView, Ruling
 from onrecord_schemas.words import count, several
 
+if TYPE_CHECKING:
+    from onrecord_schemas.power import Shortfall
+
 CASES_NAMED = 5
+
+_NEW_PLAN = "preregister a new plan, and run it on fresh cases or on a new candidate."
+_RUN_AGAIN = "Run the evaluation again. Only new results bind, and they cost a try."
 
 _AGAINST: dict[Disposition, str] = {
     "retain-baseline": "Keep the baseline.",
@@ -47,12 +55,21 @@ def after_plan(view: PlanView) -> list[str]:
             closes = "The rule is new but no easier, so each trial keeps its results. An open gate closes meanwhile."
             return [f"{seen} {closes}", f"Next: Send the same results again with {run}, which costs no try."]
     eased = "The rule may be easier. Unless a candidate had passed, it does not bind on that candidate's earlier cases."
-    return [f"{seen} {eased}", f"Next: Submit fresh cases, or a new candidate's results, with {run}."]
+    others = "For any other, submit fresh cases; a refutation stands unless its very cause was eased."
+    return [f"{seen} {eased}", f"Next: If a candidate had passed, send its results again with {run}. {others}"]
 
 
 def _run_command(plan: Plan) -> str:
-    one_file = plan.evidence.arm or any(arm.columns for arm in plan.arms.values())
-    return f"`onrecord run {plan.id} {'FILE' if one_file else '--baseline PATH --challenger PATH'}`"
+    words = ["onrecord", "run", plan.id]
+    if plan.evidence.arm or any(arm.columns for arm in plan.arms.values()):
+        words.append("FILE")
+    else:
+        words += ["--baseline PATH", "--challenger PATH"]
+        words += [f"--arm {key}=PATH" for key in plan.arms if key not in (BASELINE, CHALLENGER)]
+    for key, arm in plan.arms.items():
+        option = "--identity " if key == CHALLENGER else f"--arm-identity {key}."
+        words += [f"{option}{name}=VALUE" for name in arm.per_run]
+    return f"`{' '.join(words)}`"
 
 
 class Advisor:
@@ -63,6 +80,8 @@ class Advisor:
         self.experiment, self.version = experiment_of(state, stands.experiment)
         self.plan = self.version.plan
         self.trial = trial_of(state, self.experiment, self.version, stands.candidate)
+        if newest := self.trial.newest:
+            self.trial = against(state, self.trial, state.need(Run, newest.run_seq).arms[BASELINE])
 
     def before_verdict(self) -> str:
         return self._closed() or f"Produce the results, then submit them with {_run_command(self.plan)}."
@@ -76,25 +95,26 @@ class Advisor:
 
     def _closed(self) -> str | None:
         if self.stands.basis == "withdrawn":
-            return "Preregister a new plan."
-        if self.stands.basis == "pending":
-            failed = self.state.need(Run, self.trial.pending[0]).failure
-            retry = (
-                f"Queue run {self.trial.pending[0]} again with `onrecord retry {self.plan.id} {self.trial.pending[0]}`."
-            )
-            return retry if failed else "Wait for a worker to judge the run."
+            return f"To decide, {_NEW_PLAN}"
+        if self.trial.pending and self.trial.state != "refuted":
+            return self._pending(self.state.need(Run, self.trial.pending[0]))
         if past_expiry(self.plan, self.time) and self.stands.basis == "expired":
             return "Amend the plan with a later `expires`, then run the evaluation again."
         return None
+
+    def _pending(self, run: Run) -> str:
+        if not run.failure:
+            return "Wait for a worker to judge the run."
+        retry = f"Queue run {run.seq} again with `onrecord retry {self.plan.id} {run.seq}`."
+        return f"{retry} If it can never be judged, set it aside with {self._affect(run.seq)}; then run it anew."
 
     def _proposed(self) -> str | None:
         proposal = self.trial.proposed
         if proposal is None or not overrides.can_be_cosigned(self.state, self.time, self.version, self.trial):
             return None
         cosign = f"`onrecord cosign {self.plan.id} {proposal.id}`"
-        return (
-            f"{proposal.by} proposes {proposal.disposition}, which waits for {', '.join(proposal.awaiting)}: {cosign}."
-        )
+        waits = f"{proposal.by} proposes {proposal.disposition}, which waits for {', '.join(proposal.awaiting)}"
+        return f"{waits}: {cosign}.{self._granting(*proposal.awaiting)}"
 
     def _open(self, shown: ChallengerVerdict, arm: str) -> str | None:
         if not self.stands.open:
@@ -112,39 +132,52 @@ class Advisor:
             return f"{stands.reason} {_AGAINST[stands.disposition]}"
         if self.trial.state != "refuted" or verdict is None:
             return None
-        affect = f"`onrecord affect {self.plan.id} {verdict.run_seq} --reason TEXT`"
-        mistake = (
-            f"If run {verdict.run_seq} rests on a mistake, the owner can set it aside with {affect}; then run it anew."
-        )
-        return f"{_AGAINST[verdict.finding.disposition]} {mistake}"
+        advice, runs = _AGAINST[verdict.finding.disposition], [one.run_seq for one in self.trial.refutations]
+        if not verdict.binding:
+            return f"{advice} For a verdict that binds, {_NEW_PLAN}"
+        mistake = f"If run {runs[0]} rests on a mistake, the owner can set it aside with {self._affect(runs[0])}"
+        others = f", and likewise {' and '.join(f'run {run}' for run in runs[1:])}" if runs[1:] else ""
+        return f"{advice} {mistake}{others}; then run it anew."
 
     def _undecided(self, shown: ChallengerVerdict, step: TrialStep | None, packet: Packet, arm: str) -> str:
         trial, reason = self.trial, step.reason if step else shown.not_binding
         if arm in self.plan.arms and never_binding(self.plan, arm):
             repair = "Repair the results to get an answer. " if packet.outcome == "INVALID" else ""
-            return f"{repair}To decide, preregister a plan, and run it on fresh cases or on a new candidate."
+            return f"{repair}To decide, {_NEW_PLAN}"
         if trial.newest and trial.newest.seq != shown.seq:
-            return f"This candidate has been run since; see the verdict at entry {trial.newest.seq}."
-        if shown.rule_seq != self.version.rule_seq:
-            kept = trial.pool or trial.excused_easing_seq == self.version.eased_seq
-            return "The rule has changed. " + (
-                "Send the results again to have them judged." if kept else self._fresh_cases()
+            return (
+                f"This candidate has been run since; see `onrecord report {self.plan.id} --verdict {trial.newest.seq}`."
             )
-        if reason == "sent-again" or verdict_lapse(self.state, shown):
-            return "Run the evaluation again. Only new results bind, and they cost a try."
-        if reason in ("seen", "rule-eased", "look-spent", "cases-shed"):
-            return self._fresh_cases()
-        if reason in ("late", "refuted"):
-            return "Send the results again." if reason == "late" else "Run the evaluation again."
+        if run := self._run_to_judge_anew():
+            return f"The rule has changed. Send the results of run {run} again, to have the trial judged under it."
+        if reason in ("seen", "rule-eased", "look-spent", "cases-shed") or self._was_eased_since(shown):
+            changed = "The rule has changed. " if shown.rule_seq != self.version.rule_seq else ""
+            return f"{changed}{self._fresh_cases()}"
+        if reason == "sent-again" or verdict_lapse(self.state, shown) or (packet.erased and not trial.pool):
+            return _RUN_AGAIN
+        if shown.rule_seq != self.version.rule_seq and reason != "refuted":
+            return "The rule has changed. Send the results again to have them judged."
+        if reason == "late":
+            return "Send the results again."
         if len(trial.pool) >= MAX_POOL:
-            affect = f"`onrecord affect {self.plan.id} {trial.pool[0].seq} --reason TEXT`"
-            return f"The trial can take no more runs. End its pool with {affect}, then run the evaluation again."
+            first = min(trial.pool, key=lambda part: part.validity == "spoilt").seq
+            return f"The trial can take no more runs. Make room with {self._affect(first)}; then run it anew."
         if packet.outcome == "INVALID":
             return self._repair(packet, is_kept=step is not None and step.effect == "kept")
         if trial.open_look:
             stop = self.plan.stops[trial.open_look]
             return f"Carry on to look {trial.open_look + 1} of {len(self.plan.looks)}, at {count(stop, 'case')}."
-        return self._top_up(shown, packet)
+        return self._top_up(shown, packet) if trial.pool and reason != "refuted" else _RUN_AGAIN
+
+    def _run_to_judge_anew(self) -> int | None:
+        """The trial's newest results, if they were judged under an earlier rule and still count."""
+        verdict, pool = self.trial.verdict, self.trial.pool
+        is_whole = bool(pool) and pool[-1].validity == "valid"
+        return pool[-1].seq if is_whole and verdict and verdict.rule_seq != self.version.rule_seq else None
+
+    def _was_eased_since(self, shown: ChallengerVerdict) -> bool:
+        eased = self.version.eased_seq
+        return shown.run_seq < eased and self.trial.excused_easing_seq != eased
 
     def _fresh_cases(self) -> str:
         if self.plan.evidence.summaries:
@@ -153,28 +186,39 @@ class Advisor:
         return f"Run cases that this candidate has not been run on{listing}, or test a new candidate."
 
     def _repair(self, packet: Packet, *, is_kept: bool) -> str:
-        failed = {name: check for name, check in packet.checks.items() if not check.passed}
-        owed = sorted({case[:80] for check in failed.values() for case in check.cases})
-        if not is_kept:
-            advice = ["Repair the results, and send them again with all of their cases."]
-            if self._is_over_size(packet):
-                advice.append("To add cases, amend the plan's count or case list first.")
-        elif owed:
-            total = max(len(owed), *(check.case_count for check in failed.values()))
-            cases = ", ".join(owed[:CASES_NAMED]) + (
-                f" and {total - CASES_NAMED:,} more" if total > CASES_NAMED else ""
-            )
-            key = f"metrics.{self.plan.primary.metric}.missing"
-            advice = [
-                f"The other rows are kept. Run the cases still owed ({cases}), and send them alone or with the rest.",
-                f"For later candidates, {key} can score or drop a blank; set now, it would not bind on these cases.",
-            ]
+        if is_kept:
+            advice = self._owed({name: check for name, check in packet.checks.items() if not check.passed})
         else:
-            advice = ["The rows so far are kept. Run the rest of the cases, and send them alone or with the others."]
-        if runs := [part.seq for part in self.trial.pool if part.validity != "valid"]:
-            affect = f"`onrecord affect {self.plan.id} {runs[0]} --reason TEXT`"
-            advice.append(f"If run {runs[0]} held the wrong cases, set it aside with {affect}.")
-        return " ".join(advice)
+            advice = "Repair the results, and send them again with all of their cases."
+            advice += " To add cases, amend the plan's count or case list first." if self._is_over_size(packet) else ""
+        return " ".join(filter(None, [advice, self._wrong_cases()]))
+
+    def _wrong_cases(self) -> str | None:
+        """About the oldest invalid run that no valid one has made up for."""
+        pool = self.trial.pool
+        if not (invalid := list(takewhile(lambda part: part.validity != "valid", reversed(pool)))):
+            return None
+        run = invalid[-1]
+        advice = f"If run {run.seq} held the wrong cases, set it aside with {self._affect(run.seq)}"
+        if run.validity == "incomplete" and len(invalid) < len(pool):
+            return f"{advice}, which sets aside the trial's earlier results too; then run it anew."
+        return f"{advice}; then send the right ones."
+
+    def _owed(self, failed: dict[str, Check]) -> str:
+        if not (owed := sorted({case[:80] for check in failed.values() for case in check.cases})):
+            return "The rows so far are kept. Run the rest of the cases, and send them alone or with the others."
+        unnamed = max(len(owed), *(check.case_count for check in failed.values())) - CASES_NAMED
+        cases = ", ".join(owed[:CASES_NAMED]) + (f" and {unnamed:,} more" if unnamed > 0 else "")
+        advice = f"The other rows are kept. Run the cases still owed ({cases}), and send them alone or with the rest."
+        metric = self.plan.primary.metric
+        if failed.keys() == {"owed"} and any(part.validity == "spoilt" for part in self.trial.pool):
+            return f"{advice} An invalid run held them, so they are needed in every arm."
+        if failed.keys() == {"owed"}:
+            return f"{advice} A new result for a known case starts a further repeat, which must cover every case."
+        if self.plan.metrics[metric].missing != "invalid":
+            return advice
+        later = f"For later candidates, metrics.{metric}.missing can score or drop a blank"
+        return f"{advice} {later}; set now, it would not bind on these cases."
 
     def _is_over_size(self, packet: Packet) -> bool:
         spec = self.plan.evidence
@@ -190,20 +234,31 @@ class Advisor:
             holding = f"{self.stands.reason} {holding}"
         following = next_try(budget_of(self.state, plan.id, run.line), [self.trial])
         level = (packet.alpha or plan.alpha) * following.level(1) / (run.attempt or Try()).level(1)
-        what = "more units" if plan.design == "randomized" else "more cases, or another repeat of both arms"
-        send = f"Send {what}: they are judged together with the results so far, as try {following.number}."
+        is_sizable = packet.outcome == "INCONCLUSIVE" and packet.primary and not packet.erased
+        more = cases_to_settle(plan, packet, level) if is_sizable else None
+        what = "more units" if plan.design == "randomized" else "more cases"
+        if plan.design == "paired" and (more is None or more.repeats):
+            what += ", or another repeat of both arms"
+        advice = [holding, f"Send {what}: they are judged together with the results so far, as try {following.number}."]
         if spec.count or spec.manifest:
             growth = "the longer case list" if spec.manifest else "the higher count"
-            send += f" Before adding cases, amend the plan with {growth}, which keeps the rule."
-        if packet.erased or packet.outcome != "INCONCLUSIVE":
-            return f"{holding} {send}"
-        if packet.primary is None or (more := cases_to_settle(plan, packet, level)) is None:
-            return f"{holding} {send} These figures cannot say how many would settle it."
-        clusters = f" ({count(more.clusters, 'more cluster')})" if more.clusters else ""
-        size = f"If the estimates hold, about {count(more.cases, 'more case')}{clusters} would likely settle it"
-        times = -(-(packet.primary.n + more.cases) // packet.primary.n)
-        repeats = f"; so would {times:,} times the repeats so far, but only if results differ mostly from run to run"
-        return f"{holding} {send} {size}{repeats if plan.design == 'paired' else ''}."
+            advice.append(f"Before adding cases, amend the plan with {growth}, which keeps the rule.")
+        if more:
+            advice.append(self._enough(more))
+        elif packet.outcome == "INCONCLUSIVE":
+            advice.append("These figures cannot say how many would settle it.")
+        return " ".join(advice)
+
+    def _enough(self, more: "Shortfall") -> str:
+        primary, cases = self.plan.primary, count(more.cases, "more case")
+        cases += f" in segment {primary.segment}" if primary.segment else ""
+        cases += " that the metric counts" if self.plan.metrics[primary.metric].where else ""
+        cases += f" ({count(more.clusters, 'more cluster')})" if more.clusters else ""
+        size = f"If the estimates hold, about {cases} would likely settle it"
+        if more.repeats:
+            proviso = "but only if results differ mostly from run to run"
+            return f"{size}; so would {more.repeats:,} times the repeats so far, {proviso}."
+        return f"{size}; more repeats are unlikely to." if self.plan.design == "paired" else f"{size}."
 
     def _override(self, arm: str) -> str | None:
         """The owner's way forward, if the rules would accept it."""
@@ -221,9 +276,14 @@ class Advisor:
             return None
         command = f"`onrecord override {self._naming(arm)} --disposition {disposition} --reason TEXT`"
         signing = f", which {' and '.join(cosigners)} must cosign" if cosigners else ""
-        absent = [name for name in (owner, *cosigners) if not can_sign_as_owner(self.state, self.time, name)]
-        granting = f" An admin must first give {several(absent)} a key with the role owner." if absent else ""
-        return f"To go ahead regardless, the owner can use {command}{signing}.{granting}"
+        return f"To go ahead regardless, the owner can use {command}{signing}.{self._granting(owner, *cosigners)}"
+
+    def _granting(self, *signers: str) -> str:
+        absent = [name for name in signers if not can_sign_as_owner(self.state, self.time, name)]
+        return f" An admin must first give {several(absent)} a key with the role owner." if absent else ""
+
+    def _affect(self, run: int) -> str:
+        return f"`onrecord affect {self.plan.id} {run} --reason TEXT`"
 
     def _naming(self, arm: str) -> str:
         """The experiment's id, and the options that name this candidate."""
