@@ -122,8 +122,9 @@ class _Gate:
 
     def _by_verdict(self) -> Ruling:
         verdict = self._current_verdict()
-        # A win that the owner reopened opens nothing until it is won again.
-        if verdict and (self.trial.state == "confirmed" or not verdict.finding.passes):
+        # A win or a loss that the owner reopened decides nothing any longer.
+        is_decisive = verdict and (verdict.finding.passes or verdict.finding.fails or verdict.aborted)
+        if verdict and (self.trial.state == "confirmed" or not is_decisive):
             reason = f"The binding verdict at entry {verdict.seq} is {verdict.finding.outcome}."
             return self._say(verdict.finding.disposition, "verdict", reason, verdict.seq)
         if self.trial.pending:

@@ -65,13 +65,13 @@ def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str)
     return any(map(seen, telling_marks(plan, run, arm))) or (bool(primary) and all(map(seen, primary)))
 
 
-def set_aside_before(state: State, plan: Plan, run: Run, arm: str, trial: Trial) -> bool:
-    """Whether the candidate brought these results as a further try that is no part of its pool now."""
+def set_aside_before(state: State, plan: Plan, run: Run, arm: str, trial: Trial) -> tuple[int, ...]:
+    """The runs, if any, in which the candidate brought these results as a further try that is not in its pool now."""
     key, pooled = candidate_key(state, run.arms[arm]), {part.seq for part in trial.pool}
     sightings = [state.need(Sighting, mark) for mark in _telling_columns(plan, run, arm)]
     firsts = [state.need(Run, one.first_run_seq) for one in sightings if one.denied and one.first_run_seq not in pooled]
     own = [first for first in firsts if first.experiment == run.experiment and arm_of(state, first, key)]
-    return bool(own) and len(own) == len(sightings)
+    return tuple(first.seq for first in own) if len(own) == len(sightings) else ()
 
 
 def has_same_results(plan: Plan, earlier: Profile, now: Profile, arms: Mapping[str, str]) -> bool:

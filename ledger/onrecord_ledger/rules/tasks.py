@@ -83,6 +83,8 @@ def _barred(
         return "late"
     if seen_before_the_rule(state, version, run, arm):
         return "seen"
-    if trial.excused_easing_seq != version.eased_seq and set_aside_before(state, version.plan, run, arm, trial):
+    # A candidate that had passed may bring its watches under a new rule, unless they have lapsed.
+    earlier = set_aside_before(state, version.plan, run, arm, trial)
+    if earlier and (trial.excused_easing_seq != version.eased_seq or lapse(experiment, earlier)):
         return "sent-again"
     return "pool-full" if len(trial.pool) >= MAX_POOL else None

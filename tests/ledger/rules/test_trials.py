@@ -248,3 +248,21 @@ def test_a_refuted_trial_that_the_owner_adopted_passes_ci_until_new_bad_news(cli
     client.run("trial", **loss())
     client.override("trial", "adopt-challenger", "The loss is accepted.")
     assert [client.run("trial", **tables).exit_status for tables in (tie(), results(0, 40))] == [0, 10]
+
+
+def test_a_watch_that_expired_cannot_be_sent_again_after_an_amendment(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.run("trial", **results(30, 0))
+    client.amend(plan(bar=0.01), "Stricter.")
+    client.run("trial", **win())
+    client.expire("trial", "The model changed.")
+    assert client.run("trial", **results(30, 0)).not_binding == "sent-again"
+
+
+def test_a_refutation_that_the_owner_reopened_shuts_no_gate(client):
+    client.preregister(plan())
+    client.run("trial", **loss())
+    client.override("trial", "rerun", "The provider was down.")
+    assert client.run("trial", **first(40, win())).outcome == "INVALID"
+    assert client.gate("trial").exit_status == 11

@@ -170,3 +170,11 @@ def test_a_new_run_is_not_taken_for_the_few_owed_rows_that_it_agrees_with(client
     client.run("trial", challenger=win()["challenger"][:3])
     client.expire("trial", "The model changed.")
     assert client.run("trial", **results(25, 2)).exit_status == 0
+
+
+def test_owed_rows_are_not_taken_for_the_expired_run_that_they_agree_with(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.expire("trial", "The model changed.")
+    client.run("trial", **blanked(results(25, 2), 3))
+    assert client.run("trial", challenger=win()["challenger"][:3]).exit_status == 0

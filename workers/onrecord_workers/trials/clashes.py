@@ -12,7 +12,8 @@ from onrecord_workers.trials.rows import PooledArm
 ENOUGH_UNITS = 20
 
 
-def clashes(plan: Plan, comparison: Comparison, earlier: Evidence, own: Evidence, arm: str) -> bool:
+def clashes(plan: Plan, comparison: Comparison, earlier: Evidence, own: Evidence, arm: str, *, owes: bool) -> bool:
+    """`owes` says that the trial waits for rows that an invalid run lacked."""
     ids, (then, now) = shared_codes([Text(run.ids, np.arange(len(run.ids))) for run in (earlier, own)])
     if comparison.test == "cases":
         return len(ids) < len(then) + len(now)
@@ -21,7 +22,7 @@ def clashes(plan: Plan, comparison: Comparison, earlier: Evidence, own: Evidence
     if comparison.test == "results":
         before, after = earlier.arms[comparison.arm], own.arms[arm]
         rows = Rows(then[before.case], before.columns), Rows(now[after.case], after.columns)
-        return _has_same_results(plan, *rows, len(ids))
+        return _has_same_results(plan, *rows, len(ids), owes)
     sides = np.zeros((2, len(ids)), np.int8)
     for side, places, run, key in zip(sides, (then, now), (earlier, own), (comparison.arm, arm), strict=True):
         for sign, name in ((-1, BASELINE), (1, key)):
@@ -31,12 +32,12 @@ def clashes(plan: Plan, comparison: Comparison, earlier: Evidence, own: Evidence
     return abs(int(shared.sum())) == int(np.count_nonzero(shared)) >= enough
 
 
-def _has_same_results(plan: Plan, before: Rows, after: Rows, case_count: int) -> bool:
+def _has_same_results(plan: Plan, before: Rows, after: Rows, case_count: int, owes: bool) -> bool:
     """Whether two runs share most of the smaller one's cases, and the later brings no other result for them."""
     shared = np.intersect1d(before.case, after.case)
     then, now = (len(np.unique(rows.case)) for rows in (before, after))
-    # A few rows, such as owed ones, agree with a whole new run by chance.
-    if not len(shared) or 2 * len(shared) < min(then, now) or 4 * len(shared) < now:
+    # A few owed rows, then or now, agree with a whole run by chance.
+    if not len(shared) or 2 * len(shared) < min(then, now) or 4 * len(shared) < max(now, then if owes else 0):
         return False
     last = PooledArm(plan, {0: before, 1: take(after, np.isin(after.case, shared))}, case_count).last
     return not (last.is_repeat if plan.design == "paired" else last.adds)

@@ -55,8 +55,9 @@ def evidence_loader(read: Callable[[str], bytes | None]) -> Load:
 
 def find_clashes(run: RunToJudge, own: Evidence, load: Load) -> dict[str, Clash | None]:
     def found(arm: str, task: TrialTask) -> Iterator[Clash]:
+        owes = any(part.validity != "valid" for part in task.pool[-1:])
         for one in task.comparisons:
-            if one.evidence and clashes(run.plan, one, load(one.evidence), own, arm):
+            if one.evidence and clashes(run.plan, one, load(one.evidence), own, arm, owes=owes):
                 yield one.clash
 
     return {arm: next(found(arm, task), None) for arm, task in run.tasks.items()}
