@@ -1,10 +1,9 @@
 """One candidate run 400 times, each time with fresh results: do the last runs cost what the first did?"""
 
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +26,10 @@ CANDIDATES: dict[str, tuple[str, float, Callable[[pa.Table], pa.Table]]] = {
 }
 
 
-def _costs(folder: Path, candidate: str, runs: int, *, new_cases: bool) -> Iterator[tuple[float, int]]:
+def _costs(work: Path, candidate: str, runs: int, *, new_cases: bool) -> Iterator[tuple[float, int]]:
     """Each run's processor time, and the bytes of its two entries."""
     (outcome, gain, spoil), random = CANDIDATES[candidate], np.random.default_rng(1)
-    with onrecord.open(folder, home=folder) as client:
+    with tempfile.TemporaryDirectory(dir=work) as folder, onrecord.open(folder, home=folder) as client:
         client.preregister(plan())
         for number in range(runs):
             ids, scores = [f"case-{number * new_cases}-{case}" for case in range(CASES)], random.random(CASES)
@@ -48,9 +47,9 @@ def reruns(work: Path, scale: float) -> None:
     ends = (WINDOW, MAX_POOL, runs)
     header("Candidate", "Cases", *(f"Runs {end - WINDOW + 1} to {end}" for end in ends), "Last over first")
     for candidate, new_cases in product(CANDIDATES, (False, True)):
-        with tempfile.TemporaryDirectory(dir=work) as folder:
-            costs = list(_costs(Path(folder), candidate, runs, new_cases=new_cases))
-        medians = [[statistics.median(own) for own in zip(*costs[end - WINDOW : end], strict=True)] for end in ends]
+        # Each window has a ledger of its own, so that they can take turns and a busy moment falls on all of them.
+        windows = (islice(_costs(work, candidate, end, new_cases=new_cases), end - WINDOW, None) for end in ends)
+        medians = np.median(list(zip(*windows, strict=True)), axis=0)
         cells = (f"{seconds * 1000:.1f} ms, {size:,.0f} B" for seconds, size in medians)
-        ratios = (f"{last / first:.2f}x" for first, last in zip(medians[0], medians[-1], strict=True))
+        ratios = (f"{ratio:.2f}x" for ratio in medians[-1] / medians[0])
         row(candidate, "new" if new_cases else "same", *cells, ", ".join(ratios))

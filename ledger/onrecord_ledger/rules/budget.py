@@ -1,4 +1,4 @@
-"""The error budget: each further try gets a smaller share of `alpha`, until a candidate is adopted (docs/record.md)."""
+"""The error budget: each further try gets a smaller share of `alpha`, until a candidate is adopted (docs/budget.md)."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
