@@ -1,109 +1,198 @@
-"""Random commands from several members. The gate is held to a plain reading of the entries, not to the projections."""
+"""Random histories go through the real writer and judge, and through a model that shares no code with them."""
 
+import random
 import tempfile
-from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from typing import ClassVar
 
-from hypothesis import settings
+import pytest
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import onrecord
-from tests.support import NO_LEAKS, plan, results
+from onrecord.inputs.submission import Results, prepare
+from onrecord_ledger.queries.entries import run_in
+from onrecord_ledger.queries.runs import plan_to_run
+from onrecord_workers.judge import judge
+from tests.ledger.rules.model import Model, Run, Sample
+from tests.support import plan
 
-IDS = ("first", "second")
-MEMBERS = {"owner": ["owner", "author"], "ci": ["runner", "worker", "author"]}
-ids = st.sampled_from(IDS)
-actors = st.sampled_from(["founder", "owner", "owner", "ci", "ci", "stranger"])
-bars = st.sampled_from([0.0, -0.3])
-commits = st.sampled_from("ab")
+BASELINE = [0] * 110 + [1] * 290
+GAINS_AND_LOSSES = {"win": (102, 2), "tie": (8, 8), "loss": (2, 282)}
+COMMITS = ("abcdef12" * 5, "b2")
+LOOKS = {"horizon": 2 * len(BASELINE), "looks": [0.5, 1.0]}
+
+commits = st.sampled_from(COMMITS)
+kinds = st.sampled_from(["tie", "win", "loss", "tie"])
+bars = st.sampled_from([0.0, 0.002, -0.9])
+lines = st.sampled_from([None, None, "pr-7"])
+# How far back in a list to reach: mostly not far.
+choices = st.sampled_from([0, 0, 0, 1, 1, 2, 3, 5])
 
 
-def fields(id, bar, **more):
-    return plan(id, bar, challenger={"per_run": ["commit"]}, owner="owner", **NO_LEAKS, **more)
+def rows(block, scores):
+    return [{"id": f"{block}-{number:03}", "score": score} for number, score in enumerate(scores)]
+
+
+def table(samples, flaw):
+    """The last case of each block passes in every arm, and is the one that a run can leave out."""
+    whole = []
+    for block, kind, serial in samples:
+        (gains, losses), pick = GAINS_AND_LOSSES[kind], random.Random(serial).sample
+        flipped = {*pick(range(110), gains), *pick(range(110, 399), losses)}
+        part = rows(block, [score ^ (number in flipped) for number, score in enumerate(BASELINE)])
+        whole += {"absent": part[:-1], "owed": part[-1:], "duplicate": part + part[:1]}.get(flaw, part)
+    return whole
+
+
+def one_of(items, choice):
+    return items[-1 - choice % len(items)]
 
 
 class Team(RuleBasedStateMachine):
-    opened = 0
+    met: ClassVar = set()
 
-    @initialize(bar=bars)
-    def found(self, bar):
-        self.folder = tempfile.TemporaryDirectory()
+    @initialize(bar=bars, challengers=st.sampled_from([["challenger"], ["challenger", "rival"]]), looks=st.booleans())
+    def found(self, bar, challengers, looks):
+        self.folder, self.serials, self.model = tempfile.TemporaryDirectory(), count(), Model(bar, challengers, looks)
         root = Path(self.folder.name)
-        self.clients = {name: onrecord.open(root, home=root / name) for name in ("founder", *MEMBERS, "stranger")}
-        self.founder = self.clients["founder"]
-        for name, roles in MEMBERS.items():
-            self.founder.grant(name, self.clients[name].key.public, roles)
-        for id in IDS:
-            self.clients["ci"].preregister(fields(id, bar))
+        self.author, self.owner = (onrecord.open(root, home=root / name) for name in ("author", "owner"))
+        self.author.grant("owner", self.owner.key.public, ["owner"])
+        self.author.preregister(self.fields(bar))
 
-    def attempt(self, actor, verb, *arguments, **options):
-        with suppress(onrecord.Refused):
-            getattr(self.clients[actor], verb)(*arguments, **options)
+    def fields(self, bar):
+        fields = plan(bar=bar, owner="owner", mechanism=f"Draft {next(self.serials)}.")
+        fields["arms"] |= {arm: {"name": arm, "per_run": ["commit"]} for arm in self.model.challengers}
+        return fields | (LOOKS if self.model.has_looks else {})
+
+    def spelt(self, commit):
+        """An abbreviation can stand for a commit once the ledger knows that."""
+        spellings = [commit, f"{commit} "]
+        if len(commit) == 40:
+            spellings += [commit.upper(), *(commit[:8] for run in self.model.runs[:1] if run.commit == commit)]
+        return {"commit": one_of(spellings, next(self.serials))}
+
+    def send(self, run, waits):
+        tables = {arm: table(samples, run.flaw) for arm, samples in run.samples.items()}
+        tables["baseline"] = [row for block in sorted(run.blocks) for row in rows(block, BASELINE)]
+        given = Results(arms=tables, identity=dict.fromkeys(run.samples, self.spelt(run.commit)), line=run.line)
+        reader = self.author.reader()
+        prepared = prepare(reader, plan_to_run(reader, "trial", self.author.key.public), given)
+        run.seq = run_in(self.author.send(prepared.command, prepared.blobs))
+        if earlier := [other for other in self.model.runs if other.seq == run.seq]:
+            assert (earlier[0].commit, earlier[0].rule) == (run.commit, self.model.rule)
+            assert table(earlier[0].samples["challenger"], earlier[0].flaw) == tables["challenger"]
+            return
+        self.model.request(run)
+        if not waits:
+            self.judge(run)
+
+    def judge(self, run):
+        judge(self.author.sender(), run.seq)
+        for due in [other for other in self.model.waiting(run.commit) if other.seq <= run.seq]:
+            verdict = self.author.verdict("trial", due.seq)
+            expected = self.model.judge(due)[verdict.arm]
+            assert verdict.binding == bool(expected), (verdict.run, verdict.arm, verdict.not_binding, verdict.reason)
+            Team.met.add(verdict.not_binding)
+            if expected:
+                self.check_binding(verdict, expected, due.attempt)
+
+    def check_binding(self, verdict, expected, attempt):
+        assert verdict.runs == tuple(run.seq for run in expected.runs)
+        assert (None if verdict.watch else verdict.outcome) == expected.outcome
+        if expected.outcome and attempt:
+            assert verdict.try_number == attempt.number
+            level = 0.05 / len(self.model.challengers) / (1 + attempt.paid_in_full) ** 2
+            is_exact = attempt.number == 1 and not self.model.has_looks
+            assert verdict.alpha == pytest.approx(level) if is_exact else verdict.alpha < level + 1e-12
+        Team.met.update([expected.outcome, f"{len(expected.runs)} runs", f"try {verdict.try_number}"])
 
     @rule(
-        id=ids,
         commit=commits,
-        gains=st.sampled_from([3, 25, 30]),
-        prefix=st.sampled_from("xyz"),
-        flaw=st.integers(0, 9),
+        blocks=st.sampled_from(["x", "y", "xy"]),
+        outcomes=st.tuples(kinds, kinds),
+        flaw=st.sampled_from([None] * 6 + ["absent", "duplicate"]),
+        line=lines,
+        waits=st.sampled_from([False, False, True]),
     )
-    def run(self, id, commit, gains, prefix, flaw):
-        tables = results(gains, 2, prefix=prefix, leak=0)
-        tables["challenger"][-1]["leak"] = int(flaw == 9)
-        if flaw == 8:
-            del tables["challenger"][0]
-        self.attempt("ci", "run", id, **tables, identity={"commit": commit})
+    def run(self, commit, blocks, outcomes, flaw, line, waits):
+        samples = {
+            arm: [Sample(block, kind, next(self.serials)) for block in blocks]
+            for arm, kind in zip(self.model.challengers, outcomes, strict=False)
+        }
+        self.send(Run(commit, samples, flaw, line), waits)
 
-    @rule(actor=actors, id=ids, bar=bars, kind=st.sampled_from(["confirmatory"] * 3 + ["screening"]), words=commits)
-    def amend(self, actor, id, bar, kind, words):
-        self.attempt(actor, "amend", fields(id, bar, kind=kind, mechanism=words), "A reason.")
+    @precondition(lambda self: self.model.runs)
+    @rule(choice=choices, waits=st.booleans())
+    def send_again_repaired(self, choice, waits):
+        earlier = one_of(self.model.runs, choice)
+        self.send(Run(earlier.commit, earlier.samples, None, earlier.line), waits)
 
-    @rule(actor=actors, id=ids, commit=commits, disposition=st.sampled_from(["adopt-challenger", "revise"]))
-    def override(self, actor, id, commit, disposition):
-        self.attempt(actor, "override", id, disposition, "A reason.", identity={"commit": commit})
+    def owing(self):
+        newest = {run.commit: run for run in self.model.runs}.values()
+        return [run for run in newest if run.flaw == "absent" and not run.marks]
 
-    @rule(actor=actors, id=ids, verb=st.sampled_from(["expire", "expire", "note", "withdraw"]))
-    def supersede(self, actor, id, verb):
-        self.attempt(actor, verb, id, "A reason.")
+    @precondition(owing)
+    @rule(choice=choices, waits=st.booleans())
+    def send_owed_rows(self, choice, waits):
+        earlier = one_of(self.owing(), choice)
+        self.send(Run(earlier.commit, earlier.samples, "owed", earlier.line), waits)
+
+    @precondition(lambda self: self.model.pending)
+    @rule(choice=choices)
+    def judge_later(self, choice):
+        self.judge(one_of(self.model.pending, choice))
+
+    @precondition(lambda self: self.model.runs)
+    @rule(bar=bars)
+    def amend(self, bar):
+        self.author.amend(self.fields(bar), "A reason.")
+        self.model.amend(bar)
+
+    @precondition(lambda self: self.model.runs)
+    @rule(choice=choices, disposition=st.sampled_from(["adopt-challenger", "revise", "rerun"]))
+    def override(self, choice, disposition):
+        commit, arm = one_of(self.model.runs, choice // 2).commit, one_of(self.model.challengers, choice)
+        options = {"identity": self.spelt(commit), "arm": arm}
+        if self.model.can_override(commit, arm):
+            self.owner.override("trial", disposition, "A reason.", **options)
+            self.model.override(commit, arm, disposition)
+        else:
+            with pytest.raises(onrecord.Refused):
+                self.owner.override("trial", disposition, "A reason.", **options)
+
+    @precondition(lambda self: any(not run.marks for run in self.model.runs))
+    @rule(choice=choices, by_owner=st.booleans(), everything=st.sampled_from([False, False, True]))
+    def set_aside(self, choice, by_owner, everything):
+        member = self.owner if by_owner else self.author
+        if everything:
+            member.expire("trial", "A reason.")
+            self.model.mark(self.model.runs, "expired", by_owner)
+        else:
+            run = one_of([run for run in self.model.runs if not run.marks], choice)
+            member.affect("trial", run.seq, "A reason.")
+            self.model.mark([run], "affected", by_owner)
 
     @invariant()
-    def the_gate_opens_only_with_cause(self):
-        dossiers = [self.founder.show(id) for id in IDS]
-        everywhere = [verdict for dossier in dossiers for verdict in dossier.verdicts]
-        for dossier in dossiers:
-            for commit in "ab":
-                if (ruling := self.founder.gate(dossier.id, {"commit": commit})).open:
-                    Team.opened += 1
-                    assert has_cause(dossier, ruling.candidate, everywhere)
+    def every_gate_is_as_predicted(self):
+        for commit in COMMITS:
+            for arm in self.model.challengers:
+                ruling = self.author.gate("trial", self.spelt(commit), arm=arm)
+                assert ruling.exit_status == self.model.gate(commit, arm), (commit, arm, ruling.basis, ruling.reason)
 
     def teardown(self):
-        if hasattr(self, "founder"):
-            # This includes that the replayed state equals the live one.
-            assert self.founder.verify().faults == ()
-            for client in self.clients.values():
-                client.close()
+        if hasattr(self, "author"):
+            # This includes that the replayed state equals the live one, and that each pooled verdict is recomputed.
+            assert self.author.verify().faults == ()
+            self.author.close()
+            self.owner.close()
             self.folder.cleanup()
 
 
-def has_cause(dossier, candidate, everywhere):
-    plans = dossier.plans
-    changed = max(
-        new.seq for old, new in zip((None, *plans), plans, strict=False) if not old or old.rule_hash != new.rule_hash
-    )
-    expired = max((item.seq for item in dossier.timeline if item.type == "evidence-expired"), default=0)
-    if plans[-1].plan.kind != "confirmatory" or any(item.type == "plan-withdrawn" for item in dossier.timeline):
-        return False
-    own = [verdict for verdict in dossier.verdicts if verdict.candidate == candidate]
-    current = [verdict for verdict in own if verdict.run > max(changed, expired)]
-    overrides = [item for item in dossier.overrides if item.candidate == candidate]
-    if current and overrides and overrides[-1].verdict == own[-1].hash:
-        return (overrides[-1].by, overrides[-1].disposition) == ("owner", "adopt-challenger")
-    breached = any(v.candidate == candidate and v.findings[v.arm].zero_tolerance_breaches for v in everywhere)
-    return not breached and any(verdict.binding and verdict.outcome == "CONFIRMED" for verdict in current)
-
-
 def test_random_histories():
-    Team.TestCase.settings = settings(max_examples=40, stateful_step_count=20)
+    # A failing history is short enough to read, and shrinking it would take minutes.
+    Team.TestCase.settings = settings(max_examples=80, stateful_step_count=20, phases=[Phase.generate])
     Team.TestCase().runTest()
-    assert Team.opened > 20
+    assert Team.met >= {"CONFIRMED", "REFUTED", "INCONCLUSIVE", "invalid", "rule-eased", "refuted", "2 runs", "try 3"}
