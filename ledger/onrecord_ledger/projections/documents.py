@@ -79,7 +79,7 @@ class PlanVersion(Document, frozen=True):
     """A plan as one entry registered or amended it. Its id is that entry's number.
 
     The rule has stood since `rule_seq`, and has got no easier since `eased_seq`. The challengers have been the same
-    since `declared_seq`.
+    since `declared_seq`. `owner_plan_seq` is the newest amendment that the plan's owner signed.
     """
 
     prefix = "plan"
@@ -92,6 +92,7 @@ class PlanVersion(Document, frozen=True):
     eased_seq: int
     eased_time: datetime
     declared_seq: int
+    owner_plan_seq: int | None = None
 
 
 class ExperimentLink(Value, frozen=True):
@@ -217,6 +218,7 @@ class TrialRun(Value, frozen=True):
     """A run as part of a trial."""
 
     seq: int
+    plan_seq: int
     validity: Validity = "valid"
 
 
@@ -232,10 +234,11 @@ class Trial(Document, frozen=True):
     # The refuting verdicts that the owner has not lifted. An easier rule suspends one only for as long as it holds.
     refutations: tuple[ChallengerVerdict, ...] = ()
 
-    # The runs that are judged together, those whose results may not be sent again, and those whose results still may.
+    # The runs that are judged together, and those that wait for their baseline or their stricter rule to return.
     pool: tuple[TrialRun, ...] = ()
+    shelved: tuple[TrialRun, ...] = ()
+    # The runs whose results may not be sent again.
     lapsed: tuple[int, ...] = ()
-    retired: tuple[int, ...] = ()
     # The id of its newest `UsedCases`.
     used_cases: str | None = None
     # The easing of the rule that bars none of those cases, because the candidate had passed before it.

@@ -150,7 +150,9 @@ class Advisor:
             )
         if run := self._run_to_judge_anew():
             return f"The rule has changed. Send the results of run {run} again, to have the trial judged under it."
-        if reason in ("seen", "rule-eased", "look-spent", "cases-shed") or self._was_eased_since(shown):
+        if step is None and reason in ("look-spent", "cases-shed") and not self._was_eased_since(shown):
+            return "Rules 1 set this run aside. Run the evaluation again: it is now judged with the results so far."
+        if reason in ("seen", "rule-eased", "look-spent") or self._was_eased_since(shown):
             changed = "The rule has changed. " if shown.rule_seq != self.version.rule_seq else ""
             return f"{changed}{self._fresh_cases()}"
         if reason == "sent-again" or verdict_lapse(self.state, shown) or (packet.erased and not trial.pool):
@@ -199,7 +201,7 @@ class Advisor:
         if not (invalid := list(takewhile(lambda part: part.validity != "valid", reversed(pool)))):
             return None
         run = invalid[-1]
-        advice = f"If run {run.seq} held the wrong cases, set it aside with {self._affect(run.seq)}"
+        advice = f"If run {run.seq} held the wrong cases, the owner can set it aside with {self._affect(run.seq)}"
         if run.validity == "incomplete" and len(invalid) < len(pool):
             return f"{advice}, which sets aside the trial's earlier results too; then run it anew."
         return f"{advice}; then send the right ones."
@@ -271,7 +273,9 @@ class Advisor:
                 self.state, self.time, self.version, trial.newest, trial.pending, trial.newest.seq
             )
             plans = overrides.safeguarding_plans(self.state, self.version, trial.plan_seqs)
-            cosigners = overrides.cosigners(self.state, owner, disposition, plans, newest, arm)
+            cosigners = overrides.cosigners(
+                self.state, owner, disposition, plans, overrides.with_known_harm(trial, newest), arm
+            )
         except Refused:
             return None
         command = f"`onrecord override {self._naming(arm)} --disposition {disposition} --reason TEXT`"

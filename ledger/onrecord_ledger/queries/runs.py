@@ -58,8 +58,10 @@ def plan_to_run(reader: LedgerReader, id: str, key: str, idempotency_key: str | 
     if earlier and earlier.experiment == id:
         version = state.need(PlanVersion, earlier.plan_seq)
     else:
-        version = live_experiment(state, id)[1]
-        runs.require_clearance(state, version.plan, datetime.now(UTC))
+        experiment, version = live_experiment(state, id)
+        # A later run may be a watch, which waits for nothing.
+        if not experiment.runs:
+            runs.require_clearance(state, version.plan, datetime.now(UTC))
     return CurrentPlan(version.plan, version.plan_hash, version.method)
 
 

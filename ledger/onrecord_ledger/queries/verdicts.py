@@ -20,7 +20,7 @@ from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.packet import Packet, PrimaryReading
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import RecordVerdict, SubmitRun
-from onrecord_schemas.record.events import NEVER_BINDING, VerdictRecorded
+from onrecord_schemas.record.events import NEVER_BINDING, Try, VerdictRecorded
 from onrecord_schemas.record.tasks import PooledRun
 from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
 
@@ -61,7 +61,9 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
         run=command.run,
         candidate=candidate,
         not_binding=event.not_binding,
-        binding_reason=binding_reason(event, run, runs, attempt, packet.alpha),
+        binding_reason=binding_reason(
+            event, run, runs, attempt, packet.alpha or (attempt or Try()).level(version.plan.alpha)
+        ),
         runs=runs,
         try_number=attempt.number if attempt else None,
         watch=event.is_watch(run.selected_arm),

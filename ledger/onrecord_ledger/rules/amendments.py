@@ -57,6 +57,11 @@ def effect_on_rule(before: Plan, after: Plan, keeps_cases: bool = False) -> Rule
     return "kept" if not directions else "stricter" if directions == {False} else "easier"
 
 
+def makes_rows_alike(before: Plan, after: Plan) -> bool:
+    """Whether results under the two plans can be judged together."""
+    return (before.design, before.evidence, before.evaluator) == (after.design, after.evidence, after.evaluator)
+
+
 def undoes(before: Plan, after: Plan, refutation: ChallengerVerdict) -> bool:
     """Whether everything that refuted a candidate may have been eased. Other cases or another baseline undo nothing."""
     eased = [
@@ -134,6 +139,8 @@ def _easier(path: Path, old: Any, new: Any, before: Plan, after: Plan, keeps_cas
         case ("guardrails" | "tolerances" | "arms", _):
             return new is None
         case ("metrics", _, *rest) if not (rest and _is_in_rule(path, before, after)):
+            return False
+        case ("evidence", "count" | "segment") if old is None:
             return False
         case ("second_signer",) | ("segment_owners", _):
             return old is not None

@@ -14,7 +14,7 @@ from onrecord_ledger.projections.documents import (
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.budget import budget_of, next_try
 from onrecord_ledger.rules.candidates import arm_of, candidate_key
-from onrecord_ledger.rules.sightings import has_same_results
+from onrecord_ledger.rules.sightings import has_same_profile
 from onrecord_ledger.rules.trials import lapse, verdict_lapse
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
@@ -40,22 +40,26 @@ def trials_in(plan: Plan, command: SubmitRun, trials: dict[str, Trial]) -> dict[
 
 
 def is_answered(state: State, experiment: Experiment, seq: int, trial: Trial) -> bool:
-    """Whether the verdict of an earlier run on the same evidence is still the answer to it."""
+    """Whether an earlier run on the same evidence is still the answer to it, so that no new one is needed."""
     run, newest = state.need(Run, seq), trial.newest
     if run.status != "judged" or state.need(StoredBlob, run.evidence).erased:
         return True
-    if lapse(experiment, newest.rests_on if newest and newest.run_seq == seq else (seq,)):
+    own_verdict = newest if newest and newest.run_seq == seq else None
+    if lapse(experiment, own_verdict.rests_on if own_verdict else (seq,)):
         return False
-    pooled = [part.seq for part in trial.pool]
-    if trial.state != "undecided":
-        return trial.state == "refuted" or seq not in pooled[:-1]
-    if newest and newest.run_seq == seq:
-        owed_then = newest.finding.outcome == "INVALID"
-        return newest.not_binding not in ("refuted", "late") and not (owed_then and experiment.affected)
-    if trial.verdict and verdict_lapse(state, trial.verdict):
-        return False
-    # The rows that one repeat owes may well equal those that an earlier one owed.
-    return seq in pooled and trial.pool[-1].validity == "valid" and trial.pool[pooled.index(seq)].validity == "valid"
+    match trial.state:
+        case "refuted":
+            return True
+        case "confirmed":
+            was_undecided_then = any(part.seq == seq for part in trial.pool[:-1])
+            return not was_undecided_then
+    if own_verdict:
+        debt_may_be_cancelled = own_verdict.finding.outcome == "INVALID" and experiment.affected
+        return own_verdict.not_binding not in ("refuted", "late") and not debt_may_be_cancelled
+    # While rows are owed, those that one repeat owes may well equal those that an earlier one brought.
+    is_judged_in_pool = any(part.seq == seq and part.validity == "valid" for part in trial.pool)
+    verdict_stands = trial.verdict is None or not verdict_lapse(state, trial.verdict)
+    return is_judged_in_pool and verdict_stands and trial.pool[-1].validity == "valid"
 
 
 def attempt_of(
@@ -70,22 +74,19 @@ def attempt_of(
     if not undecided:
         return None, None
 
-    def goes_on(arm: str, trial: Trial) -> bool:
-        """Whether the run is the trial's next planned look, or has results that were judged under another rule."""
-        if (
-            trial.pending
-            or trial.last_try is None
-            or trial.verdict is None
-            or lapse(experiment, trial.verdict.rests_on)
-        ):
+    def continues_its_try(arm: str, trial: Trial) -> bool:
+        """Whether the run is the trial's next planned look, or brings judged results before another rule."""
+        verdict = trial.verdict
+        if trial.pending or trial.last_try is None or verdict is None or lapse(experiment, verdict.rests_on):
             return False
-        runs, key = (state.need(Run, seq) for seq in trial.verdict.rests_on), candidate_key(state, arms[arm])
+        if trial.open_look:
+            return True
+        has_grown = any(part.seq > verdict.run_seq and part.validity != "spoilt" for part in trial.pool)
+        runs, key = (state.need(Run, seq) for seq in verdict.rests_on), candidate_key(state, arms[arm])
         keys = ((run, {BASELINE: BASELINE, arm: arm_of(state, run, key) or arm}) for run in runs)
-        return bool(trial.open_look) or any(
-            has_same_results(version.plan, run.profile, command.profile, its) for run, its in keys
-        )
+        return not has_grown and any(has_same_profile(version.plan, r.profile, command.profile, its) for r, its in keys)
 
-    starting = [trial for arm, trial in undecided.items() if not goes_on(arm, trial)]
+    starting = [trial for arm, trial in undecided.items() if not continues_its_try(arm, trial)]
     if not starting:
         tries = [trial.last_try for trial in undecided.values() if trial.last_try]
         return replace(max(tries, key=lambda one: one.tenths), free=True), None

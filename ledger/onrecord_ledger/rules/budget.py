@@ -8,7 +8,7 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import Budget, Run, Trial
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules.context import CommandContext, history_topic, live_experiment, require_text
-from onrecord_schemas.errors import NotAuthorized
+from onrecord_schemas.errors import NotAuthorized, NotFound
 from onrecord_schemas.record.commands import Finding, ResetBudget, TrialReport
 from onrecord_schemas.record.events import BudgetReset, Try
 
@@ -57,6 +57,8 @@ def reset(state: State, context: CommandContext, command: ResetBudget) -> Budget
     if context.by != experiment.owner:
         raise NotAuthorized(f"only the owner of {experiment.id} ({experiment.owner}) may reset its budget")
     require_text(command.reason)
+    if command.line and state.get(Budget, budget_of(state, experiment.id, command.line).id) is None:
+        raise NotFound(f"no try of {experiment.id} has named the line {command.line!r}")
     return BudgetReset(context.by)
 
 

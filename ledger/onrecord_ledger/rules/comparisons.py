@@ -9,7 +9,7 @@ from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import Comparisons, PlanVersion, Run, StoredBlob, Trial, UsedCases
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules.candidates import arm_of, candidate_key, identity_key
-from onrecord_ledger.rules.sightings import has_same_results
+from onrecord_ledger.rules.sightings import has_same_profile
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import Clash
 from onrecord_schemas.record.tasks import Comparison
@@ -36,7 +36,7 @@ def comparisons_for(state: State, version: PlanVersion, run: Run, arm: str, tria
             yield Comparison(clash, test, None, its_arm)
         elif not unreadable:
             yield Comparison(clash, test, earlier.evidence, its_arm)
-        elif has_same_results(plan, earlier.profile, run.profile, {arm: its_arm}) or (
+        elif has_same_profile(plan, earlier.profile, run.profile, {arm: its_arm}) or (
             test == "assignment" and same_cases
         ):
             yield Comparison(clash, test, None, its_arm)

@@ -9,7 +9,7 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.breaches import breaches_of
 from onrecord_ledger.rules.candidates import candidate_key
 from onrecord_ledger.rules.context import experiment_of, past_expiry
-from onrecord_ledger.rules.trials import is_vetoed, trial_of, verdict_lapse
+from onrecord_ledger.rules.trials import is_vetoed, lapse, trial_of, verdict_lapse
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.views import SHUT, Basis, Ruling
@@ -95,7 +95,10 @@ class _Gate:
     def _by_online(self) -> Ruling | None:
         """A linked online test decides the average outcome, but not the offline guardrails."""
         verdict = self._current_verdict()
-        guarded = verdict is not None and set(verdict.finding.guardrails.values()) <= {"held"}
+        later = (one for one in self.trial.refutations if one.rule_seq == self.version.rule_seq)
+        guarded = verdict and all(
+            set(one.finding.guardrails.values()) <= {"held"} and not one.aborted for one in (verdict, *later)
+        )
         for link in self.experiment.links:
             if self._is_this(link.offline, link.offline_candidate):
                 online = gate(self.state, link.online, self.time, link.online_candidate)
@@ -118,7 +121,8 @@ class _Gate:
         if verdict is None or (basis := verdict_lapse(self.state, verdict)) is None:
             return None
         what = "has expired" if basis == "expired" else "was marked as affected"
-        return self._say(None, basis, f"The evidence of run {verdict.run_seq} {what}; it takes fresh evidence.")
+        run = next((seq for seq in verdict.rests_on if lapse(self.experiment, (seq,))), verdict.run_seq)
+        return self._say(None, basis, f"The evidence of run {run} {what}; it takes fresh evidence.")
 
     def _by_verdict(self) -> Ruling:
         verdict = self._current_verdict()

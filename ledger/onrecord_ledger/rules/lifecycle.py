@@ -17,7 +17,7 @@ from onrecord_ledger.rules.context import (
     require_text,
     run_of,
 )
-from onrecord_ledger.rules.runs import set_aside
+from onrecord_ledger.rules.runs import stop_waiting_for
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.record.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
 from onrecord_schemas.record.events import EvidenceErased, EvidenceExpired, NoteAttached, PlanWithdrawn, RunAffected
@@ -54,7 +54,7 @@ def affected(state: State, record: Record, command: MarkAffected, event: RunAffe
     by_owner = event.by_owner or experiment.affected.get(run.seq, False)
     yield replace(experiment, affected=experiment.affected | {run.seq: by_owner})
     if run.status == "failed":
-        yield from set_aside(state, run)
+        yield from stop_waiting_for(state, run)
     yield history_topic(command.experiment)
 
 

@@ -49,10 +49,10 @@ def allowed_dispositions(plan: Plan) -> tuple[Disposition, ...]:
 
 def override(state: State, context: CommandContext, command: Override) -> VerdictOverridden:
     version, cited, run, arm = cited_by(state, context, command)
-    trial = stored_trial(state, run.experiment, run.arms[arm])
+    trial = trial_of(state, *experiment_of(state, run.experiment), run.arms[arm])
     verdict = require_current(state, context.time, version, trial.newest, trial.pending, cited.seq)
     plans = safeguarding_plans(state, version, trial.plan_seqs)
-    awaiting = cosigners(state, context.by, command.disposition, plans, verdict, arm)
+    awaiting = cosigners(state, context.by, command.disposition, plans, with_known_harm(trial, verdict), arm)
     return VerdictOverridden(context.by, run.arms[arm], awaiting)
 
 
@@ -78,6 +78,13 @@ def cited_by(
 def safeguarding_plans(state: State, version: PlanVersion, plan_seqs: Iterable[int]) -> list[Plan]:
     """The current plan and each under which the candidate was run: an amendment cannot lift their safeguards."""
     return [version.plan, *(state.need(PlanVersion, seq).plan for seq in plan_seqs)]
+
+
+def with_known_harm(trial: Trial, newest: ChallengerVerdict) -> ChallengerVerdict:
+    """A further run cannot take back the harm to a segment that the trial's standing verdicts showed."""
+    harms = [one.harmed for one in (newest, trial.verdict, *trial.refutations) if one]
+    known = None if None in harms else tuple(sorted({segment for harmed in harms for segment in harmed or ()}))
+    return replace(newest, harmed=known)
 
 
 def cosigners(
@@ -115,7 +122,9 @@ def require_current(
     pending: tuple[int, ...],
     seq: int,
 ) -> ChallengerVerdict:
-    if newest is None or newest.seq != seq or pending:
+    if pending:
+        raise Refused(f"the verdict at entry {seq} is stale: run {pending[0]} awaits its own; if it failed, retry it")
+    if newest is None or newest.seq != seq:
         raise Refused(f"the verdict at entry {seq} is stale: this candidate has been run since")
     if newest.rule_seq != version.rule_seq:
         raise Refused(f"the verdict at entry {seq} is stale: the rule has been amended since; send the results again")

@@ -14,6 +14,7 @@ from onrecord_ledger.rules.context import (
     Unchanged,
     experiment_of,
     history_topic,
+    is_owner,
     live_experiment,
     past_expiry,
     require_maintainer,
@@ -105,6 +106,7 @@ def amend(state: State, context: CommandContext, command: Amend) -> PlanAmended 
         lapsed=past_expiry(version.plan, context.time),
         method=method,
         effect=effect,
+        by_owner=is_owner(context, experiment),
     )
 
 
@@ -117,6 +119,8 @@ def amended(state: State, record: Record, command: Amend, event: PlanAmended) ->
         version = replace(version, method=event.method, rule_seq=seq, rule_time=record.entry.time)
     if event.effect == "easier":
         version = replace(version, eased_seq=seq, eased_time=record.entry.time)
+    if event.by_owner:
+        version = replace(version, owner_plan_seq=seq)
     if _declared(plan) != _declared(before.plan):
         version = replace(version, declared_seq=seq)
         experiment = replace(experiment, candidates=_declared(plan), arm="challenger", last_run_seq=None)

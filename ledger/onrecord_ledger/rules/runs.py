@@ -53,7 +53,9 @@ def submit(state: State, context: CommandContext, command: SubmitRun) -> RunRequ
     if first and all(is_answered(state, experiment, first.run_seq, trial) for trial in trials.values()):
         return repeated(experiment, command, by, first.run_seq, arms)
     require_newer_logs(plan, version.eased_time, command)
-    require_clearance(state, plan, context.time)
+    # A run on a settled trial may be bad news, which is never turned away.
+    if any(trial.state == "undecided" for trial in trials.values()):
+        require_clearance(state, plan, context.time)
     undecided = {arm: t for arm, t in trials.items() if t.state == "undecided" and not never_binding(plan, arm)}
     return RunRequested(by, arms, *attempt_of(state, experiment, version, command, arms, undecided))
 
@@ -177,12 +179,12 @@ def failed_or_retried(
     run = state.need(Run, command.run)
     yield replace(run, failure=command.cause if isinstance(command, FailRun) else None)
     if isinstance(command, FailRun) and run.seq in state.need(Experiment, run.experiment).affected:
-        yield from set_aside(state, run)
+        yield from stop_waiting_for(state, run)
     yield Queue(command.run, waiting=isinstance(command, RetryRun))
     yield history_topic(command.experiment)
 
 
-def set_aside(state: State, run: Run) -> Iterator[Effect]:
+def stop_waiting_for(state: State, run: Run) -> Iterator[Effect]:
     """Nothing waits any longer for a failed run that is marked as affected."""
     for arm in run.challengers:
         trial = stored_trial(state, run.experiment, run.arms[arm])

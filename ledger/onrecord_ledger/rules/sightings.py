@@ -6,13 +6,8 @@ from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion,
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.candidates import arm_of, candidate_key
 from onrecord_schemas.plan import BASELINE, Plan
-from onrecord_schemas.plan.expression import columns
+from onrecord_schemas.plan.columns import primary_columns
 from onrecord_schemas.record.commands import Profile
-
-
-def primary_columns(plan: Plan) -> set[str]:
-    metric = plan.metrics[plan.primary.metric]
-    return {name for source in (metric.value, metric.where, metric.per) if source for name in columns(source)}
 
 
 def own_columns(run: Run, arm: str) -> set[str]:
@@ -65,7 +60,7 @@ def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str)
     return any(map(seen, telling_marks(plan, run, arm))) or (bool(primary) and all(map(seen, primary)))
 
 
-def set_aside_before(state: State, plan: Plan, run: Run, arm: str, trial: Trial) -> tuple[int, ...]:
+def unpooled_tries_with(state: State, plan: Plan, run: Run, arm: str, trial: Trial) -> tuple[int, ...]:
     """The runs, if any, in which the candidate brought these results as a further try that is not in its pool now."""
     key, pooled = candidate_key(state, run.arms[arm]), {part.seq for part in trial.pool}
     sightings = [state.need(Sighting, mark) for mark in _telling_columns(plan, run, arm)]
@@ -74,7 +69,7 @@ def set_aside_before(state: State, plan: Plan, run: Run, arm: str, trial: Trial)
     return tuple(first.seq for first in own) if len(own) == len(sightings) else ()
 
 
-def has_same_results(plan: Plan, earlier: Profile, now: Profile, arms: Mapping[str, str]) -> bool:
+def has_same_profile(plan: Plan, earlier: Profile, now: Profile, arms: Mapping[str, str]) -> bool:
     """Whether the primary's columns, and all others that both have, are equal. `arms` gives each arm's earlier key."""
     for key, earlier_key in arms.items():
         before, after = earlier.fingerprints.get(earlier_key, {}), now.fingerprints.get(key, {})

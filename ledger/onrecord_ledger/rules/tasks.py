@@ -1,11 +1,13 @@
 """What a worker must do with a run: which earlier results to add to it, and which to compare it with."""
 
+from msgspec.structs import replace
+
 from onrecord_ledger.projections.documents import Experiment, PlanVersion, Run, StoredBlob, Trial
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.candidates import arm_of, candidate_key
 from onrecord_ledger.rules.comparisons import comparisons_for
-from onrecord_ledger.rules.sightings import seen_before_the_rule, set_aside_before
-from onrecord_ledger.rules.trials import MAX_POOL, ended, lapse, stored_trial, up_to_date
+from onrecord_ledger.rules.sightings import seen_before_the_rule, unpooled_tries_with
+from onrecord_ledger.rules.trials import MAX_POOL, ended, lapse, shelving, stored_trial, up_to_date
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.events import Candidate, NotBinding
 from onrecord_schemas.record.tasks import PooledRun, TrialTask, Validity
@@ -29,24 +31,44 @@ def never_binding(plan: Plan, arm: str) -> NotBinding | None:
     return "retrospective" if plan.arms[arm].preexisting else None
 
 
-def trial_before(state: State, run: Run, arm: str) -> Trial:
-    """The challenger's trial as this run meets it."""
+def trial_at(state: State, run: Run, arm: str) -> Trial:
+    """The challenger's trial under the run's plan, or under a later one if it has been judged by that."""
     experiment, trial = state.need(Experiment, run.experiment), stored_trial(state, run.experiment, run.arms[arm])
     version = state.need(PlanVersion, max(run.plan_seq, trial.newest.plan_seq if trial.newest else 0))
-    return against(state, up_to_date(state, experiment, version, trial), run.arms[BASELINE])
+    return up_to_date(state, experiment, version, trial)
+
+
+def trial_before(state: State, run: Run, arm: str) -> Trial:
+    """The trial as this run meets it. A pass that overtook it, while no worker could judge it, must face it too."""
+    trial = trial_at(state, run, arm)
+    is_overtaken = trial.state == "confirmed" and trial.verdict and trial.verdict.run_seq > run.seq
+    if is_overtaken and not _is_late(state, run, trial):
+        trial = replace(trial, state="undecided")
+    return against(state, trial, run.arms[BASELINE])
+
+
+def _is_late(state: State, run: Run, trial: Trial) -> bool:
+    """Whether the run was requested as no try, or has since lapsed or been overtaken under another rule."""
+    is_outdated = trial.newest and trial.newest.rule_seq > state.need(PlanVersion, run.plan_seq).rule_seq
+    return bool(run.attempt is None or is_outdated or lapse(state.need(Experiment, run.experiment), (run.seq,)))
 
 
 def against(state: State, trial: Trial, baseline: Candidate) -> Trial:
-    """Erasure ends a pool, and results against another baseline start one of their own."""
+    """Erasure ends a pool. Results against another baseline are shelved, but the cases that they owe stay owed."""
     if trial.state != "undecided" or not trial.pool:
         return trial
     state.load(Run, [part.seq for part in trial.pool])
-    runs = [state.need(Run, part.seq) for part in trial.pool]
-    state.load(StoredBlob, [run.evidence for run in runs])
-    if any((state.need(StoredBlob, run.evidence).erased_at_seq or 0) > run.seq for run in runs):
+    runs = {part: state.need(Run, part.seq) for part in trial.pool}
+    state.load(StoredBlob, [run.evidence for run in runs.values()])
+    if any((state.need(StoredBlob, run.evidence).erased_at_seq or 0) > run.seq for run in runs.values()):
         return ended(trial)
-    same_baseline = candidate_key(state, runs[0].arms[BASELINE]) == candidate_key(state, baseline)
-    return trial if same_baseline else ended(trial, may_resend=True)
+    key, last_valid = candidate_key(state, baseline), max((p.seq for p in runs if p.validity == "valid"), default=0)
+    others = [
+        p for p, run in runs.items() if p.validity != "spoilt" and candidate_key(state, run.arms[BASELINE]) != key
+    ]
+    debts = (replace(part, validity="spoilt") for part in others if part.seq > last_valid)
+    trial = shelving(trial, others)
+    return replace(trial, pool=tuple(sorted([*trial.pool, *debts], key=lambda part: part.seq)))
 
 
 def pooled_run(state: State, run: Run, seq: int, validity: Validity = "valid") -> PooledRun:
@@ -56,7 +78,9 @@ def pooled_run(state: State, run: Run, seq: int, validity: Validity = "valid") -
     for key in set(run.challengers) - arms.keys():
         if found := arm_of(state, earlier, candidate_key(state, run.arms[key])):
             arms[key] = found
-    return PooledRun(seq, earlier.evidence, arms, validity)
+    return PooledRun(
+        seq, earlier.evidence, arms, validity, state.need(PlanVersion, earlier.plan_seq).plan.evidence.count is not None
+    )
 
 
 def _task(state: State, run: Run, arm: str) -> TrialTask:
@@ -64,7 +88,7 @@ def _task(state: State, run: Run, arm: str) -> TrialTask:
     trial = trial_before(state, run, arm)
     barred = never_binding(version.plan, arm)
     if trial.state != "undecided":
-        return TrialTask(trial.state, barred)
+        return TrialTask(trial.state, barred or ("sent-again" if _has_refuted(state, version, run, trial) else None))
     comparisons = [] if barred else list(comparisons_for(state, version, run, arm, trial))
     settled = [one.clash for one in comparisons if one.evidence is None]
     if barred := barred or _barred(state, experiment, version, run, arm, trial) or next(iter(settled), None):
@@ -78,13 +102,25 @@ def _task(state: State, run: Run, arm: str) -> TrialTask:
 def _barred(
     state: State, experiment: Experiment, version: PlanVersion, run: Run, arm: str, trial: Trial
 ) -> NotBinding | None:
-    overtaken = trial.newest is not None and trial.newest.run_seq > run.seq
-    if run.attempt is None or overtaken or lapse(experiment, (run.seq,)):
+    if _is_late(state, run, trial):
         return "late"
-    if seen_before_the_rule(state, version, run, arm):
+    if seen_before_the_rule(state, version, run, arm) or _renames_a_refuted_twin(state, version, run, arm):
         return "seen"
     # A candidate that had passed may bring its watches under a new rule, unless they have lapsed.
-    earlier = set_aside_before(state, version.plan, run, arm, trial)
+    earlier = unpooled_tries_with(state, version.plan, run, arm, trial)
     if earlier and (trial.excused_easing_seq != version.eased_seq or lapse(experiment, earlier)):
         return "sent-again"
     return "pool-full" if len(trial.pool) >= MAX_POOL else None
+
+
+def _renames_a_refuted_twin(state: State, version: PlanVersion, run: Run, arm: str) -> bool:
+    if version.plan.is_standing or not run.same_results_as:
+        return False
+    twin = state.need(Run, run.same_results_as)
+    return arm in twin.challengers and trial_at(state, twin, arm).state == "refuted"
+
+
+def _has_refuted(state: State, version: PlanVersion, run: Run, trial: Trial) -> bool:
+    """Whether this very evidence refuted the trial under this rule, so that it is no news."""
+    earlier = (state.need(Run, one.run_seq) for one in trial.refutations if one.rule_seq == version.rule_seq)
+    return any((one.evidence, one.arms) == (run.evidence, run.arms) for one in earlier)

@@ -4,7 +4,7 @@
 experiment since.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -18,9 +18,8 @@ from onrecord_ledger.projections.documents import (
     TrialRun,
 )
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.rules.amendments import undoes
+from onrecord_ledger.rules.amendments import effect_on_rule, makes_rows_alike, undoes
 from onrecord_ledger.rules.candidates import candidate_key
-from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Finding, TrialReport
 from onrecord_schemas.record.events import NEVER_BINDING, Candidate, TrialStep
 from onrecord_schemas.record.tasks import TrialState, TrialTask
@@ -64,16 +63,20 @@ def advanced(
     invalid = verdict.finding.outcome == "INVALID"
     trial = replace(trial, newest=verdict, proposed=None, pending=tuple(seq for seq in trial.pending if seq != run.seq))
     if step.effect == "spoilt":
-        return replace(trial, pool=(*trial.pool, TrialRun(run.seq, "spoilt")))
+        return replace(trial, pool=(*trial.pool, TrialRun(run.seq, run.plan_seq, "spoilt")))
     if report.pooled and report.adds and step.effect != "ignored":
         trial = _without_override(trial)
-        trial = replace(trial, pool=(*trial.pool, TrialRun(run.seq, "incomplete"))) if invalid else _tried(trial, run)
+        trial = (
+            replace(trial, pool=(*trial.pool, TrialRun(run.seq, run.plan_seq, "incomplete")))
+            if invalid
+            else _tried(trial, run)
+        )
     if step.effect == "refuted":
         return refuted(_without_override(trial), verdict)
     if step.effect == "judged":
         state: TrialState = "confirmed" if verdict.finding.passes else "undecided"
-        goes_on = verdict.finding.outcome == "INCONCLUSIVE" and report.look < looks
-        return replace(trial, state=state, verdict=verdict, open_look=report.look if goes_on else None)
+        has_next_look = verdict.finding.outcome == "INCONCLUSIVE" and report.look < looks
+        return replace(trial, state=state, verdict=verdict, open_look=report.look if has_next_look else None)
     return trial
 
 
@@ -93,7 +96,7 @@ def reopened(trial: Trial) -> Trial:
 
 def _tried(trial: Trial, run: Run) -> Trial:
     """A valid run has paid the debts that spoilt ones left."""
-    pool = (*(part for part in trial.pool if part.validity != "spoilt"), TrialRun(run.seq))
+    pool = (*(part for part in trial.pool if part.validity != "spoilt"), TrialRun(run.seq, run.plan_seq))
     if run.attempt is None or (run.attempt.free and trial.last_try):
         return replace(trial, pool=pool)
     return replace(trial, pool=pool, tries=trial.tries + 1, last_try=run.attempt, last_try_seq=run.seq)
@@ -145,17 +148,23 @@ def verdict_lapse(state: State, verdict: ChallengerVerdict, *, by_owner: bool = 
     return lapse(state.need(Experiment, verdict.experiment), verdict.rests_on, by_owner=by_owner)
 
 
-def ended(trial: Trial, *, may_resend: bool = False) -> Trial:
+def ended(trial: Trial) -> Trial:
     """The trial without its pool."""
-    sent = [part.seq for part in trial.pool if part.validity != "spoilt"]
-    trial = replace(trial, pool=(), open_look=None)
-    return replace(trial, retired=(*trial.retired, *sent)[-MAX_POOL:]) if may_resend else with_lapsed(trial, sent)
+    return with_lapsed(replace(trial, pool=(), open_look=None), trial.pool)
 
 
-def with_lapsed(trial: Trial, runs: Sequence[int]) -> Trial:
+def with_lapsed(trial: Trial, runs: Iterable[TrialRun]) -> Trial:
     """The results of these runs cannot be sent again."""
-    retired = tuple(seq for seq in trial.retired if seq not in runs)
-    return replace(trial, retired=retired, lapsed=(*trial.lapsed, *runs)[-MAX_POOL:])
+    sent = (part.seq for part in runs if part.validity != "spoilt")
+    return replace(trial, lapsed=(*trial.lapsed, *sent)[-MAX_POOL:])
+
+
+def shelving(trial: Trial, runs: Sequence[TrialRun]) -> Trial:
+    """These runs of the pool take no part in it for now."""
+    pool, shelved = tuple(part for part in trial.pool if part not in runs), (*trial.shelved, *runs)
+    trial = replace(trial, pool=pool, shelved=shelved[-MAX_POOL:])
+    is_at_look = trial.verdict and any(part.seq == trial.verdict.run_seq for part in runs)
+    return replace(trial, open_look=None) if is_at_look else trial
 
 
 def _superseded(state: State, experiment: Experiment, trial: Trial) -> Trial:
@@ -163,13 +172,17 @@ def _superseded(state: State, experiment: Experiment, trial: Trial) -> Trial:
     pool = tuple(part for part in trial.pool if part.validity != "spoilt" or not lapse(experiment, (part.seq,)))
     refutations = tuple(one for one in trial.refutations if not verdict_lapse(state, one, by_owner=True))
     trial = replace(trial, pool=pool, refutations=refutations)
-    trial = with_lapsed(trial, [seq for seq in trial.retired if lapse(experiment, (seq,))])
-    if cause := lapse(experiment, tuple(part.seq for part in pool)):
-        # Rows that were never judged may have been sent by mistake, in the wrong company.
-        never_judged = cause == "affected" and all(part.validity != "valid" for part in pool)
-        trial = ended(replace(trial, pool=()) if never_judged else trial)
-    if trial.state == "confirmed" and trial.verdict and verdict_lapse(state, trial.verdict):
-        trial = replace(trial, state="undecided")
+    if lapse(experiment, tuple(part.seq for part in trial.shelved)):
+        trial = with_lapsed(replace(trial, shelved=()), trial.shelved)
+    if cause := lapse(experiment, seqs := tuple(part.seq for part in pool)):
+        # On the owner's word, rows that were never judged were only sent in the wrong company.
+        is_mistake = cause == lapse(experiment, seqs, by_owner=True) == "affected"
+        never_judged = all(part.validity != "valid" for part in pool)
+        trial = ended(replace(trial, pool=()) if is_mistake and never_judged else trial)
+    if (verdict := trial.verdict) and verdict.finding.passes and verdict_lapse(state, verdict):
+        # Its adoption has paid for the tries that led to it.
+        is_paid = trial.last_try_seq is not None and trial.last_try_seq <= verdict.run_seq
+        trial = replace(trial, state="undecided", tries=0 if is_paid else trial.tries)
     if trial.override and verdict_lapse(state, trial.override.verdict, by_owner=is_vetoed(trial)):
         trial = replace(trial, override=None)
     return trial
@@ -179,22 +192,29 @@ def _amended(state: State, version: PlanVersion, trial: Trial) -> Trial:
     override, verdict = trial.override, trial.verdict
     if override and override.disposition in OPENING and override.verdict.rule_seq != version.rule_seq:
         trial = replace(trial, override=None)
-    keeps_pool = trial.excused_easing_seq == version.eased_seq
     if verdict and verdict.rule_seq < version.rule_seq:
-        trial = replace(trial, state="undecided")
-        # A candidate that had opened the gate gains nothing by an easier rule. A diagnostic's GO opened none.
-        if verdict.finding.outcome == "CONFIRMED" and not keeps_pool and not verdict_lapse(state, verdict):
-            trial = replace(trial, excused_easing_seq=version.eased_seq)
-            keeps_pool = _makes_rows_alike(state.need(PlanVersion, verdict.plan_seq).plan, version.plan)
-    is_older = trial.pool and trial.pool[0].seq < version.eased_seq
-    return ended(trial, may_resend=True) if is_older and not keeps_pool else trial
+        # A candidate that had opened the gate gains nothing by an easier rule, unless it has faced another since.
+        had_won = verdict.finding.outcome == "CONFIRMED" and not verdict_lapse(state, verdict)
+        is_excused = had_won and trial.newest and trial.newest.rule_seq == verdict.rule_seq
+        excused = version.eased_seq if is_excused else trial.excused_easing_seq
+        trial = replace(trial, state="undecided", excused_easing_seq=excused)
 
+    def counts(part: TrialRun) -> bool:
+        if part.seq > version.eased_seq:
+            return True
+        before = state.need(PlanVersion, part.plan_seq)
+        if trial.excused_easing_seq == version.eased_seq and part in trial.pool:
+            return makes_rows_alike(before.plan, version.plan)
+        return before.method == version.method and effect_on_rule(before.plan, version.plan) != "easier"
 
-def _makes_rows_alike(before: Plan, after: Plan) -> bool:
-    return (before.design, before.evidence, before.evaluator) == (after.design, after.evidence, after.evaluator)
+    runs = [part for _, part in sorted({part.seq: part for part in (*trial.pool, *trial.shelved)}.items())]
+    return shelving(replace(trial, pool=tuple(runs), shelved=()), [part for part in runs if not counts(part)])
 
 
 def _is_undone(state: State, version: PlanVersion, refutation: ChallengerVerdict) -> bool:
-    if refutation.rule_seq >= version.rule_seq:
+    """Only an easing that the owner signed suspends a refutation."""
+    signed = version.owner_plan_seq
+    if refutation.rule_seq >= version.rule_seq or signed is None or signed <= refutation.plan_seq:
         return False
-    return undoes(state.need(PlanVersion, refutation.plan_seq).plan, version.plan, refutation)
+    before, owners = (state.need(PlanVersion, seq).plan for seq in (refutation.plan_seq, signed))
+    return undoes(before, owners, refutation) and undoes(before, version.plan, refutation)

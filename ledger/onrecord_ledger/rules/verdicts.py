@@ -18,6 +18,7 @@ from onrecord_ledger.projections.documents import (
     Sighting,
     StoredBlob,
     Trial,
+    TrialRun,
 )
 from onrecord_ledger.projections.state import Effect, Index, Queue, State
 from onrecord_ledger.rules import budget as budgets
@@ -25,7 +26,7 @@ from onrecord_ledger.rules.attempts import first_results_id
 from onrecord_ledger.rules.breaches import breach_id, breaches_of, with_breach
 from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, run_of
 from onrecord_ledger.rules.sightings import confirmed_id, marks_of
-from onrecord_ledger.rules.tasks import runs_ahead, tasks_for, trial_before
+from onrecord_ledger.rules.tasks import runs_ahead, tasks_for, trial_at, trial_before
 from onrecord_ledger.rules.trials import advanced, is_vetoed, lapse, step_for, with_lapsed
 from onrecord_ledger.rules.usage import count_use, usage_after
 from onrecord_schemas.errors import Refused, StaleTask
@@ -95,8 +96,11 @@ def recorded(state: State, record: Record, command: RecordVerdict, event: Verdic
             None if finding.outcome == "INVALID" else report.harmed,
         )
         after = advanced(trial, run, verdicts[arm], step, report, len(version.plan.looks))
+        if step.effect in ("ignored", "spoilt") and trial.state == "undecided":
+            # A run that was overtaken, and then adds nothing, leaves a pass as it found it.
+            after = replace(after, state=trial_at(state, run, arm).state)
         is_lapsed = cause == "expired" or (cause and finding.outcome != "INVALID")
-        yield with_lapsed(after, [run.seq]) if is_lapsed else after
+        yield with_lapsed(after, [TrialRun(run.seq, run.plan_seq)]) if is_lapsed else after
         yield from _remember_results(state, run, arm, trial, verdicts[arm], step)
     yield from record_verdicts(state, run, command, event, verdicts)
     if run.attempt:
@@ -184,13 +188,12 @@ def _is_whole_first_run(
     version: PlanVersion, run: Run, command: RecordVerdict, event: VerdictRecorded, before: dict[str, Trial]
 ) -> bool:
     """Whether another candidate with the same results may take this run's outcome. An open try has none yet."""
-    return not run.same_results_as and any(
+    return bool(run.attempt and not run.same_results_as) and any(
         trial.newest is None
         and event.steps[arm].effect in ("judged", "refuted")
         and (
             command.result.findings[arm].outcome != "INCONCLUSIVE"
             or command.trials[arm].look >= len(version.plan.looks)
         )
-        and run.attempt is not None
         for arm, trial in before.items()
     )

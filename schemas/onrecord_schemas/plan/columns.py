@@ -5,7 +5,7 @@ from typing import Literal
 
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.plan.expression import Node, parse
+from onrecord_schemas.plan.expression import Node, columns, parse
 
 # `either` is a column that is only compared with another: numbers if both hold nothing else, otherwise text.
 ColumnType = Literal["number", "text", "either"]
@@ -68,3 +68,8 @@ def _infer(sources: list[tuple[str, str]]) -> dict[str, ColumnType]:
             expect(left, types[str(right.value)])
             expect(right, types[str(left.value)])
     return types
+
+
+def primary_columns(plan: Plan) -> set[str]:
+    metric = plan.metrics[plan.primary.metric]
+    return {name for source in (metric.value, metric.where, metric.per) if source for name in columns(source)}

@@ -92,6 +92,7 @@ class PlanAmended(BaseEvent, frozen=True, tag="plan-amended/1"):
     lapsed: bool = False
     method: Seq = 1
     effect: RuleEffect | None = None
+    by_owner: bool | None = None
 
 
 class Candidate(Message, frozen=True):

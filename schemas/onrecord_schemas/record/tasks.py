@@ -18,6 +18,8 @@ class PooledRun(Message, frozen=True):
     evidence: Hash
     arms: dict[Slug, Slug]
     validity: Validity = "valid"
+    # Whether its plan had a `count`. One that is set afterwards lessens no debt.
+    counted: bool = False
 
 
 class Comparison(Message, frozen=True):

@@ -61,12 +61,16 @@ class ArmPart(SheetPart):
     left_out: int = 0
 
 
-def split_by_arm(plan: Plan, sheets: Sequence[Sheet], keys: Sequence[str], id: str, *, own: bool) -> list[ArmPart]:
+def split_by_arm(
+    plan: Plan, sheets: Sequence[Sheet], keys: Sequence[str], id: str, *, own: bool, every_arm: bool = True
+) -> list[ArmPart]:
     """The parts of these arms. The sheets are one arm's `own`, or else a table that is said to hold all of them."""
     wide = not own and not plan.evidence.arm and _columns_differ(plan, keys)
     held = [arm for sheet in sheets for arm in _arms_in(plan, sheet, id, own, wide)]
     if not held:
         raise Refused(f"{sheets[0].name}: it has no rows")
+    if not (own or every_arm) and {arm.label for arm in held} <= {plan.arms[key].name.strip() for key in keys}:
+        keys = [key for key in keys if _called(plan.arms[key].name.strip(), held)]
     chosen = {key: _choose(plan, key, held, own) for key in keys}
     parts: list[ArmPart] = []
     for key, arms in chosen.items():

@@ -42,10 +42,11 @@ def gather(
 ) -> Gathered:
     """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id.
 
-    Without `every_arm`, an arm that has no table is left out.
+    Without `every_arm`, an arm that has no table, or no row in a table of the plan's arms alone, is left out.
     """
     keys = [key for key in plan.arms if every_arm or results is not None or not arms or key in arms]
-    parts = _read_parts(plan, keys, results, arms, progress)
+    parts = _read_parts(plan, keys, results, arms, progress, every_arm)
+    keys = [key for key in keys if any(part.arm == key for part in parts)]
     pad_tasks(plan, [part.sheet for part in parts])
     beside = None if side is None else SideTable(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
     finder = ColumnFinder(plan, beside)
@@ -71,7 +72,12 @@ def _only(sheets: Sequence[Sheet]) -> Sheet:
 
 
 def _read_parts(
-    plan: Plan, keys: Sequence[str], results: Table | None, arms: Mapping[str, Table], progress: Progress
+    plan: Plan,
+    keys: Sequence[str],
+    results: Table | None,
+    arms: Mapping[str, Table],
+    progress: Progress,
+    every_arm: bool,
 ) -> list[ArmPart]:
     rest = [key for key in keys if key not in arms]
     if unknown := [key for key in arms if key not in plan.arms]:
@@ -87,7 +93,9 @@ def _read_parts(
     return [
         part
         for held, table, own in tables
-        for part in split_by_arm(plan, read_sheets(table, wanted, progress), held, id_column(plan), own=own)
+        for part in split_by_arm(
+            plan, read_sheets(table, wanted, progress), held, id_column(plan), own=own, every_arm=every_arm
+        )
     ]
 
 

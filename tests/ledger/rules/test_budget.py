@@ -58,6 +58,8 @@ def test_the_owner_alone_resets_it_and_must_say_why(client, commit, member):
         member("other", "owner", "admin").reset_budget("trial", "Mine.")
     with pytest.raises(onrecord.Refused, match="reason"):
         client.reset_budget("trial", " ")
+    with pytest.raises(onrecord.NotFound, match="line"):
+        client.reset_budget("trial", "A new approach.", line="mistyped")
     client.reset_budget("trial", "A new approach.")
     assert commit("b").try_number == 1 and client.verify().ok
 
@@ -82,3 +84,10 @@ def test_an_old_win_sent_as_a_new_commit_does_not_restore_the_budget(commit):
     commit("b")
     assert commit("c", win()).exit_status == 0
     assert commit("d").try_number == 2
+
+
+def test_a_candidate_that_passes_after_each_expiry_always_has_the_whole_level(client):
+    client.preregister(plan())
+    for gains in (25, 26, 27):
+        assert client.run("trial", **results(gains, 1)).alpha == 0.05
+        client.expire("trial", "A new snapshot.")

@@ -253,11 +253,11 @@ def test_a_refuted_trial_that_the_owner_adopted_passes_ci_until_new_bad_news(cli
 def test_a_watch_that_expired_cannot_be_sent_again_after_an_amendment(client):
     client.preregister(plan())
     client.run("trial", **win())
-    client.run("trial", **results(30, 0))
+    client.run("trial", **results(30, 2))
     client.amend(plan(bar=0.01), "Stricter.")
     client.run("trial", **win())
     client.expire("trial", "The model changed.")
-    assert client.run("trial", **results(30, 0)).not_binding == "sent-again"
+    assert client.run("trial", **results(30, 2)).not_binding == "sent-again"
 
 
 def test_a_refutation_that_the_owner_reopened_shuts_no_gate(client):
@@ -266,3 +266,10 @@ def test_a_refutation_that_the_owner_reopened_shuts_no_gate(client):
     client.override("trial", "rerun", "The provider was down.")
     assert client.run("trial", **first(40, win())).outcome == "INVALID"
     assert client.gate("trial").exit_status == 11
+
+
+def test_a_cached_baseline_is_cut_to_a_challenger_that_overshoots_its_look(client):
+    client.preregister(plan(**LOOKS))
+    tables = late_gains()
+    verdict = client.run("trial", baseline=tables["baseline"], challenger=tables["challenger"][:104])
+    assert (verdict.look, verdict.binding, verdict.primary.n) == (1, True, 104)

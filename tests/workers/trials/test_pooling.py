@@ -178,3 +178,24 @@ def test_owed_rows_are_not_taken_for_the_expired_run_that_they_agree_with(client
     client.expire("trial", "The model changed.")
     client.run("trial", **blanked(results(25, 2), 3))
     assert client.run("trial", challenger=win()["challenger"][:3]).exit_status == 0
+
+
+def test_a_test_with_a_broken_split_can_start_again_after_a_failed_repair(client):
+    def table(prefix, treated):
+        sizes = (("baseline", 500, 10), ("challenger", treated, 4))
+        return {
+            arm: [{"id": f"{prefix}{arm}{n}", "score": int(n % k == 0)} for n in range(size)] for arm, size, k in sizes
+        }
+
+    client.preregister(plan(design="randomized"))
+    runs = (table("first", 900), table("first", 500), table("second", 500))
+    assert [client.run("trial", **tables).exit_status for tables in runs] == [12, 12, 0]
+
+
+def test_owed_rows_can_be_sent_alone_in_a_long_table(client):
+    names = {"baseline": "old", "challenger": "new"}
+    rows = [row | {"arm": names[arm]} for arm, table in win().items() for row in table]
+    client.preregister(plan())
+    with pytest.raises(onrecord.Refused, match="no results were given for baseline"):
+        client.run("trial", rows[-3:])
+    assert [client.run("trial", some).exit_status for some in (rows[:-3], rows[-3:])] == [12, 0]

@@ -13,7 +13,7 @@ from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import ChallengerResult, Check, Packet
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.power import closeness
-from onrecord_schemas.record.commands import Clash, TrialReport
+from onrecord_schemas.record.commands import Clash, Finding, TrialReport
 from onrecord_schemas.record.events import Try
 from onrecord_schemas.record.tasks import PooledRun, TrialTask
 from onrecord_workers.evidence import Evidence, decode
@@ -72,10 +72,15 @@ def judge_trials(run: RunToJudge, own: Evidence, load: Load, found: Mapping[str,
     judged: dict[str, _Judged] = {}
     for arms in groups.values():
         judged |= _judge_group(run, arms, own, load, found[arms[0]])
-    chosen = min(run.tasks, key=lambda arm: _rank(run.tasks[arm], judged[arm], arm))
+        if len(arms) > 1 and run.plan.design == "paired":
+            # A fault in one rival's rows must not hide another's bad news.
+            for arm in (arm for arm in arms if judged[arm].packet.outcome == "INVALID"):
+                apart = _judge_group(run, [arm], own, load, found[arm])[arm]
+                judged[arm] = apart if _is_bad_news(apart.packet, arm) else judged[arm]
+    reports = {arm: _completed(run, one, arm) for arm, one in judged.items()}
+    chosen = min(run.tasks, key=lambda arm: _rank(run.tasks[arm], judged[arm]._replace(report=reports[arm]), arm))
     packet = _about(run, judged[chosen], chosen)
     rivals = {arm: _result(one.packet, arm) for arm, one in judged.items() if arm != chosen}
-    reports = {arm: _completed(run, one, arm) for arm, one in judged.items()}
     if packet.plan_hash != (whole_plan := plan_hash(run.plan)):
         hashes = {arm: one.packet.result_hash for arm, one in judged.items()}
         packet = replace(packet, plan_hash=whole_plan, result_hash=digest_of([whole_plan, chosen, hashes]))
@@ -96,7 +101,7 @@ def pool_for(
     for part in earlier:
         evidence = load(part.evidence)
         rows = {key: evidence.arms[its] for key, its in part.arms.items() if key in keys and its in evidence.arms}
-        runs.append(Earlier(part.seq, with_fields(evidence, arms=rows), part.validity))
+        runs.append(Earlier(part.seq, with_fields(evidence, arms=rows), part.validity, part.counted))
     return narrowed, pooled(narrowed, runs, own)
 
 
@@ -130,16 +135,42 @@ def _judge_group(
         return dict.fromkeys(arms, by_itself)
     packet = chosen.evaluate(plan, pool.evidence, run.evidence, own_checks | pool.checks) if earlier else alone
     incomplete = packet.outcome == "INVALID" and chosen.has_only_gaps(plan, pool.evidence, packet)
+    # A test whose assignment was broken must be able to start again, so a debt keeps none of its rows.
+    incomplete &= plan.design == "paired" or all(check.passed for check in pool.checks.values())
     together = _Judged(packet, pool.evidence, TrialReport(pooled=True, adds=pool.adds, incomplete=incomplete))
 
-    def hides_bad_news(arm: str) -> bool:
-        """A whole further repeat that fails by itself, or a breach, is not averaged away."""
-        apart, within = (finding_of(_result(one, arm)) for one in (alone, packet))
-        unseen = set(apart.zero_tolerance_breaches) - set(within.zero_tolerance_breaches)
-        is_whole_repeat = pool.is_repeat and all(check.passed for check in pool.checks.values())
-        return bool(unseen) or (is_whole_repeat and apart.fails and not within.fails)
+    is_top_up = all(part.validity == "valid" for part in earlier[-1:])
+    in_pieces = [
+        _Judged(chosen.evaluate(plan, repeat, run.evidence, own_checks), repeat, together.report)
+        for repeat in (pool.repeats if packet.outcome != "INVALID" else ())
+    ]
 
-    return {arm: by_itself if hides_bad_news(arm) else together for arm in arms}
+    def verdict_on(arm: str) -> _Judged:
+        """Pooling averages no bad news away."""
+        apart, within = (finding_of(_result(one, arm)) for one in (alone, packet))
+        if set(apart.zero_tolerance_breaches) - set(within.zero_tolerance_breaches):
+            return by_itself
+        if _is_bad_news(packet, arm):
+            return together
+        is_whole_repeat = pool.is_repeat and all(check.passed for check in pool.checks.values())
+        if (is_whole_repeat and _is_bad_news(alone, arm)) or (
+            within.passes and is_top_up and _fails_beyond_chance(plan, apart)
+        ):
+            return by_itself
+        return next((one for one in in_pieces if _is_bad_news(one.packet, arm)), together)
+
+    return {arm: verdict_on(arm) for arm in arms}
+
+
+def _is_bad_news(packet: Packet, arm: str) -> bool:
+    result = _result(packet, arm)
+    return finding_of(result).fails or (result.aborted and result.outcome != "INVALID")
+
+
+def _fails_beyond_chance(plan: Plan, finding: Finding) -> bool:
+    """An observed reading has no interval, so part of the cases may miss its bar by chance."""
+    breached = [plan.guardrails[name] for name, status in finding.guardrails.items() if status == "breached"]
+    return finding.fails and (not breached or any(guardrail.read == "interval" for guardrail in breached))
 
 
 def _result(packet: Packet, arm: str) -> ChallengerResult:
@@ -175,7 +206,7 @@ def _rank(task: TrialTask, judged: _Judged, arm: str) -> tuple[int, bool]:
     """Lower for a trial that stands better after this run. Among equals, the method's own choice comes first."""
     result = _result(judged.packet, arm)
     finding = finding_of(result)
-    step = step_for(task, finding, replace(judged.report, aborted=result.aborted, look=judged.packet.look))
+    step = step_for(task, finding, judged.report)
     if step.effect == "refuted" or task.state == "refuted":
         standing = 3 if step.effect == "refuted" and task.state != "refuted" else 4
     elif step.effect == "watched" or (step.effect == "judged" and finding.passes):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from onrecord_schemas.words import count
 from onrecord_workers.evidence import Evidence, Labels, Rows, Text, encode, take
 from onrecord_workers.methods.evaluation.checks import check
 from onrecord_workers.methods.evaluation.labels import Mask, shared_codes
-from onrecord_workers.trials.rows import PooledArm
+from onrecord_workers.trials.rows import Addition, PooledArm
 
 
 class Earlier(NamedTuple):
@@ -22,6 +23,7 @@ class Earlier(NamedTuple):
     seq: int
     evidence: Evidence
     validity: Validity
+    counted: bool
 
     @property
     def spoilt(self) -> bool:
@@ -29,13 +31,17 @@ class Earlier(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """`alone` is the newest run by itself, with any arm that it left out taken from the pool."""
+    """`alone` is the newest run by itself, with any arm that it left out taken from the pool.
+
+    `repeats` are the whole repeats, each by itself, that incomplete runs have brought since the last valid one.
+    """
 
     evidence: Evidence
     alone: Evidence
     checks: dict[str, Check]
     adds: bool = True
     is_repeat: bool = False
+    repeats: Iterable[Evidence] = ()
 
 
 def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
@@ -64,12 +70,26 @@ def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
         if earlier[index].spoilt:
             before = _cases((rows for i in given if i < index for rows in runs[i].values()), len(ids))
             debts[f"that invalid run {earlier[index].seq} held and this one leaves out"] = _debt(
-                plan, runs[index], before, present, listed
+                plan, runs[index], before, present, listed, counted=earlier[index].counted
             )
     problems = [f"{count(int(cases.sum()), 'case')} {what}" for what, cases in debts.items() if cases.any()]
     owed = check(problems, ids, np.flatnonzero(np.any(list(debts.values()), axis=0)))
-    newest = [arm.last for key, arm in arms.items() if key in runs[-1]]
-    return Pool(evidence, alone, {"owed": owed}, any(a.adds for a in newest), any(a.is_repeat for a in newest))
+    newest = [arm.additions.get(len(earlier), Addition()) for arm in arms.values()]
+    repeats = (
+        _at_look(plan, replace(evidence, arms={key: arm.rows(arm.repeat(back)) for key, arm in arms.items()}))
+        for back in range(_unjudged_repeats(earlier, arms.values()))
+    )
+    adds, is_repeat = any(one.adds for one in newest), any(one.is_repeat for one in newest)
+    return Pool(evidence, alone, {"owed": owed}, adds, is_repeat, repeats)
+
+
+def _unjudged_repeats(earlier: Sequence[Earlier], arms: Iterable[PooledArm]) -> int:
+    """How many repeats came in pieces, and so were never judged by themselves."""
+    last_valid = max((index for index, run in enumerate(earlier) if run.validity == "valid"), default=-1)
+    if all(run.validity != "incomplete" for run in earlier[last_valid + 1 :]):
+        return 0
+    further = max(sum(one.is_repeat for index, one in arm.additions.items() if index > last_valid) for arm in arms)
+    return further + 1 if further and last_valid < 0 else further
 
 
 def _on_shared_ids(runs: Sequence[Evidence]) -> tuple[Labels, list[dict[str, Rows]], Mask | None]:
@@ -93,14 +113,16 @@ def _cases(arms: Iterable[Rows], size: int) -> Mask:
 def _at_look(plan: Plan, evidence: Evidence, sent_baseline: Rows | None = None) -> Evidence:
     """At a planned look, a whole cached baseline is cut to the challengers' cases.
 
-    They must stop exactly there, or where the baseline sent with them does. Otherwise cases that crashed could pass
-    for cases that have yet to be run.
+    They must stop nearer to that look than to the next, or where the baseline sent with them does. Otherwise cases
+    that crashed could pass for cases that have yet to be run.
     """
     if plan.design != "paired" or len(plan.looks) < 2 or BASELINE not in evidence.arms:
         return evidence
     reached = _cases((rows for key, rows in evidence.arms.items() if key != BASELINE), len(evidence.ids))
     in_step = sent_baseline is not None and reached[sent_baseline.case].all() and plan.interim(int(reached.sum()))
-    if reached.sum() not in plan.stops[:-1] and not in_step:
+    size = int(reached.sum())
+    is_at_look = 0 < size < plan.stops[0] or any(a <= size <= (a + b) / 2 for a, b in pairwise(plan.stops))
+    if not (is_at_look or in_step):
         return evidence
     baseline = evidence.arms[BASELINE]
     return replace(evidence, arms={**evidence.arms, BASELINE: take(baseline, reached[baseline.case])})
@@ -118,7 +140,9 @@ def _drop_strays(arms: dict[str, PooledArm]) -> None:
                 arm.owed &= ~(strays & ~sent)
 
 
-def _debt(plan: Plan, spoilt: dict[str, Rows], before: Mask, present: Mask, listed: Mask | None) -> Mask:
+def _debt(
+    plan: Plan, spoilt: dict[str, Rows], before: Mask, present: Mask, listed: Mask | None, *, counted: bool
+) -> Mask:
     """The cases that a spoilt run held and the pool does not. Otherwise spoiling a run would shed its awkward cases."""
     size, nothing = len(present), np.zeros(len(present), bool)
     if plan.design == "randomized":
@@ -129,7 +153,7 @@ def _debt(plan: Plan, spoilt: dict[str, Rows], before: Mask, present: Mask, list
     held &= True if listed is None else listed
     if plan.interim(int(present.sum())):
         held &= _cases((rows for key, rows in spoilt.items() if key != BASELINE), size)
-    room = size if plan.evidence.count is None else plan.evidence.count - int((before & ~held).sum())
+    room = plan.evidence.count - int((before & ~held).sum()) if counted and plan.evidence.count else size
     return held & ~present if (held & present).sum() < room else nothing
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.plan.columns import column_types
+from onrecord_schemas.plan.columns import column_types, primary_columns
 from onrecord_schemas.plan.expression import columns
 from onrecord_workers.evidence import (
     CLUSTER,
@@ -46,6 +46,7 @@ class PooledArm:
         self._repeats = Text(repeat_labels or Labels(b""), np.nan_to_num(repeats, nan=-1).astype(np.intp))
         self._key = self.case.astype(np.int64) * (len(self._repeats.labels) + 1) + self._repeats.codes + 1
         self._in_rule = np.isin(self._names, [*column_types(plan, rule_only=True), SEGMENT, CLUSTER])
+        self._in_primary = np.isin(self._names, list(primary_columns(plan)))
         # A column that a run lacks altogether was asked for later, so its blanks are no errors.
         lacks = [[name not in rows.columns for name in self._names] for rows in pieces]
         scored = np.isin(self._names, list(_scored_blanks(plan)))
@@ -53,14 +54,22 @@ class PooledArm:
         self.kept = np.zeros(len(self.case), bool)
         # The cases that the newest repeat has yet to cover.
         self.owed = np.zeros(case_count, bool)
-        self.last = Addition()
+        self.additions: dict[int, Addition] = {}
         for index in runs:
-            new = np.flatnonzero(self.run == index)
-            self.last = (self._add if plan.design == "paired" else self._replace)(new[np.argsort(self._key[new])])
+            new, add = np.flatnonzero(self.run == index), self._add if plan.design == "paired" else self._replace
+            self.additions[index] = add(new[np.argsort(self._key[new])])
 
     def cases(self, rows: Codes | Mask) -> Mask:
         """For each case, whether it has any of these rows."""
         return np.bincount(self.case[rows], minlength=len(self.owed)) > 0
+
+    def repeat(self, back: int) -> Mask:
+        """Each case's rows from its newest run, or from the one that is this many runs older, or else its oldest."""
+        runs = int(self.run.max()) + 1
+        keys = self.case.astype(np.int64) * runs + self.run
+        held = np.unique(keys[self.kept])
+        oldest, after = (np.searchsorted(held // runs, held // runs, side) for side in ("left", "right"))
+        return self.kept & np.isin(keys, held[np.maximum(after - 1 - back, oldest)])
 
     def _pairs(self, new: Codes) -> tuple[Codes, Codes]:
         """The kept rows that have the case and repeat of a new one, and those new ones."""
@@ -79,22 +88,8 @@ class PooledArm:
     def _add(self, new: Codes) -> Addition:
         """New cases are added, blanks are filled, and any other result for a known case makes a further repeat."""
         known, (old, again) = self.cases(self.kept), self._pairs(new)
-        before, after = self._values[old], self._values[again]
-        blank_before, blank_after = np.isnan(before), np.isnan(after)
-        open_before, open_after = blank_before & self._fillable[old], blank_after & self._fillable[again]
-        fills = open_before & ~blank_after
-        equal = (before == after) | (blank_before & blank_after) | open_before | open_after
-        # A row that brings a value which the rule lacked was owed, so its other values need not be the same.
-        was_owed = fills[:, self._in_rule].any(axis=1)
-        agrees = equal[:, self._in_rule].all(axis=1) | was_owed
-        # Single scores agree by chance, so rows are sent again only if all that they share with some run agree.
-        runs, unowed = self.run[old], ~self.owed[self.case[old]]
-        resent_runs = np.setdiff1d(runs[unowed], runs[~agrees])
-        is_resent = np.isin(new, again[np.isin(runs, resent_runs) | was_owed])
-        fills &= (np.isin(runs, resent_runs) | was_owed)[:, None]
-        self._values[old] = np.where(fills, after, before)
-
-        cases, is_paired = self.case[new], np.isin(new, again)
+        resent, has_filled = self._fill_blanks(old, again, is_whole=not (known & ~self.cases(new)).any())
+        cases, is_paired, is_resent = self.case[new], np.isin(new, again), np.isin(new, resent)
         pays_debt = self.owed[cases] & ~is_resent
         is_addition = ~known[cases] | pays_debt | (~is_paired & self._is_usual_repeat(new, known))
         is_further = ~is_resent & ~is_addition
@@ -104,7 +99,29 @@ class PooledArm:
         added = new[is_addition | is_further] if 2 * is_resent.sum() > len(new) else covered
         self.kept[added] = True
         self.owed = (self.owed & ~self.cases(added)) | (known & ~self.cases(covered) & is_further.any())
-        return Addition(adds=bool(len(added) or fills[:, self._in_rule].any()), is_repeat=bool(is_further.any()))
+        return Addition(adds=bool(len(added)) or has_filled, is_repeat=bool(is_further.any()))
+
+    def _fill_blanks(self, old: Codes, new: Codes, *, is_whole: bool) -> tuple[Codes, bool]:
+        """Completes each old row from its new one. Gives the new rows that bring no more, and whether any was owed."""
+        before, after = self._values[old], self._values[new]
+        blank_before, blank_after = np.isnan(before), np.isnan(after)
+        open_before, open_after = blank_before & self._fillable[old], blank_after & self._fillable[new]
+        fills = open_before & ~blank_after
+        equal = (before == after) | (blank_before & blank_after) | open_before | open_after
+        is_filling = fills[:, self._in_rule].any(axis=1)
+        # Where most rows fill a blank, a whole run or other primary results are a rerun that merely has more to say.
+        is_rerun = 2 * is_filling.sum() > self.kept.sum() and (is_whole or not equal[:, self._in_primary].all())
+        was_owed = is_filling & (not is_rerun)
+        agrees = equal[:, self._in_rule].all(axis=1) | was_owed
+        # Single scores agree by chance, so rows are sent again only if all that they share with some run agree.
+        runs, unowed = self.run[old], ~self.owed[self.case[old]]
+        is_resent = np.isin(runs, np.setdiff1d(runs[unowed], runs[~agrees])) | was_owed
+        # The attempt that gives a case its result brings its cost and its other values with it.
+        supersedes = np.where(was_owed[:, None], fills[:, self._in_primary].any(axis=1, keepdims=True), False)
+        self._values[old] = np.where(
+            (fills & (is_resent | is_filling)[:, None]) | (supersedes & ~blank_after), after, before
+        )
+        return new[is_resent], bool(is_filling.any())
 
     def _is_usual_repeat(self, new: Codes, known: Mask) -> Mask:
         """Whether each row's repeat is one that most cases have, so that it only fills a gap."""

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion, Run, Sighting
 from onrecord_ledger.projections.state import Effect, State
-from onrecord_ledger.rules.sightings import confirmed_id, marks_of, own_columns, primary_columns, telling_marks
+from onrecord_ledger.rules.sightings import confirmed_id, marks_of, own_columns, telling_marks
 from onrecord_ledger.rules.v1.documents import FirstLook, Look, Looks, LookVerdicts, candidate_id
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
+from onrecord_schemas.plan.columns import primary_columns
 from onrecord_schemas.record.commands import Result
 from onrecord_schemas.record.events import NotBinding, VerdictRecorded
 

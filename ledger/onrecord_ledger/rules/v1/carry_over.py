@@ -28,19 +28,20 @@ def was_aborted(plan: Plan, finding: Finding, look: int) -> bool:
 
 
 def after_verdict(state: State, trial: Trial, run: Run, arm: str, verdict: ChallengerVerdict, look: int) -> Trial:
-    """A verdict that bound keeps its force. One that did not counts only as bad news."""
+    """A verdict that bound keeps its force, though only a pass lifts a refutation. Any other counts as bad news."""
     override, finding, earlier = trial.override, verdict.finding, trial.verdict
     if override and (override.disposition in OPENING or (verdict.binding and verdict.rests_on[0] > override.seq)):
         trial = replace(trial, override=None)
     trial = replace(trial, newest=verdict, proposed=None, pending=tuple(seq for seq in trial.pending if seq != run.seq))
     if finding.outcome == "INVALID":
         owing = trial.state == "undecided" and len(trial.pool) < MAX_POOL // 2
-        return replace(trial, pool=(*trial.pool, TrialRun(run.seq, "spoilt"))) if owing else trial
+        return replace(trial, pool=(*trial.pool, TrialRun(run.seq, run.plan_seq, "spoilt"))) if owing else trial
     bad_news = finding.fails or verdict.aborted
     is_older_look = earlier is not None and earlier.binding and verdict.rests_on[0] < earlier.rests_on[0]
     # Another spelling of a commit's id was another candidate then.
     is_respelt = earlier is not None and run.arms[arm] not in state.need(Run, earlier.run_seq).arms.values()
-    if not verdict.binding or is_older_look or (is_respelt and trial.state == "refuted"):
+    leaves_refutation = trial.state == "refuted" and (is_respelt or not finding.passes)
+    if not verdict.binding or is_older_look or leaves_refutation:
         return refuted(trial, verdict) if bad_news else trial
     kept = [part for part in trial.pool if part.validity == "valid" and trial.state == "undecided"]
     outcome: TrialState = "refuted" if bad_news else "confirmed" if finding.passes else "undecided"
@@ -50,7 +51,7 @@ def after_verdict(state: State, trial: Trial, run: Run, arm: str, verdict: Chall
         state=outcome,
         verdict=verdict,
         refutations=(verdict,) if bad_news else (),
-        pool=(*kept, TrialRun(run.seq))[-MAX_POOL // 2 :],
+        pool=(*kept, TrialRun(run.seq, run.plan_seq))[-MAX_POOL // 2 :],
         tries=trial.tries if trial.open_look else trial.tries + 1,
         last_try=Try(),
         last_try_seq=run.seq,

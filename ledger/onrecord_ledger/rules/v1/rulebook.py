@@ -32,12 +32,12 @@ def _effect_on_rule(before: Plan, after: Plan, keeps_cases: bool) -> RuleEffect:
 
 def _amend(state: State, context: CommandContext, command: commands.Amend) -> PlanAmended | Unchanged:
     event = plans.amend(state, context, command)
-    return event if isinstance(event, Unchanged) else replace(event, effect=None)
+    return event if isinstance(event, Unchanged) else replace(event, effect=None, by_owner=None)
 
 
 def _amended(state: State, record: Record, command: commands.Amend, event: PlanAmended) -> Iterator[Effect]:
     effect = _effect_on_rule(experiment_of(state, command.plan.id)[1].plan, command.plan, False)
-    return plans.amended(state, record, command, replace(event, effect=effect))
+    return plans.amended(state, record, command, replace(event, effect=effect, by_owner=True))
 
 
 def _expire(state: State, context: CommandContext, command: commands.Expire) -> EvidenceExpired:

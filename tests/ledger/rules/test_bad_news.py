@@ -1,0 +1,212 @@
+"""Bad news counts from any run, and no route sheds the results that a trial holds."""
+
+import pytest
+
+import onrecord
+from onrecord_workers.judge import fail, judge
+from tests.support import DIAGNOSTIC, loss, plan, queue, results, tie, win
+
+SLOW = {
+    "metrics": {"score": {"value": "score"}, "slow": {"value": "slow"}},
+    "guardrails": {"slow": {"metric": "slow", "compare": "challenger", "at_most": 5, "read": "observed"}},
+}
+
+
+def slightly_worse():
+    return results(10, 14, 1000)
+
+
+def fresh_gains():
+    return results(15, 0, 15, prefix="fresh")
+
+
+def without_last(tables):
+    return tables | {"challenger": tables["challenger"][:-1]}
+
+
+@pytest.fixture(autouse=True)
+def verified(client):
+    yield
+    assert client.verify().faults == ()
+
+
+@pytest.mark.parametrize("amended", [True, False])
+def test_a_rerun_that_brings_a_missing_column_keeps_its_own_scores(client, amended):
+    client.preregister(plan() if amended else plan(**SLOW))
+    client.run("trial", **win(slow=None))
+    client.amend(plan(**SLOW), "A guardrail.")
+    assert client.run("trial", **results(0, 70, slow=1)).exit_status == 10
+
+
+def test_a_repeat_that_aborts_by_itself_is_not_averaged_away(client):
+    metrics = {"score": {"value": "score"}, "cut": {"value": "cut"}}
+    client.preregister(
+        plan(metrics=metrics, tolerances={"cut": {"metric": "cut", "at_most": 0.1, "consequence": "abort"}})
+    )
+    client.run("trial", **tie(cut=0))
+    client.run("trial", **results(40, 0, cut=0.18))
+    assert client.gate("trial").exit_status == 10
+
+
+@pytest.mark.parametrize("bad_first", [True, False])
+def test_a_refuting_repeat_counts_though_it_comes_in_pieces(client, bad_first):
+    client.preregister(plan())
+    bad, good = results(0, 12), results(70, 0)
+    first, second = (bad, good) if bad_first else (good, bad)
+    client.run("trial", **without_last(first))
+    client.run("trial", **without_last(second))
+    assert client.run("trial", challenger=second["challenger"][-1:]).exit_status == 10
+
+
+@pytest.mark.parametrize(("read", "status"), [("interval", 10), ("observed", 0)])
+def test_a_top_up_refutes_by_its_interval_but_not_by_an_observed_reading(client, read, status):
+    guardrail = {"metric": "slow", "compare": "challenger", "at_most": 0.5, "read": read}
+    client.preregister(plan(metrics=SLOW["metrics"], guardrails={"slow": guardrail}))
+    client.run("trial", **tie(cases=400, slow=0))
+    assert client.run("trial", **results(50, 0, prefix="more", slow=1)).exit_status == status
+
+
+def test_an_owed_row_brings_its_own_cost(client):
+    client.preregister(plan(**SLOW))
+    tables = win(slow=1)
+    owed = [row | {"slow": 1000} for row in tables["challenger"][:5]]
+    tables["challenger"][:5] = [row | {"score": None} for row in tables["challenger"][:5]]
+    client.run("trial", **tables)
+    assert client.run("trial", challenger=owed).exit_status == 10
+
+
+def test_a_file_sent_again_to_complete_a_repeat_costs_a_try(client):
+    client.preregister(plan())
+    client.run("trial", **tie())
+    client.run("trial", **tie(prefix="more", cases=60))
+    client.run("trial", **results(5, 3, 60, "more"))
+    assert client.run("trial", **tie()).try_number == 3
+
+
+def test_only_the_owner_can_cancel_the_cases_that_an_incomplete_run_owes(client, member):
+    author = member("ci", "author")
+    for id, who, status in (("a", author, 11), ("b", client, 0)):
+        author.preregister(plan(id, owner="founder"))
+        who.affect(id, client.run(id, **without_last(win(prefix=id))).run, "The baseline held a case too many.")
+        assert client.run(id, **win(prefix=id, cases=79)).exit_status == status
+
+
+def test_a_fault_in_one_rivals_rows_hides_no_collapse_of_another(client):
+    fields = plan()
+    fields["arms"]["third"] = {"name": "other"}
+    client.preregister(fields)
+    client.run("trial", **win(), arms={"third": win()["challenger"]})
+    client.run("trial", **loss(), arms={"third": win()["challenger"][1:]})
+    assert [client.gate("trial", arm=arm).exit_status for arm in ("challenger", "third")] == [10, 0]
+
+
+def test_a_further_run_does_not_shed_a_segment_owners_signature(client):
+    client.preregister(plan(evidence={"segment": "part"}, segment_owners={"young": "safety"}))
+    client.run("trial", **loss(part="young"))
+    client.run("trial", **win(part="young"))
+    client.override("trial", "adopt-challenger", "The rerun was fine.")
+    assert not client.gate("trial").open
+
+
+def test_only_the_owners_easing_suspends_a_refutation(client, member):
+    author = member("ci", "author")
+    author.preregister(plan(owner="founder"))
+    client.run("trial", **loss())
+    client.amend(plan(owner="founder", alpha=0.06), "Another level.")
+    author.amend(plan(owner="founder", metrics={"score": {"value": "score + 0"}}), "Tidied.")
+    assert client.run("trial", **fresh_gains()).exit_status == 10
+
+
+def test_a_pass_excuses_no_easing_of_a_rule_that_it_has_yet_to_meet(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(**SLOW), "A guardrail.")
+    assert client.run("trial", **without_last(win(slow=9))).outcome == "INVALID"
+    client.amend(plan(**SLOW | {"guardrails": {"slow": SLOW["guardrails"]["slow"] | {"at_most": 10}}}), "Looser.")
+    assert client.run("trial", **win(slow=9)).exit_status == 11
+
+
+def test_a_pool_returns_with_its_baseline_and_its_debts_follow_any(client):
+    def run(tables, main):
+        return client.run("trial", **tables, arm_identity={"baseline": {"commit": main}})
+
+    client.preregister(plan(baseline={"per_run": ["commit"]}))
+    run(slightly_worse(), "m1")
+    assert run(without_last(tie(prefix="other")), "m2").outcome == "INVALID"
+    assert run({arm: rows[:-1] for arm, rows in tie(prefix="other").items()}, "m3").outcome == "INVALID"
+    assert run(tie(prefix="other"), "m3").primary.n == 80
+    assert run(fresh_gains(), "m1").primary.n == 1015
+
+
+@pytest.mark.parametrize("run_between", [True, False])
+def test_a_pool_returns_with_its_rule(client, run_between):
+    client.preregister(plan())
+    client.run("trial", **slightly_worse())
+    client.amend(plan(bar=-0.001), "Easier.")
+    if run_between:
+        client.run("trial", **tie(prefix="between"))
+    client.amend(plan(), "As it was.")
+    assert client.run("trial", **fresh_gains()).primary.n == 1015 + 80 * run_between
+
+
+def test_a_pass_that_overtook_a_failed_run_is_judged_with_it(client):
+    client.preregister(plan())
+    fail(client.sender(), failed := queue(client, slightly_worse()), "Out of time.")
+    judge(client.sender(), queue(client, fresh_gains()))
+    assert client.retry("trial", failed).primary.n == 1015
+    assert not client.gate("trial").open
+
+
+def test_a_watch_is_taken_though_the_required_diagnostic_has_lapsed(client):
+    client.preregister(plan("probe", **DIAGNOSTIC))
+    client.preregister(plan(requires=["probe"]))
+    client.run("probe", **win(prefix="pilot"))
+    client.run("trial", **win())
+    client.expire("probe", "Out of date.")
+    assert client.run("trial", **loss()).exit_status == 10
+
+
+def test_a_new_name_does_not_revive_a_pass_that_a_watch_refuted(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.run("trial", **loss())
+    client.amend(plan(challenger={"name": "newer"}), "Renamed.")
+    assert client.run("trial", **win()).not_binding == "seen"
+
+
+def test_the_same_refuting_file_does_not_undo_an_override(client):
+    client.preregister(plan())
+    client.run("trial", **loss())
+    client.override("trial", "adopt-challenger", "The loss is accepted.")
+    client.amend(plan(mechanism="Reworded."), "Reworded.")
+    client.run("trial", **loss())
+    assert client.gate("trial").open
+
+
+def test_a_count_that_is_set_later_keeps_the_pool_and_sheds_no_debt(client):
+    for id, first, count, outcome in (("a", tie(prefix="a"), 160, "CONFIRMED"), ("b", None, 75, "INVALID")):
+        client.preregister(plan(id))
+        spoilt = win(prefix=id) | {"challenger": win(prefix=id)["challenger"] * 2}
+        client.run(id, **(first or spoilt))
+        client.amend(plan(id, evidence={"count": count}), "A fixed size.")
+        verdict = client.run(id, **(win(prefix="more") if first else win(prefix=id, cases=75)))
+        assert (verdict.outcome, verdict.binding) == (outcome, bool(first))
+
+
+def test_an_online_win_does_not_outweigh_a_later_breach_offline(client):
+    client.preregister(plan(**SLOW))
+    client.preregister(plan("online", design="randomized"))
+    client.run("trial", **loss(slow=1))
+    client.run("trial", **tie(slow=100))
+    units = results(60, 0, 400, "unit")
+    client.run("online", **units | {"challenger": [row | {"id": f"t{row['id']}"} for row in units["challenger"]]})
+    client.link("trial", "online", "The same model.")
+    assert client.gate("online").open and not client.gate("trial").open
+
+
+def test_a_veto_is_refused_in_words_that_name_the_waiting_run(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    run = queue(client, tie())
+    with pytest.raises(onrecord.Refused, match=f"run {run} awaits"):
+        client.override("trial", "revise", "Not yet.")
