@@ -117,7 +117,7 @@ class PooledArm:
         runs, unowed = self.run[old], ~self.owed[self.case[old]]
         is_resent = np.isin(runs, np.setdiff1d(runs[unowed], runs[~agrees])) | was_owed
         # The attempt that gives a case its result brings its cost and its other values with it.
-        supersedes = np.where(was_owed[:, None], fills[:, self._in_primary].any(axis=1, keepdims=True), False)
+        supersedes = np.reshape(was_owed & fills[:, self._in_primary].any(axis=1), (-1, 1))
         self._values[old] = np.where(
             (fills & (is_resent | is_filling)[:, None]) | (supersedes & ~blank_after), after, before
         )
