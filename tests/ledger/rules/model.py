@@ -8,12 +8,19 @@ from dataclasses import dataclass, field, replace
 from statistics import mean
 from typing import NamedTuple
 
-from hypothesis import assume
-
 GAIN = {"win": 0.25, "tie": 0.0, "loss": -0.7}
 PARTS = {"absent": ["most"], "owed": ["last"]}
 ADOPT, VETO, REOPEN = "adopt-challenger", "revise", "rerun"
 EXIT = {ADOPT: 0, VETO: 10, REOPEN: 11, "CONFIRMED": 0, "REFUTED": 10, "INCONCLUSIVE": 11}
+
+
+class NotPlain(Exception):
+    """The history has reached a point about which the model says nothing."""
+
+
+def assume(condition):
+    if not condition:
+        raise NotPlain
 
 
 class Sample(NamedTuple):
@@ -147,7 +154,7 @@ class Trial:
         return bool(self.verdict) and self.verdict.outcome == "CONFIRMED"
 
     def come_under(self, rule):
-        if self.has_passed() and self.verdict.rule != rule:
+        if self.has_passed() and self.newest[-1].rule == self.verdict.rule != rule:
             self.excused_easing = rule.last_easing
         is_older = any(run.rule.last_easing < rule.last_easing for run in self.pool.runs + self.pool.spoilt)
         if is_older and self.excused_easing != rule.last_easing:
@@ -172,9 +179,10 @@ class Trial:
     def drop_what_is_marked(self):
         self.pool = pool = replace(self.pool, spoilt=tuple(run for run in self.pool.spoilt if not run.marks))
         if marks := set().union(*(run.marks for run in pool.runs)):
-            self.spent |= pool.samples if pool.was_judged or "expired" in marks else set()
+            self.spent |= pool.samples if pool.was_judged or "expired" in marks or "by owner" not in marks else set()
             self.end_pool()
         if self.verdict and self.verdict.is_marked("expired", "affected"):
+            self.tries = 0 if self.has_passed() else self.tries
             self.verdict, self.spent = None, self.spent | self.watched
         self.refutations = [verdict for verdict in self.refutations if not verdict.is_marked("by owner")]
         if any("by owner" in run.marks or (run.marks and self.override != VETO) for run in self.overridden):
@@ -319,4 +327,5 @@ def goes_on(trial, run):
     if not (trial.verdict and trial.last_try):
         return False
     is_next_look = trial.has_open_look and trial.verdict.rule.last_easing == run.rule.last_easing
-    return is_next_look or any(one.results == run.results for one in trial.verdict.runs)
+    has_grown = not set(trial.pool.runs) <= set(trial.verdict.runs)
+    return is_next_look or (not has_grown and any(one.results == run.results for one in trial.verdict.runs))

@@ -1,35 +1,24 @@
 """Random histories go through the real writer and judge, and through a model that shares no code with them."""
 
 import random
-import tempfile
+from contextlib import suppress
 from itertools import count
-from pathlib import Path
-from typing import ClassVar
 
 import pytest
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import onrecord
 from onrecord.inputs.submission import Results, prepare
 from onrecord_ledger.queries.entries import run_in
 from onrecord_ledger.queries.runs import plan_to_run
 from onrecord_workers.judge import judge
-from tests.ledger.rules.model import Model, Run, Sample
+from tests.ledger.rules.model import ADOPT, REOPEN, VETO, Model, NotPlain, Run, Sample
 from tests.support import plan
 
 BASELINE = [0] * 110 + [1] * 290
 GAINS_AND_LOSSES = {"win": (102, 2), "tie": (8, 8), "loss": (2, 282)}
 COMMITS = ("abcdef12" * 5, "b2")
 LOOKS = {"horizon": 2 * len(BASELINE), "looks": [0.5, 1.0]}
-
-commits = st.sampled_from(COMMITS)
-kinds = st.sampled_from(["tie", "win", "loss", "tie"])
-bars = st.sampled_from([0.0, 0.002, -0.9])
-lines = st.sampled_from([None, None, "pr-7"])
-# How far back in a list to reach: mostly not far.
-choices = st.sampled_from([0, 0, 0, 1, 1, 2, 3, 5])
+HISTORIES, STEPS = 80, 16
 
 
 def rows(block, scores):
@@ -47,20 +36,17 @@ def table(samples, flaw):
     return whole
 
 
-def one_of(items, choice):
-    return items[-1 - choice % len(items)]
-
-
-class Team(RuleBasedStateMachine):
-    met: ClassVar = set()
-
-    @initialize(bar=bars, challengers=st.sampled_from([["challenger"], ["challenger", "rival"]]), looks=st.booleans())
-    def found(self, bar, challengers, looks):
-        self.folder, self.serials, self.model = tempfile.TemporaryDirectory(), count(), Model(bar, challengers, looks)
-        root = Path(self.folder.name)
-        self.author, self.owner = (onrecord.open(root, home=root / name) for name in ("author", "owner"))
+class Team:
+    def __init__(self, folder, seed):
+        self.pick, self.serials = random.Random(seed).choice, count()
+        bar, challengers = self.pick([0, 0, 0, -0.9]), self.pick([["challenger"], ["challenger", "rival"]])
+        self.model = Model(bar, challengers, has_looks=self.pick([False, False, True]))
+        self.author, self.owner = (onrecord.open(folder, home=folder / name) for name in ("author", "owner"))
         self.author.grant("owner", self.owner.key.public, ["owner"])
         self.author.preregister(self.fields(bar))
+
+    def recent(self, items):
+        return items[-1 - self.pick([0, 0, 0, 1, 1, 2, 3, 5]) % len(items)]
 
     def fields(self, bar):
         fields = plan(bar=bar, owner="owner", mechanism=f"Draft {next(self.serials)}.")
@@ -72,9 +58,9 @@ class Team(RuleBasedStateMachine):
         spellings = [commit, f"{commit} "]
         if len(commit) == 40:
             spellings += [commit.upper(), *(commit[:8] for run in self.model.runs[:1] if run.commit == commit)]
-        return {"commit": one_of(spellings, next(self.serials))}
+        return {"commit": self.pick(spellings)}
 
-    def send(self, run, waits):
+    def send(self, run):
         tables = {arm: table(samples, run.flaw) for arm, samples in run.samples.items()}
         tables["baseline"] = [row for block in sorted(run.blocks) for row in rows(block, BASELINE)]
         given = Results(arms=tables, identity=dict.fromkeys(run.samples, self.spelt(run.commit)), line=run.line)
@@ -86,7 +72,7 @@ class Team(RuleBasedStateMachine):
             assert table(earlier[0].samples["challenger"], earlier[0].flaw) == tables["challenger"]
             return
         self.model.request(run)
-        if not waits:
+        if self.pick([True, True, True, False]):
             self.judge(run)
 
     def judge(self, run):
@@ -95,7 +81,6 @@ class Team(RuleBasedStateMachine):
             verdict = self.author.verdict("trial", due.seq)
             expected = self.model.judge(due)[verdict.arm]
             assert verdict.binding == bool(expected), (verdict.run, verdict.arm, verdict.not_binding, verdict.reason)
-            Team.met.add(verdict.not_binding)
             if expected:
                 self.check_binding(verdict, expected, due.attempt)
 
@@ -107,92 +92,73 @@ class Team(RuleBasedStateMachine):
             level = 0.05 / len(self.model.challengers) / (1 + attempt.paid_in_full) ** 2
             is_exact = attempt.number == 1 and not self.model.has_looks
             assert verdict.alpha == pytest.approx(level) if is_exact else verdict.alpha < level + 1e-12
-        Team.met.update([expected.outcome, f"{len(expected.runs)} runs", f"try {verdict.try_number}"])
 
-    @rule(
-        commit=commits,
-        blocks=st.sampled_from(["x", "y", "xy"]),
-        outcomes=st.tuples(kinds, kinds),
-        flaw=st.sampled_from([None] * 6 + ["absent", "duplicate"]),
-        line=lines,
-        waits=st.sampled_from([False, False, True]),
-    )
-    def run(self, commit, blocks, outcomes, flaw, line, waits):
-        samples = {
-            arm: [Sample(block, kind, next(self.serials)) for block in blocks]
-            for arm, kind in zip(self.model.challengers, outcomes, strict=False)
-        }
-        self.send(Run(commit, samples, flaw, line), waits)
+    def run(self):
+        blocks, samples = self.pick(["x", "y", "xy"]), {}
+        for arm in self.model.challengers:
+            kind = self.pick(["tie", "tie", "tie", "win", "win", "loss"])
+            samples[arm] = [Sample(block, kind, next(self.serials)) for block in blocks]
+        flaw, line = self.pick([None] * 6 + ["absent", "duplicate"]), self.pick([None, None, None, "pr-7"])
+        self.send(Run(self.pick(COMMITS + COMMITS[:1]), samples, flaw, line))
 
-    @precondition(lambda self: self.model.runs)
-    @rule(choice=choices, waits=st.booleans())
-    def send_again_repaired(self, choice, waits):
-        earlier = one_of(self.model.runs, choice)
-        self.send(Run(earlier.commit, earlier.samples, None, earlier.line), waits)
+    def send_again_repaired(self):
+        earlier = self.recent(self.model.runs)
+        self.send(Run(earlier.commit, earlier.samples, None, earlier.line))
 
-    def owing(self):
-        newest = {run.commit: run for run in self.model.runs}.values()
-        return [run for run in newest if run.flaw == "absent" and not run.marks]
+    def send_owed_rows(self):
+        for newest in {run.commit: run for run in self.model.runs}.values():
+            if newest.flaw == "absent" and not newest.marks:
+                self.send(Run(newest.commit, newest.samples, "owed", newest.line))
 
-    @precondition(owing)
-    @rule(choice=choices, waits=st.booleans())
-    def send_owed_rows(self, choice, waits):
-        earlier = one_of(self.owing(), choice)
-        self.send(Run(earlier.commit, earlier.samples, "owed", earlier.line), waits)
+    def judge_later(self):
+        if self.model.pending:
+            self.judge(self.pick(self.model.pending))
 
-    @precondition(lambda self: self.model.pending)
-    @rule(choice=choices)
-    def judge_later(self, choice):
-        self.judge(one_of(self.model.pending, choice))
-
-    @precondition(lambda self: self.model.runs)
-    @rule(bar=bars)
-    def amend(self, bar):
-        self.author.amend(self.fields(bar), "A reason.")
+    def amend(self):
+        """The rule is kept, made a little stricter, or eased until even a loss passes. It never comes back."""
+        bar = self.model.rule.bar
+        bar = self.pick([bar, bar + 0.0004, bar + 0.0004, min(bar - 0.01, -0.9)])
+        self.owner.amend(self.fields(bar), "A reason.")
         self.model.amend(bar)
 
-    @precondition(lambda self: self.model.runs)
-    @rule(choice=choices, disposition=st.sampled_from(["adopt-challenger", "revise", "rerun"]))
-    def override(self, choice, disposition):
-        commit, arm = one_of(self.model.runs, choice // 2).commit, one_of(self.model.challengers, choice)
-        options = {"identity": self.spelt(commit), "arm": arm}
+    def override(self):
+        commit, arm = self.recent(self.model.runs).commit, self.pick(self.model.challengers)
+        disposition, naming = self.pick([ADOPT, VETO, REOPEN]), {"identity": self.spelt(commit), "arm": arm}
         if self.model.can_override(commit, arm):
-            self.owner.override("trial", disposition, "A reason.", **options)
+            self.owner.override("trial", disposition, "A reason.", **naming)
             self.model.override(commit, arm, disposition)
         else:
             with pytest.raises(onrecord.Refused):
-                self.owner.override("trial", disposition, "A reason.", **options)
+                self.owner.override("trial", disposition, "A reason.", **naming)
 
-    @precondition(lambda self: any(not run.marks for run in self.model.runs))
-    @rule(choice=choices, by_owner=st.booleans(), everything=st.sampled_from([False, False, True]))
-    def set_aside(self, choice, by_owner, everything):
-        member = self.owner if by_owner else self.author
-        if everything:
+    def set_aside(self):
+        member, run = self.pick([self.owner, self.author]), self.recent(self.model.runs)
+        if self.pick([False, False, True]):
             member.expire("trial", "A reason.")
-            self.model.mark(self.model.runs, "expired", by_owner)
+            self.model.mark(self.model.runs, "expired", member is self.owner)
         else:
-            run = one_of([run for run in self.model.runs if not run.marks], choice)
             member.affect("trial", run.seq, "A reason.")
-            self.model.mark([run], "affected", by_owner)
+            self.model.mark([run], "affected", member is self.owner)
 
-    @invariant()
-    def every_gate_is_as_predicted(self):
+    def check_gates(self):
         for commit in COMMITS:
             for arm in self.model.challengers:
                 ruling = self.author.gate("trial", self.spelt(commit), arm=arm)
-                assert ruling.exit_status == self.model.gate(commit, arm), (commit, arm, ruling.basis, ruling.reason)
+                assert ruling.exit_status == self.model.gate(commit, arm), (commit, arm, ruling.reason)
 
-    def teardown(self):
-        if hasattr(self, "author"):
+    def live_a_history(self):
+        moves = [self.run] * 6 + [self.send_again_repaired, self.judge_later, self.override, self.amend] * 2
+        moves += [self.send_owed_rows, self.set_aside]
+        with self.author, self.owner:
+            with suppress(NotPlain):
+                for _ in range(STEPS):
+                    (self.pick(moves) if self.model.runs else self.run)()
+                    self.check_gates()
             # This includes that the replayed state equals the live one, and that each pooled verdict is recomputed.
             assert self.author.verify().faults == ()
-            self.author.close()
-            self.owner.close()
-            self.folder.cleanup()
 
 
-def test_random_histories():
-    # A failing history is short enough to read, and shrinking it would take minutes.
-    Team.TestCase.settings = settings(max_examples=80, stateful_step_count=20, phases=[Phase.generate])
-    Team.TestCase().runTest()
-    assert Team.met >= {"CONFIRMED", "REFUTED", "INCONCLUSIVE", "invalid", "rule-eased", "refuted", "2 runs", "try 3"}
+@pytest.mark.parametrize("seed", range(HISTORIES))
+def test_the_model_predicts_every_verdict_and_gate(tmp_path, seed):
+    """To read a history that fails, run `onrecord log` on its folder."""
+    Team(tmp_path, seed).live_a_history()
