@@ -104,8 +104,9 @@ class Pool:
     def plus(self, run, arm):
         known = cells(self.rows)
         new = {(sample, part) for sample in run.samples[arm] for part in PARTS.get(run.flaw, ["most", "last"])}
-        # Nobody can tell whether earlier rows that pay a later repeat's debt were run again or only sent again.
         is_known = run.samples[arm][0] in self.samples
+        assume(is_known or run.flaw != "owed")
+        # Nobody can tell whether earlier rows that pay a later repeat's debt were run again or only sent again.
         assume(not (self.owed_by_repeat and is_known and run.samples != self.runs[-1].samples))
         settled, new = known - self.owed_by_repeat, new - self.rows
         # Nor whether a repaired run's absent case, which a later run has supplied meanwhile, starts a further repeat.
@@ -255,6 +256,8 @@ class Model:
         if run.marks or run.attempt or not is_undecided:
             (trial.watched if is_watch and not run.marks else trial.spent).update(samples)
         if alone.outcome == "REFUTED":
+            # The rules leave open whether the same refuting results bind a second time.
+            assume(is_undecided or all(one.runs[-1].results != run.results for one in trial.refutations))
             return trial.settle(alone), is_undecided
         return alone._replace(outcome=None) if is_watch else None, False
 

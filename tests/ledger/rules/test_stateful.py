@@ -148,7 +148,7 @@ class Team:
 
     def live_a_history(self):
         moves = [self.run] * 6 + [self.send_again_repaired, self.judge_later, self.override, self.amend] * 2
-        moves += [self.send_owed_rows, self.set_aside]
+        moves += [self.send_owed_rows] + [self.set_aside] * 3
         with self.author, self.owner:
             with suppress(NotPlain):
                 for _ in range(STEPS):
