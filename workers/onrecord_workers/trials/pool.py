@@ -161,15 +161,13 @@ def _cumulative(plan: Plan, earlier: Sequence[Evidence], own: Evidence) -> Pool:
     """Each table of summaries covers the whole test so far, and so takes the place of the one before."""
     if not earlier:
         return Pool(own, own, {})
-    sizes = [(key, _units(earlier[-1], key), _units(own, key)) for key in own.arms if key in earlier[-1].arms]
-    problems = [
-        f"{key} has {now:,.0f} units, down from {before:,.0f}; summaries must cover the whole test so far"
-        for key, before, now in sizes
-        if now < before
-    ]
+    problems = []
+    for key in filter(earlier[-1].arms.__contains__, own.arms):
+        before, now = units_by_segment(earlier[-1].arms[key]), units_by_segment(own.arms[key])
+        problems += [
+            f"{key} has {now.get(segment, 0):,.0f} units{segment and f' in segment {segment}'}, down from {n:,.0f}; "
+            "summaries must cover the whole test so far"
+            for segment, n in before.items()
+            if now.get(segment, 0) < n
+        ]
     return Pool(own, own, {"cumulative": check(problems)}, adds=encode(own) != encode(earlier[-1]))
-
-
-def _units(evidence: Evidence, arm: str) -> float:
-    sizes = evidence.arms[arm].columns.get("@n")
-    return float(np.nanmax(sizes, initial=0)) if isinstance(sizes, np.ndarray) else 0.0
