@@ -1,8 +1,4 @@
-"""One module for each format. To add a format, add a module here that has:
-
-    recognise(file) -> Confidence   how sure it is, from the name and first bytes, that the file has this format
-    read(file, wanted) -> Sheet
-    logs(path) -> list[Path]        optional: its files in a folder, or those that an index file stands for
+"""One module or package for each format. docs/harnesses/README.md says what it must have.
 
 All of them are imported for every run, so each imports its heavy libraries inside `read`.
 """
@@ -13,8 +9,9 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from onrecord.inputs import plugins
 from onrecord.inputs.files import File
-from onrecord.inputs.sheet import Sheet, WantedColumns
+from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns
 
 
 @cache
@@ -22,10 +19,21 @@ def _modules() -> list[ModuleType]:
     return [importlib.import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
 
 
+def _formats() -> list[ModuleType | plugins.Plugin]:
+    """Ours come first, and so win a tie."""
+    return [*_modules(), *plugins.installed()]
+
+
 def read(file: File, wanted: WantedColumns) -> Sheet:
-    sheet: Sheet = max(_modules(), key=lambda module: module.recognise(file)).read(file, wanted)
+    claims = {format: format.recognise(file) for format in _formats()}
+    best = max(claims, key=lambda format: claims[format] or Confidence.NONE)
+    sheet: Sheet = best.read(file, wanted)
+    if (claims[best] or Confidence.NONE) < Confidence.HARNESS:
+        broken = (plugin.name for plugin in plugins.installed() if claims[plugin] is None)
+        notes = (f"it was read as a plain table, since the format plugin {name!r} is broken" for name in broken)
+        sheet.notes = [*sheet.notes, *notes]
     return sheet
 
 
 def logs_of(path: Path) -> list[Path]:
-    return sorted(log for module in _modules() if hasattr(module, "logs") for log in module.logs(path))
+    return sorted({log for format in _formats() if hasattr(format, "logs") for log in format.logs(path)})

@@ -1,0 +1,1 @@
+export OLD=old NEW=new CASES=60
