@@ -199,3 +199,13 @@ def test_owed_rows_can_be_sent_alone_in_a_long_table(client):
     with pytest.raises(onrecord.Refused, match="no results were given for baseline"):
         client.run("trial", rows[-3:])
     assert [client.run("trial", some).exit_status for some in (rows[:-3], rows[-3:])] == [12, 0]
+
+
+def test_later_summaries_cannot_shed_a_segment(client):
+    def table(**sizes):
+        rows = ((arm, part, n) for arm in ("old", "new") for part, n in sizes.items())
+        return [{"arm": a, "metric": "score", "part": p, "n": n, "mean": 0.1, "variance": 0.09} for a, p, n in rows]
+
+    client.preregister(plan(design="randomized", evidence={"summaries": {}, "segment": "part"}))
+    client.run("trial", table(web=1_000, app=1_000))
+    assert not client.run("trial", table(web=5_000)).checks["cumulative"].passed

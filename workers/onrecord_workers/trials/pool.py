@@ -14,6 +14,7 @@ from onrecord_schemas.words import count
 from onrecord_workers.evidence import Evidence, Labels, Rows, Text, encode, take
 from onrecord_workers.methods.evaluation.checks import check
 from onrecord_workers.methods.evaluation.labels import Mask, shared_codes
+from onrecord_workers.methods.evaluation.summaries import units_by_segment
 from onrecord_workers.trials.rows import Addition, PooledArm
 
 
