@@ -44,7 +44,7 @@ def test_a_plain_table_vouches_for_nothing(client, tmp_path):
 
 def test_logs_vouch_for_what_they_name(client):
     assert said(client, run_logs(client, evaluator="lab/judge")) == [
-        "Checked: age, completeness, questions, evaluator, model (baseline), model (challenger).",
+        "Checked: age, completeness, questions, evaluator, model.",
         "Declared: commit (challenger).",
         "Not checked: prompt (challenger).",
     ]
@@ -71,7 +71,7 @@ def test_an_older_entry_is_credited_only_with_what_it_shows(client):
     assert said(client, older) == [
         "Checked: age.",
         "Declared: commit (challenger).",
-        "Not recorded: completeness, questions, evaluator, model (baseline), model (challenger), prompt (challenger).",
+        "Not recorded: completeness, questions, evaluator, model, prompt (challenger).",
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from onrecord.render.context import VerdictContext
 from onrecord.render.report import Block, Code, Items, Paragraph, Table, Tag, Text, Tone, joined, spans
@@ -13,6 +13,7 @@ from onrecord_schemas.record.commands import Backing, Source
 from onrecord_schemas.views import Verdict
 
 Status = Literal["contradicted", "not recorded", "not checked", "declared", "checked"]
+Shown = TypeVar("Shown")
 
 # Weakest first. An arm of several files has the status of the weakest.
 _TONES: dict[Status, Tone] = {
@@ -38,22 +39,10 @@ _BACKED: dict[Backing | None, _Finding] = {
 }
 
 
-class _Row(NamedTuple):
-    """`arms` is empty where the row holds for every arm of the run."""
-
-    topic: str
-    arms: str
-    finding: _Finding
-
-    @property
-    def subject(self) -> str:
-        return f"{self.topic} ({self.arms})" if self.arms else self.topic
-
-
 def what_was_checked(context: VerdictContext) -> Iterator[Block]:
     rows = [
         (topic, arms or "all", status if context.blind else Tag(status, _TONES[status]), why)
-        for topic, arms, (status, why) in _rows(context)
+        for topic, (status, why), arms in _grouped(context, lambda finding: finding)
     ]
     yield Table("What bears out the plan's account of this run", ("What", "Arm", "Status", "Why"), rows, (), ["Arm"])
     if rows:
@@ -62,8 +51,9 @@ def what_was_checked(context: VerdictContext) -> Iterator[Block]:
 
 
 def summary_lines(context: VerdictContext) -> list[str]:
-    rows = _rows(context)
-    subjects = {status: [row.subject for row in rows if row.finding.status == status] for status in reversed(_TONES)}
+    subjects: dict[Status, list[str]] = {status: [] for status in reversed(_TONES)}
+    for topic, status, arms in _grouped(context, lambda finding: finding.status):
+        subjects[status].append(f"{topic} ({arms})" if arms else topic)
     return [f"{status.capitalize()}: {', '.join(some)}." for status, some in subjects.items() if some]
 
 
@@ -77,18 +67,16 @@ def _fine_print(verdict: Verdict) -> Iterator[str]:
         yield f"This covers run {verdict.run} alone. Each earlier run in the pool has a memo of its own."
 
 
-def _rows(context: VerdictContext) -> list[_Row]:
+def _grouped(context: VerdictContext, shown: Callable[[_Finding], Shown]) -> Iterator[tuple[str, Shown, str]]:
+    """Each topic, what is shown of it, and the arms of which that holds; they are not named if it holds of all."""
     files = {key: [source for source in context.verdict.sources if source.arm == key] for key in context.plan.arms}
     files = {key: sources for key, sources in files.items() if sources}
-    topics: dict[str, dict[_Finding, list[str]]] = {}
+    topics: dict[str, dict[Shown, list[str]]] = {}
     for key, sources in files.items():
         for topic, finding in _findings(context, context.plan.arms[key], sources):
-            topics.setdefault(topic, {}).setdefault(finding, []).append(key)
-    return [
-        _Row(topic, ", ".join(keys) if len(keys) < len(files) else "", finding)
-        for topic, findings in topics.items()
-        for finding, keys in findings.items()
-    ]
+            topics.setdefault(topic, {}).setdefault(shown(finding), []).append(key)
+    for topic, groups in topics.items():
+        yield from ((topic, one, ", ".join(keys) if len(keys) < len(files) else "") for one, keys in groups.items())
 
 
 def _findings(context: VerdictContext, arm: Arm, sources: Sequence[Source]) -> Iterator[tuple[str, _Finding]]:
@@ -115,7 +103,7 @@ def _age(arm: Arm, sources: Sequence[Source]) -> _Finding:
         return _Finding("declared", f"The plan allows results older than itself.{dated and f' {dated}.'}")
     if len(dates) < len(sources):
         return _Finding("not checked", "The file has no date, so the results are taken to be newer than the rule.")
-    return _Finding("checked", f"{dated}, which is not before the rule was registered.")
+    return _Finding("checked", f"{dated}, after the rule was first registered or last eased.")
 
 
 def _counted(context: VerdictContext) -> _Finding | None:
