@@ -17,5 +17,5 @@ def test_the_recipe_opens_the_gate_on_the_tools_own_figures(tool, shell):
     assert "onrecord gate my-experiment" in recipe
     shell(recipe)
     with onrecord.open(shell.folder / ".onrecord", home=shell.folder / "reader") as ledger:
-        primary = ledger.verdict("my-experiment").packet.primary
+        primary = ledger.verdict("my-experiment").primary
     assert [primary.baseline, primary.challenger] == pytest.approx(json.loads(shell("python headline.py")))

@@ -50,7 +50,7 @@ class _Case(msgspec.Struct, rename="camel"):
     metrics_data: list[_Metric] | None = None
     expectations_data: _Metric | None = None
     trace: dict[str, Any] | None = None
-    order: int | None = None
+    order: float | None = None
     input: Any = None
     expected_output: Any = None
     scenario: Any = None
@@ -139,7 +139,8 @@ class _Run:
         self.others: dict[str, Any] = {}
         self.metrics: dict[str, _Seen] = defaultdict(_Seen)
         self.judges: set[str] = set()
-        self.cases = self.decided = self.last_order = 0
+        self.cases = self.decided = 0
+        self.last_order = 0.0
 
     def records(self, cursor: jsontext.Cursor, is_wrapped: bool = False) -> Iterator[Record]:
         for key in cursor.members():
@@ -172,6 +173,7 @@ class _Run:
         )
         return {
             ID: case.name,
+            "name": case.name,
             FAILED: not sound,
             QUESTION: fingerprint([case.input, case.expected_output, opening, case.expected_outcome]),
             THRESHOLDS: ", ".join(sorted(f"{one.name} {one.threshold}" for one in own if not one.flaky)) or None,

@@ -224,7 +224,7 @@ def _repeats(tests: Sequence[_Test]) -> dict[str, tuple[str, int]]:
     for test in tests:
         if test.name.endswith("]"):
             functions[test.id.partition("[")[0]].append(_REPEATED.fullmatch(test.id))
-    repeats = {}
+    repeats: dict[str, tuple[str, int]] = {}
     for matches in functions.values():
         found = list(filter(None, matches))
         endings = Counter((int(match[2]), int(match[3])) for match in found)
