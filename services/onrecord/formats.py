@@ -3,13 +3,14 @@
 from onrecord.inputs.facts import ColumnFacts, LoggedArm
 from onrecord.inputs.files import File
 from onrecord.inputs.records import from_log, name_model
-from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns
 
 __all__ = [
     "ARM",
     "FAILED",
     "ID",
     "REPEAT",
+    "SCORABLE",
     "ColumnFacts",
     "Confidence",
     "File",

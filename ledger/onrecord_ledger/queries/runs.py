@@ -10,13 +10,13 @@ from onrecord_ledger.queries.entries import newest_first, records_at, run_in
 from onrecord_ledger.queries.verdicts import verdict
 from onrecord_ledger.rules import candidates as identities
 from onrecord_ledger.rules import request_id, runs, tasks, trials
-from onrecord_ledger.rules.context import history_topic, live_experiment, run_of
+from onrecord_ledger.rules.context import experiment_of, history_topic, live_experiment, run_of
 from onrecord_ledger.rules.publications import publication_id
 from onrecord_ledger.rules.usage import recent_evidence
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import Identity, Plan
-from onrecord_schemas.record.commands import FailRun, Finding, Profile, Signed, TrialReport
+from onrecord_schemas.record.commands import FailRun, Finding, Profile, Signed, SubmitRun, TrialReport
 from onrecord_schemas.record.events import Candidate, TrialStep, Try
 from onrecord_schemas.record.tasks import TrialTask
 from onrecord_schemas.views import RunStatus
@@ -68,6 +68,18 @@ def plan_to_run(reader: LedgerReader, id: str, key: str, idempotency_key: str | 
 def candidates(plan: Plan, per_run: dict[str, Identity]) -> dict[str, Candidate]:
     """Each arm's name and whole identity, as a run with these values would put them on record."""
     return identities.candidates(plan, per_run)
+
+
+def pooled_runs(reader: LedgerReader, id: str, per_run: dict[str, Identity]) -> list[SubmitRun]:
+    """The runs whose rows would be judged together with those of a new run with these values, oldest first."""
+    state = State(reader.documents)
+    experiment, version = experiment_of(state, id)
+    arms = identities.candidates(version.plan, per_run)
+    each = (trials.trial_of(state, experiment, version, arms[key]) for key in version.plan.challengers)
+    pools = (trial.pool for trial in each if trial.state == "undecided")
+    seqs = sorted({part.seq for pool in pools for part in pool if part.validity != "spoilt"})
+    commands = (record.entry.request.command for record in records_at(reader, seqs))
+    return [command for command in commands if isinstance(command, SubmitRun)]
 
 
 def published(reader: LedgerReader, publication: Signed) -> Record | None:

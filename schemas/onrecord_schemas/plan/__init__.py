@@ -78,7 +78,7 @@ class Metric(Message, frozen=True):
     weighted: bool = True
     cap: Positive | None = None
     # What a harness's log says of this metric's column, and the plan departs from on purpose.
-    overrules: tuple[Literal["direction", "range", "repeats", "summary", "cluster"], ...] = ()
+    overrules: tuple[Literal["direction", "range", "repeats", "summary", "cluster", "unmeasured"], ...] = ()
 
 
 class Bound(Message, frozen=True):

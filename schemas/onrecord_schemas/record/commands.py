@@ -94,6 +94,8 @@ class Support(Message, frozen=True):
     identity: dict[Label, Backing] = {}
     evaluator: Backing | None = None
     questions: tuple[Label, ...] = ()
+    # Some answers came from a cache, so the log's date does not show their age.
+    cached: bool = False
 
 
 class Source(Message, frozen=True):
@@ -113,6 +115,8 @@ class Source(Message, frozen=True):
     notes: tuple[Prose, ...] = ()
     evaluator: Label | None = None
     support: Support | None = None
+    # What rows that complete this run must agree with: digests of its settings, and of the questions still open.
+    terms: dict[Label, Label] = {}
 
 
 class Profile(Message, frozen=True):

@@ -37,9 +37,14 @@ def cures(checks: Mapping[str, Check], *, has_plan: bool = True) -> Iterator[str
         yield cure if has_plan else as_options(cure)
     if has_plan:
         return
-    if "max_missing" in failed.get("values", ""):
-        yield "Too many values are missing to drop them: run those cases again, or score them with `--missing NUMBER`."
+    if "no number stands in" in failed.get("values", ""):
+        yield "Run or grade those cases again. `--missing drop` leaves out a few."
+    elif "max_missing" in failed.get("values", ""):
+        yield (
+            "Too many values are missing to drop them: run those cases again, "
+            "or if the system itself failed them, score them with `--missing NUMBER`."
+        )
     elif "no value" in failed.get("values", ""):
-        yield "Where values are missing, `--missing drop` or `--missing NUMBER` says what to do."
+        yield "`--missing drop` leaves out a few missing values, and `--missing NUMBER` scores the system's own errors."
     if "absent" in failed.get("cases", ""):
         yield "If the arms name their cases in another column, give it with --id. `--missing drop` leaves out a few."

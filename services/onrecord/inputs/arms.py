@@ -12,7 +12,7 @@ from onrecord.inputs.arrays import Array, Mask, from_strings, to_mask, to_numpy
 from onrecord.inputs.cells import Cells, filled_rows
 from onrecord.inputs.facts import LoggedArm
 from onrecord.inputs.limits import MAX_ARMS_IN_FILE
-from onrecord.inputs.sheet import ARM, FAILED, ID, Sheet, fold, listing
+from onrecord.inputs.sheet import ARM, FAILED, ID, SCORABLE, Sheet, fold, listing
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_workers.evidence import Codes
@@ -40,7 +40,15 @@ class SheetPart:
 
     @cached_property
     def failed(self) -> Mask:
-        return to_mask(self.cells(FAILED).values) if FAILED in self.sheet.columns else np.zeros(len(self), bool)
+        return self._marked(FAILED)
+
+    @cached_property
+    def scorable(self) -> Mask:
+        return self._marked(SCORABLE)
+
+    def _marked(self, column: str) -> Mask:
+        is_given = column in self.sheet.columns and self.sheet.columns[column].null_count < self.sheet.rows
+        return to_mask(self.cells(column).values) if is_given else np.zeros(len(self), bool)
 
     def place(self, at: int) -> str:
         return f"{self.sheet.name}, {self.sheet.place(at if self.rows is None else int(self.rows[at]))}"

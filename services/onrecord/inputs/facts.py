@@ -25,6 +25,8 @@ class ColumnFacts:
     headlines: Mapping[str | None, float] = field(default_factory=dict)
     # Why the reader left some cells blank, as in "the grader failed".
     blank_because: str | None = None
+    # Such as tokens or time: a guessed plan wants less of it, though the format does not say so.
+    is_expense: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
-"""A case that errored, or that a log lacks, is a row of blanks. No comparison with '' may take those for answers."""
+"""A case that errored, or that a log lacks, is a row of blanks. Neither '' nor a number may pass for its answer."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.arrays import Mask
+from onrecord.inputs.sheet import FAILED, fold
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.plan.columns import expressions
 from onrecord_schemas.plan.expression import columns as columns_in
 from onrecord_schemas.plan.expression import parse
-from onrecord_workers.evidence import Column, Rows, Text, take
+from onrecord_workers.evidence import UNMEASURED, Column, Rows, Text, take
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
 
 
@@ -50,9 +51,53 @@ def check_failures_show(plan: Plan, part: ArmPart, columns: Mapping[str, Column]
         if hidden.any():
             raise Refused(
                 f"{part.place(int(hidden.argmax()))}: this case errored or is absent, and {key} would read it as "
-                "blank text; run it again, or say what it counts as, as in: not error and ..."
+                "blank text; run it again, or if the system failed it, say what it counts as, as in: not error and ..."
                 + why_blank(part, columns)
             )
+
+
+def with_unmeasured(
+    plan: Plan, parts: Sequence[ArmPart], stored: Sequence[dict[str, Column]]
+) -> list[dict[str, Column]]:
+    """Marks the rows that a numeric `missing` must not score: an outage in one arm would be a gain for the other."""
+    metrics = [plan.metrics[name] for name in plan.judged_metrics if "unmeasured" not in plan.metrics[name].overrules]
+    filled = {name for metric in metrics if not isinstance(metric.missing, str) for name in columns_in(metric.value)}
+    read = {
+        name for metric in metrics for source in (metric.value, metric.where) if source for name in columns_in(source)
+    }
+    stored = [some | _without_false_errors(plan, part, some, read) for part, some in zip(parts, stored, strict=True)]
+    marks = [_unmeasured(plan, part, some, filled) for part, some in zip(parts, stored, strict=True)]
+    if not any(mark.any() for mark in marks):
+        return stored
+    return [some | {UNMEASURED: mark.astype(np.float64)} for some, mark in zip(stored, marks, strict=True)]
+
+
+def _unmeasured(plan: Plan, part: ArmPart, columns: Mapping[str, Column], names: set[str]) -> Mask:
+    marks = np.zeros(len(part), bool)
+    for name in names & columns.keys():
+        own = plan.arms[part.arm].columns.get(name, name)
+        is_explained = bool(part.sheet.facts_of(own).blank_because) or _is_error_flag(part, own)
+        marks |= blanks(columns[name]) & (part.failed | is_explained) & ~part.scorable
+    return marks
+
+
+def _without_false_errors(
+    plan: Plan, part: ArmPart, columns: Mapping[str, Column], names: set[str]
+) -> dict[str, Column]:
+    """Nobody knows whether the system would have failed such a case, and `not error and ...` would score it 0."""
+    return {
+        name: np.where((column == 1) & ~part.scorable, np.nan, column)
+        for name in names
+        if isinstance(column := columns.get(name), np.ndarray)
+        and _is_error_flag(part, plan.arms[part.arm].columns.get(name, name))
+    }
+
+
+def _is_error_flag(part: ArmPart, column: str) -> bool:
+    sheet = part.sheet
+    return (
+        fold(column) == "error" and FAILED in sheet.columns and column not in sheet.facts and bool(sheet.find(column))
+    )
 
 
 def _missing(source: str, columns: Mapping[str, Column], rows: int) -> Mask:

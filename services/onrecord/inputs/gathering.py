@@ -1,5 +1,6 @@
 """Puts every arm's results together as the evidence for one plan."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -12,15 +13,16 @@ from onrecord.inputs.arms import ArmPart, split_by_arm
 from onrecord.inputs.arrays import repeated
 from onrecord.inputs.columns import ColumnFinder, SideTable, id_column, pad_tasks, stored_fields, wanted_by
 from onrecord.inputs.contradictions import check_facts, check_vouched
-from onrecord.inputs.failures import check_failures_show
+from onrecord.inputs.earlier import NO_RUNS, EarlierRuns, check_like_earlier, terms_of
+from onrecord.inputs.failures import check_failures_show, with_unmeasured
 from onrecord.inputs.labels import as_array, coded
 from onrecord.inputs.provenance import check_one_scoring, check_same_questions, check_who_answered, drift_of, sources_of
 from onrecord.inputs.selection import select
 from onrecord.inputs.settings import check_same_settings
-from onrecord.inputs.sheet import Sheet, listing
+from onrecord.inputs.sheet import Sheet, WantedColumns, listing
 from onrecord.inputs.source_notes import notes_on
 from onrecord.inputs.tables import Table, read_sheets
-from onrecord.inputs.tasks import check_group_weights, check_none_dropped
+from onrecord.inputs.tasks import TASK, check_group_weights, check_none_dropped
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.plan.columns import expressions
@@ -46,13 +48,15 @@ def gather(
     manifest: Labels | None = None,
     progress: Progress = silent,
     every_arm: bool = True,
+    earlier: EarlierRuns = NO_RUNS,
 ) -> Gathered:
     """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id.
 
     Without `every_arm`, an arm that has no table, or no row in a table of the plan's arms alone, is left out.
     """
     keys = [key for key in plan.arms if every_arm or results is not None or not arms or key in arms]
-    whole = _read_parts(plan, keys, results, arms, progress, every_arm)
+    wanted = dataclasses.replace(wanted_by(plan), by_task=side is None and plan.evidence.segment == TASK)
+    whole = _read_parts(plan, wanted, keys, results, arms, progress, every_arm)
     keys = [key for key in keys if any(part.arm == key for part in whole)]
     pad_tasks(plan, [part.sheet for part in whole])
     beside = None if side is None else SideTable(_only(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
@@ -63,11 +67,12 @@ def gather(
     check_one_scoring(parts)
     check_same_settings(plan, parts)
     check_group_weights(plan, parts)
-    check_vouched(plan, parts)
+    check_vouched(plan, [part for part in parts if part.sheet.unvouched and not earlier.hold(part)])
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
     check_who_answered(plan, parts)
     check_same_questions(parts, cases)
-    columns = _stored_columns(finder, parts)
+    check_like_earlier(plan, parts, earlier)
+    columns = with_unmeasured(plan, parts, _stored_columns(finder, parts))
     for part, some in zip(parts, columns, strict=True):
         check_facts(plan, part, some)
         check_failures_show(plan, part, some)
@@ -76,9 +81,10 @@ def gather(
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
     evidence = Evidence(cases[0].labels, by_arm, listed, drift_of(plan, parts))
     notes = iter(notes_on(plan, evidence.ids, parts, rows, whole))
+    terms = iter(terms_of(parts, rows))
     sources = list(sources_of(selected, beside.sheet if beside else None, plan))
     for at in (at for at, part in enumerate(selected) if len(part)):
-        sources[at] = replace(sources[at], notes=(*sources[at].notes, *next(notes)))
+        sources[at] = replace(sources[at], notes=(*sources[at].notes, *next(notes)), terms=next(terms))
     return Gathered(evidence, tuple(sources), next(filter(None, (part.sheet.unvouched for part in parts)), None))
 
 
@@ -90,6 +96,7 @@ def _only(sheets: Sequence[Sheet]) -> Sheet:
 
 def _read_parts(
     plan: Plan,
+    wanted: WantedColumns,
     keys: Sequence[str],
     results: Table | None,
     arms: Mapping[str, Table],
@@ -103,7 +110,6 @@ def _read_parts(
         raise Refused(f"no results were given for {listing(rest)}; give one file with every arm, or one for each")
     if results is not None and not rest:
         raise Refused("give either one file with every arm or one file for each arm, not both")
-    wanted = wanted_by(plan)
     tables = [([key], table, True) for key, table in arms.items()] + (
         [] if results is None else [(rest, results, False)]
     )

@@ -64,7 +64,7 @@ class ColumnGuesser:
 
     def report_ambiguity(self, problem: str, option: str) -> None:
         """Refuses, unless the guess is for a plan that someone will edit."""
-        problem = "; ".join([problem, *self.sheet.notes])
+        problem = "; ".join([problem, *(() if self.sheet.score_columns else self.sheet.notes)])
         if self._ambiguities is None:
             raise Refused(f"{self.sheet.name}: {problem}; choose with {option}")
         self._ambiguities.append(f"{problem}; choose with {option}")

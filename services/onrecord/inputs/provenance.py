@@ -161,6 +161,7 @@ def _arm_source(plan: Plan, part: ArmPart, parts: Sequence[ArmPart]) -> Source:
             _identity_backing(plan, part),
             "log" if plan.evaluator and logged.evaluator else None,
             _compared_questions(part, parts),
+            cached=sheet.cached or bool(logged.response_cache),
         ),
     )
 
@@ -168,7 +169,13 @@ def _arm_source(plan: Plan, part: ArmPart, parts: Sequence[ArmPart]) -> Source:
 def _identity_backing(plan: Plan, part: ArmPart) -> dict[str, Backing]:
     arm, logged = plan.arms[part.arm], part.logged
     agreed = [key for key, value in arm.identity.items() if logged.settings.get(key) == value]
-    if logged.model and _is_its_model(part, arm.identity.get(MODEL, arm.name)):
+    # An alias that is no part of the model's name is a label that the user chose.
+    named = arm.identity.get(MODEL, arm.name).strip()
+    if (
+        logged.model
+        and _is_its_model(part, named)
+        and (_shortens(named, logged.model) or logged.model.startswith(f"{named}@"))
+    ):
         agreed.append(MODEL)
     if logged.fallback_models:
         agreed.append(FALLBACK)

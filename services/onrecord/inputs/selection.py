@@ -24,7 +24,7 @@ def select(finder: ColumnFinder, parts: Sequence[ArmPart], where: str) -> list[A
             _check_undecided(finder, part.where(undecided), where)
         kept = part.where((truth != 0) | reads_blanks(where, part, some))
         selected.append(replace(kept, left_out=part.left_out + len(part) - len(kept)))
-    for key in finder.plan.arms:
+    for key in dict.fromkeys(part.arm for part in parts):
         if not any(len(part) for part in selected if part.arm == key):
             raise Refused(f"evidence.where ({where}) leaves no row of the {key}{_labels(columns[0])}")
     return selected

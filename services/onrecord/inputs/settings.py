@@ -29,14 +29,14 @@ def check_same_settings(plan: Plan, parts: Sequence[ArmPart]) -> None:
             continue
         _check_own_cache(key, logged[BASELINE], own)
         for setting, (old, new) in differences(logged[BASELINE], own).items():
-            if not _is_meant(plan, key, setting):
+            if not is_meant(plan, key, setting):
                 raise Refused(
                     f"the logs show that {setting} is {old!r} in the baseline and {new!r} in the {key}; run both "
                     f'alike, or if that is the change under test, add change = ["{setting}"] to the plan'
                 )
 
 
-def _is_meant(plan: Plan, key: str, setting: str) -> bool:
+def is_meant(plan: Plan, key: str, setting: str) -> bool:
     old, new = plan.arms[BASELINE], plan.arms[key]
     is_named = setting in (plan.change or ()) or setting in (*old.per_run, *new.per_run)
     return is_named or old.identity.get(setting) != new.identity.get(setting)
@@ -52,7 +52,9 @@ def _check_stated_numbers(plan: Plan, key: str, logged: ByTask) -> None:
 
 def _check_own_cache(key: str, old: ByTask, new: ByTask) -> None:
     for task in old.keys() & new.keys():
-        if (cache := old[task].response_cache) and cache == new[task].response_cache:
+        # The cache is keyed by the request, so one model's answers to other prompts cannot be mixed up.
+        is_one_model = old[task].model is not None and old[task].model == new[task].model
+        if (cache := old[task].response_cache) and cache == new[task].response_cache and not is_one_model:
             raise Refused(
                 f"the baseline and the {key} used the same cache of responses, so one may hold the other's answers; "
                 "run each with a cache of its own, or with none"

@@ -16,7 +16,10 @@ from onrecord_schemas.errors import Refused
 ID, ARM, REPEAT = "@id", "@arm", "@repeat"
 # In a log, true where a case errored or is absent.
 FAILED = "@failed"
-OWN_COLUMNS = (ID, ARM, REPEAT, FAILED)
+# In a log, true where a plan's number may stand in for the row's blanks, as when the system under test failed.
+# In any other row, a blank that the log explains means that the case was not run, or that its measurement failed.
+SCORABLE = "@scorable"
+OWN_COLUMNS = (ID, ARM, REPEAT, FAILED, SCORABLE)
 
 
 @lru_cache(maxsize=2 * MAX_COLUMNS)
@@ -51,6 +54,8 @@ class WantedColumns:
     text: Collection[str] = ()
     arms: Collection[str] = ()
     guessing: bool = False
+    # The plan tells tasks apart, so a log of one task is part of a suite.
+    by_task: bool = False
 
     @cached_property
     def _folded(self) -> set[str]:
@@ -91,6 +96,8 @@ class Sheet:
     logged_arms: Mapping[str, LoggedArm] = field(default_factory=dict)
     # When its oldest result was produced.
     created: datetime | None = None
+    # Some answers came from a cache, and may be older.
+    cached: bool = False
     facts: Mapping[str, ColumnFacts] = field(default_factory=dict)
     # Why the file cannot vouch that it holds the whole run. A plain table is taken as whole.
     unvouched: str | None = None

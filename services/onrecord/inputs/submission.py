@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 import msgspec
 
 from onrecord.inputs import Table, gather
+from onrecord.inputs.earlier import NO_RUNS, EarlierRuns
 from onrecord_ledger.blobs import checked_blob
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.queries.runs import CurrentPlan, candidates
+from onrecord_ledger.queries.runs import CurrentPlan, candidates, pooled_runs
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
@@ -57,14 +58,25 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
         key: msgspec.structs.replace(arm, identity={name: value.strip() for name, value in whole[key].identity.items()})
         for key, arm in plan.arms.items()
     }
+    earlier = _earlier_runs(reader, plan, per_run)
     data, sources = read_evidence(
-        msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress, every_arm=False
+        msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress, every_arm=False, earlier=earlier
     )
     evidence, hash = decode(data), digest(data)
     method(current.method).admit(plan, evidence)
     sources = tuple(_with_declared(source, plan, results, drift) for source in sources)
     command = SubmitRun(plan.id, current.plan_hash, hash, profile_of(evidence), sources, per_run, line=results.line)
     return PreparedRun(command, {hash: data}, evidence)
+
+
+def _earlier_runs(reader: LedgerReader, plan: Plan, per_run: dict[str, Identity]) -> EarlierRuns:
+    """A baseline with another identity has a pool of its own."""
+    runs = [run for run in pooled_runs(reader, plan.id, per_run) if run.identity.get(BASELINE) == per_run.get(BASELINE)]
+    logged = (run for run in runs if any(one.support and one.support.completeness == "log" for one in run.sources))
+    stored = (checked_blob(reader, run.evidence) for run in logged)
+    return EarlierRuns(
+        [source for run in runs for source in run.sources], [decode(data).ids for data in stored if data]
+    )
 
 
 def read_evidence(
@@ -75,9 +87,17 @@ def read_evidence(
     progress: Progress,
     *,
     every_arm: bool = True,
+    earlier: EarlierRuns = NO_RUNS,
 ) -> tuple[bytes, tuple[Source, ...]]:
     gathered = gather(
-        plan, results.table, results.arms, side=results.side, manifest=manifest, progress=progress, every_arm=every_arm
+        plan,
+        results.table,
+        results.arms,
+        side=results.side,
+        manifest=manifest,
+        progress=progress,
+        every_arm=every_arm,
+        earlier=earlier,
     )
     observed = {key: {**gathered.evidence.drift.get(key, {}), **drift.get(key, {})} for key in plan.arms}
     return encode(replace(gathered.evidence, drift=observed)), gathered.sources

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from onrecord.inputs.direction import direction_of
+from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.sheet import Sheet
 from onrecord.plans.writing import column_expression
 from onrecord_schemas.errors import Refused
@@ -19,7 +20,10 @@ def logged_metric(sheets: Sequence[Sheet], metric: Metric) -> Metric:
     for sheet in sheets:
         for name in sorted(columns(metric.value)):
             if refusal := sheet.facts_of(name).refusal:
-                raise Refused(f"{sheet.name}: {name} cannot be compared: {refusal}; choose another with --metric")
+                raise Refused(
+                    f"{sheet.name}: {name} cannot be compared: {refusal}; choose another with --metric, or to compare "
+                    'its plain mean, run `init` with no file and give the metric overrules = ["summary"]'
+                )
     repeats, summary, per = (stated(sheets, metric.value, fact) for fact in ("repeats", "summary", "per"))
     value = parse(metric.value)
     is_pass_mark = value.op in (">", ">=") and [operand.op for operand in value.operands] == ["column", "number"]
@@ -52,7 +56,14 @@ def lower_is_better(sheets: Sequence[Sheet], value: str, asked: bool) -> bool:
             f"{sheets[0].name}: by this file, {better} for {value}; leave out --lower-is-better, "
             'or if you mean it, write a plan whose metric has overrules = ["direction"]'
         )
-    return asked or better == _BETTER[-1]
+    return asked or better == _BETTER[-1] or (not better and any(_is_expense(sheet, value) for sheet in sheets))
+
+
+def _is_expense(sheet: Sheet, value: str) -> bool:
+    def usual(name: str) -> ColumnFacts:
+        return ColumnFacts(False if sheet.facts_of(name).is_expense else None)
+
+    return all(sheet.facts_of(name).is_expense for name in columns(value)) and direction_of(parse(value), usual) < 0
 
 
 def stated(sheets: Sequence[Sheet], value: str, fact: str) -> str | None:

@@ -129,7 +129,7 @@ def _awaited(guesser: ColumnGuesser, arms: Mapping[str, Arm], hints: Hints, rema
         )
         return replace(challenger, identity={"model": challenger.name})
     if hints.challenger:
-        remarks.append(f"The challenger's log must be of the baseline's model, unless you set {key}.")
+        remarks.append(f"The challenger's log must be of the baseline's model or bear that name, unless you set {key}.")
     else:
         remarks.append(f"A log of any model would pass for the challenger: set {key} in the plan.")
     return challenger
@@ -193,7 +193,10 @@ def _shared_arms(guesser: ColumnGuesser, column: str | None, hints: Hints) -> di
     if len(labels) < 2:
         return _own_arms([guesser], column, hints)
     free = [label for label in labels if label not in (hints.baseline, hints.challenger)]
-    free.sort(key=lambda label: fold(label) not in BASELINE_NAMES)
+    dates = {label: sheet.created for sheet in guesser.sheets for label in sheet.logged_arms if sheet.created}
+    if dates.keys() >= set(free):
+        free.sort(key=dates.__getitem__)
+    free.sort(key=lambda label: fold(label.rpartition("/")[2]) not in BASELINE_NAMES)
     if not (hints.baseline and hints.challenger) and len(free) != [hints.baseline, hints.challenger].count(None):
         _report_ambiguous_arms(guesser, labels)
     names = {key: getattr(hints, key) or free.pop(0) for key in _KEYS}

@@ -74,9 +74,9 @@ def fitted(plan: Plan, guessers: Sequence[ColumnGuesser], *, metric_is_given: bo
     sheets = [sheet for guesser in guessers for sheet in guesser.sheets if sheet.task]
     names = dict.fromkeys(str(sheet.task) for sheet in sheets if not excludes(plan.evidence.where, sheet.task))
     tasks = [Task(name, [sheet for sheet in sheets if sheet.task == name]) for name in names]
+    plan = _with_settings(plan, guessers, remarks)
     if not tasks:
         return plan
-    plan = _with_settings(plan, guessers, remarks)
     plan = _with_scorings(plan, tasks, guessers[0], remarks)
     if not is_suite(sheets):
         return plan
@@ -98,7 +98,10 @@ def _with_settings(plan: Plan, guessers: Sequence[ColumnGuesser], remarks: list[
         for key, guesser in ((BASELINE, guessers[0]), (CHALLENGER, guessers[-1]))
     )
     differing = differences(old, new)
-    remarks += [f"The arms differ in {key}: {pair[0]} against {pair[1]}." for key, pair in differing.items()]
+    remarks += [
+        f"The arms differ in {key}{'' if was.startswith('hash ') else f': {was} against {now}'}."
+        for key, (was, now) in differing.items()
+    ]
     arms = {
         key: replace(arm, identity=arm.identity | {setting: pair[side] for setting, pair in differing.items()})
         for side, key in enumerate((BASELINE, CHALLENGER))
@@ -140,6 +143,7 @@ def _with_metrics(plan: Plan, tasks: Sequence[Task], given: str | None, remarks:
     averaged = [(task, column) for task, column in scored if scales[task.name] == scale]
     left_out = [task.name for task in tasks if scales.get(task.name) != scale]
     draft = plan.metrics[plan.primary.metric]
+    plan = _with_clusters(plan, averaged)
     name, metric, is_lower = _mean_of(averaged, replace(draft, where=_among(left_out, negated=True) or None), given)
     metrics = {name: metric}
     for column, names in _grouped({task.name: column for task, column in averaged}).items():
@@ -161,22 +165,42 @@ def _with_metrics(plan: Plan, tasks: Sequence[Task], given: str | None, remarks:
     return (replace(plan, primary=replace(plan.primary, metric=name)), [task for task, _ in averaged])
 
 
+def _with_clusters(plan: Plan, scores: Sequence[tuple[Task, str]]) -> Plan:
+    """A plan has one cluster column, which every case must fill. Passing over a task's would narrow the interval."""
+    clusters = {task.name: task.facts(column).cluster for task, column in scores}
+    if plan.evidence.cluster or not any(clusters.values()):
+        return plan
+    if len(shared := set(clusters.values())) > 1:
+        raise Refused(
+            f"the harness clusters the cases of {listing(name for name in clusters if clusters[name])} in a way that "
+            "the other tasks do not share; give those logs an experiment of their own"
+        )
+    return replace(plan, evidence=replace(plan.evidence, cluster=shared.pop()))
+
+
 def _mean_of(scores: Sequence[tuple[Task, str]], draft: Metric, given: str | None) -> tuple[str, Metric, bool]:
     """Its name, the metric, and whether lower is better."""
+    words = {task.facts(column).repeats or "mean" for task, column in scores}
+    if len(words) > 1:
+        # One metric has one way to combine repeats, so these tasks give the score that the harness reduced them to.
+        scores = [(task, f"reduced.{column}" if task.facts(column).repeats else column) for task, column in scores]
+    repeats = words.pop() if len(words) == 1 else "mean"
     kinds = {task.name: (column, task.facts(column).higher_is_better is False) for task, column in scores}
     first, column = scores[0]
-    if given or len(set(kinds.values())) == 1:
+    if len({column for _, column in scores} if given else set(kinds.values())) == 1:
         metric = _metric(column, first.facts(column), draft.where)
         return column, replace(metric, missing=draft.missing, weighted=True), kinds[first.name][1]
     terms = _grouped({name: f"{'1 - ' if low else ''}{column_expression(own)}" for name, (own, low) in kinds.items()})
     *branches, commonest = sorted(terms, key=lambda term: len(terms[term]))
     value = "".join(f"{term} if {_among(terms[term])} else " for term in branches) + commonest
-    return "score", Metric(value, draft.where, missing=draft.missing, range=(0.0, 1.0)), False
+    return "score", replace(draft, value=value, per=None, summary="mean", repeats=repeats, range=(0.0, 1.0)), False
 
 
 def _metric(column: str, facts: ColumnFacts, where: str | None) -> Metric:
     per = column_expression(facts.per) if facts.per else None
-    return Metric(column_expression(column), where, per, facts.summary or "mean", weighted=False)
+    return Metric(
+        column_expression(column), where, per, facts.summary or "mean", repeats=facts.repeats or "mean", weighted=False
+    )
 
 
 def _with_weights(plan: Plan, tasks: Sequence[Task], remarks: list[str]) -> Plan:

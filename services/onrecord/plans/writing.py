@@ -28,6 +28,7 @@ _REMARKS = {
     "primary.at_most": "adopt only if the whole interval of challenger minus baseline is below this",
 }
 _OPTIONS = {
+    "arms": {"identity": '{model = "lab/name"}  # without it, a harness\'s log of any model can pass for this arm'},
     "evidence": {
         "segment": '"category"  # report each segment by itself; or a part of the id, as in "id before last -"',
         "cluster": '"document"  # name it if cases come in related groups, or the interval is too narrow',
@@ -37,7 +38,7 @@ _OPTIONS = {
         "manifest": '"cases.txt"  # freeze the case list with: onrecord manifest FILE --output cases.txt',
     },
     "metrics": {
-        "missing": "0  # score a blank or errored case as 0; by default it makes the run invalid",
+        "missing": "0  # score a blank, or the system's own error, as 0; by default it makes the run invalid",
         "repeats": '"pass@3"  # or "all-of-3", "at-least-2-of-3", "max", "median" or "mode"; by default their mean',
         "cap": "100  # count any larger value as this, so that a few outliers cannot decide",
     },

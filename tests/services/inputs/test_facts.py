@@ -158,7 +158,12 @@ def test_figure_is_the_harness_s_or_a_note_says_why_not(logs, headline, planned,
 @pytest.mark.parametrize(("missing", "reason"), [("invalid", ""), ("drop", "are left out"), (1, "missing value as 1")])
 def test_blanks_come_with_their_reason(logs, missing, reason):
     facts = ColumnFacts(headlines={None: 0.5}, blank_because="the grader failed")
-    said = notes(gather(of({"missing": missing}), arms=logs(facts, table=TABLE.replace("t,0,1", "t,,1"))))
+    said = notes(
+        gather(
+            of({"missing": missing, "overrules": ["unmeasured"]}),
+            arms=logs(facts, table=TABLE.replace("t,0,1", "t,,1")),
+        )
+    )
     assert "x is missing in 2 rows: the grader failed" in said
     assert reason in said and ("own figure" in said) == bool(reason)
 

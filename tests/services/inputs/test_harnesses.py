@@ -252,7 +252,7 @@ def test_failed_case_stays_to_make_the_run_invalid(incomplete):
 
 
 def test_plan_may_say_what_a_failed_case_counts_as():
-    log = as_document(inspect_header([1, 2]), [sample(1, "C")])
+    log = as_document(inspect_header([1, 2]), [sample(1, "C"), sample(2, None, error={"message": "timeout"})])
     assert rows(both(log, plan("not error and judge != ''"))) == [("1", 0, "C"), ("2", 1, None)]
 
 

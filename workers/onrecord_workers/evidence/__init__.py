@@ -17,6 +17,8 @@ MAX_EVIDENCE_BYTES = 480 * 2**20
 
 # Columns that play a part in the design are stored under these names, whatever the file called them.
 SEGMENT, CLUSTER, REPEAT = "@segment", "@cluster", "@repeat"
+# 1 in a row that was not run or not measured, for whose blanks no number stands in. Stored only where one would.
+UNMEASURED = "@unmeasured"
 # Never stored. Where several runs are pooled, this gives for each row how many of them hold its case.
 RUNS = "@runs"
 

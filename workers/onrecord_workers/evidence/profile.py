@@ -12,6 +12,7 @@ from onrecord_workers.evidence import (
     CLUSTER,
     REPEAT,
     SEGMENT,
+    UNMEASURED,
     Column,
     Evidence,
     Labels,
@@ -37,7 +38,7 @@ def profile_of(evidence: Evidence) -> Profile:
         counts[key] = int(present.sum())
         cases = digest(evidence.ids.select(present).data) + digest(repeats[present].astype("<u4").tobytes())
         columns = sorted(rows.columns.items())
-        results = [(name, column) for name, column in columns if name not in (SEGMENT, CLUSTER, REPEAT)]
+        results = [(name, column) for name, column in columns if name not in (SEGMENT, CLUSTER, REPEAT, UNMEASURED)]
         fingerprints[key] = {name: _fingerprint(cases, Rows(rows.case, {name: column})) for name, column in results}
         if names := tuple(name for name, column in results if _is_constant(column)):
             constant[key] = names

@@ -13,6 +13,7 @@ from onrecord_workers.evidence import (
     REPEAT,
     RUNS,
     SEGMENT,
+    UNMEASURED,
     Codes,
     Column,
     Labels,
@@ -38,7 +39,7 @@ class PooledArm:
         pieces = list(runs.values())
         self.case = np.concatenate([rows.case for rows in pieces])
         self.run = np.repeat(list(runs), [len(rows.case) for rows in pieces])
-        self._names = sorted({name for rows in pieces for name in rows.columns} - {REPEAT})
+        self._names = sorted({name for rows in pieces for name in rows.columns} - {REPEAT, UNMEASURED})
         stacked = [_stacked(pieces, name) for name in self._names]
         self._labels = [labels for labels, _ in stacked]
         self._values = np.column_stack([values for _, values in stacked])
@@ -51,6 +52,7 @@ class PooledArm:
         lacks = [[name not in rows.columns for name in self._names] for rows in pieces]
         scored = np.isin(self._names, list(_scored_blanks(plan)))
         self._fillable = np.repeat(lacks | ~scored, [len(rows.case) for rows in pieces], axis=0)
+        self._unmeasured = _stacked(pieces, UNMEASURED)[1] == 1
         self.kept = np.zeros(len(self.case), bool)
         # The cases that the newest repeat has yet to cover.
         self.owed = np.zeros(case_count, bool)
@@ -105,10 +107,14 @@ class PooledArm:
         """Completes each old row from its new one. Gives the new rows that bring no more, and whether any was owed."""
         before, after = self._values[old], self._values[new]
         blank_before, blank_after = np.isnan(before), np.isnan(after)
-        open_before, open_after = blank_before & self._fillable[old], blank_after & self._fillable[new]
+        open_before = blank_before & (self._fillable[old] | self._unmeasured[old, None])
+        open_after = blank_after & (self._fillable[new] | self._unmeasured[new, None])
+        # A case that is measured at last is settled, even if the system failed it and left the same blanks.
+        settles = self._unmeasured[old] & ~self._unmeasured[new]
+        self._unmeasured[old[settles]] = False
         fills = open_before & ~blank_after
         equal = (before == after) | (blank_before & blank_after) | open_before | open_after
-        is_filling = fills[:, self._in_rule].any(axis=1)
+        is_filling = fills[:, self._in_rule].any(axis=1) | settles
         # Where most rows fill a blank, a whole run or other primary results are a rerun that merely has more to say.
         is_rerun = 2 * is_filling.sum() > self.kept.sum() and (is_whole or not equal[:, self._in_primary].all())
         was_owed = is_filling & (not is_rerun)
@@ -135,6 +141,8 @@ class PooledArm:
             name: values if labels is None else Text(labels, np.nan_to_num(values, nan=-1).astype(np.intp))
             for name, labels, values in zip(self._names, self._labels, self._values[which].T, strict=True)
         }
+        if self._unmeasured[which].any():
+            found[UNMEASURED] = self._unmeasured[which].astype(np.float64)
         case, run, repeats = self.case[which], self.run[which], self._repeats.codes[which]
         labels = self._repeats.labels
         if len(np.unique(self._key[which])) < len(case):

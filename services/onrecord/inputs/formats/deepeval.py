@@ -16,7 +16,7 @@ from onrecord.inputs.arrays import repeated
 from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.records import Record, fingerprint, from_log, name_model, to_array
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns, fold
+from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns, fold
 from onrecord_schemas.errors import Refused
 
 UNMEASURED = "a metric errored or was skipped"
@@ -175,6 +175,7 @@ class _Run:
             ID: case.name,
             "name": case.name,
             FAILED: not sound,
+            SCORABLE: crashed or 0 < len(sound) == len(results),
             QUESTION: fingerprint([case.input, case.expected_output, opening, case.expected_outcome]),
             THRESHOLDS: ", ".join(sorted(f"{one.name} {one.threshold}" for one in own if not one.flaky)) or None,
             STRICT: repr(sorted(one.name for one in own if one.strict_mode)) if own else None,

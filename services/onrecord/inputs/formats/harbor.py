@@ -1,5 +1,6 @@
 """A Harbor job: its result.json, and the result.json in each trial's folder. An arm is one agent with one model."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,13 +14,14 @@ from onrecord.inputs.facts import ColumnFacts, LoggedArm
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_ROWS, at_most
 from onrecord.inputs.records import Record, from_log, to_array
-from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 RESULT = "result.json"
 USAGE = ("n_input_tokens", "n_output_tokens", "cost_usd")
 # For versions that do not write `reward_valid`: the exceptions after which a reward is still the agent's own doing.
 AGENT_FAULTS = ("AgentTimeoutError", "ContextLengthExceededError", "OutputLengthExceededError")
+PROVIDER_FAULT = re.compile(r"Api|API|RateLimit|NonZeroAgentExitCode")
 UNMEASURED = "the trial is absent, or its sandbox, provider or verifier broke down"
 
 
@@ -199,6 +201,7 @@ class _Run:
             _Arm(trial.agent_info.name, model.name, model.provider or ""), trial.task_name, failed=not rewards
         )
         exception = trial.exception_info.exception_type if trial.exception_info else None
+        row[SCORABLE] = exception in AGENT_FAULTS or bool(PROVIDER_FAULT.search(exception or ""))
         usage = {name: trial.usage(name) if rewards else None for name in USAGE}
         return {"reward": None, **usage, **rewards, **row, "exception": exception, "task_checksum": trial.task_checksum}
 

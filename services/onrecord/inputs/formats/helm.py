@@ -14,7 +14,7 @@ from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_COLUMNS, MAX_ROWS, at_most
 from onrecord.inputs.records import Record, fingerprint, from_log, name_model
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns, listing
+from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
 STATS = "per_instance_stats.json"
@@ -200,7 +200,7 @@ class _Run:
             own = {ID: f"{task}/{instance}" if task else instance, REPEAT: trial + 1, FAILED: failed, "error": failed}
             labels = {"instance_id": instance, "split": row.split, "sub_split": row.sub_split}
             more = {"instance_hash": row.question} | ({"task": task} if task else {})
-            yield {**blanks, **({} if failed else means), **own, **labels, **more}
+            yield {**blanks, **({} if failed else means), **own, SCORABLE: bool(row.failures), **labels, **more}
 
 
 def _column(stat: str, perturbation: _Perturbation | None) -> str:

@@ -12,7 +12,7 @@ from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_ROWS, MIB, at_most, within
 from onrecord.inputs.records import Record, from_log, name_model
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns, listing
+from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
 PASSED = {"passed": True, "failed": False, "xfailed": False}
@@ -205,6 +205,7 @@ def _records(tests: Sequence[_Test]) -> Iterator[Record]:
             ID: id,
             **({REPEAT: repeat} if repeats else {}),
             FAILED: not measured,
+            SCORABLE: measured,
             "passed": PASSED.get(test.status),
             "status": test.status,
             "error": not measured,

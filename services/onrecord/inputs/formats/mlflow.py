@@ -14,7 +14,7 @@ from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_COLUMNS, at_most
 from onrecord.inputs.records import Record, fingerprint, from_records, wanted_batches
-from onrecord.inputs.sheet import FAILED, ID, Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import FAILED, ID, SCORABLE, Confidence, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 QUESTION_NAMES = ("inputs", "request", "input", "question", "questions", "prompt", "query")
@@ -79,6 +79,7 @@ def _records(file: File, header: Sequence[str], scores: Sequence[str]) -> Iterat
         for name, error in errors.items():
             if failed or record.get(error):
                 record[name] = None
+        record[SCORABLE] = failed or all(record[name] is not None for name in scores)
         if failed:
             record["execution_duration"] = None
         if question:

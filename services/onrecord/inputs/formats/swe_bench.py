@@ -6,7 +6,7 @@ from onrecord.inputs import jsontext
 from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.records import Record, from_log
-from onrecord.inputs.sheet import FAILED, ID, Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import FAILED, ID, SCORABLE, Confidence, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 # An error may be a patch that did not apply or an image that did not build. The report does not say which.
@@ -58,4 +58,5 @@ def _statuses(report: _Report) -> dict[str, str]:
 def _record(instance: str, status: str) -> Record:
     failed = status not in RESOLVED
     names = {ID: instance, "instance_id": instance, "repo": instance.rpartition("-")[0]}
-    return {**names, "resolved": RESOLVED.get(status), "status": status, "error": failed, FAILED: failed}
+    own = {FAILED: failed, SCORABLE: status == "error"}
+    return {**names, "resolved": RESOLVED.get(status), "status": status, "error": failed, **own}

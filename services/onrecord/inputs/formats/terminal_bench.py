@@ -14,7 +14,7 @@ from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_ROWS, at_most
 from onrecord.inputs.records import Record, fingerprint, from_log, name_model
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns
 
 METADATA = "run_metadata.json"
 ATTEMPT = re.compile(r"\.(\d{1,9})-of-(\d{1,9})(\.|$)")
@@ -111,4 +111,5 @@ class _Run:
         }
         question = fingerprint(trial.instruction) if trial.instruction else None
         own = {ID: trial.task_id, REPEAT: attempt, FAILED: failed, "error": failed, "instruction_hash": question}
+        own[SCORABLE] = trial.failure_mode in ("unknown_agent_error", *AGENT_FAULTS)
         return {**fields, **own, **(dict.fromkeys(results) if failed else results)}

@@ -103,6 +103,8 @@ def _age(arm: Arm, sources: Sequence[Source]) -> _Finding:
         return _Finding("declared", f"The plan allows results older than itself.{dated and f' {dated}.'}")
     if len(dates) < len(sources):
         return _Finding("not checked", "The file has no date, so the results are taken to be newer than the rule.")
+    if any(source.support and source.support.cached for source in sources):
+        return _Finding("not checked", "Some answers came from the harness's cache, and may be older than the rule.")
     return _Finding("checked", f"{dated}, after the rule was first registered or last eased.")
 
 

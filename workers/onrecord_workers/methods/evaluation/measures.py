@@ -6,7 +6,7 @@ import numpy as np
 
 from onrecord_schemas.plan import PICKS, Metric, passes_of
 from onrecord_schemas.plan.expression import parse
-from onrecord_workers.evidence import RUNS, Numbers
+from onrecord_workers.evidence import RUNS, UNMEASURED, Numbers
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
 from onrecord_workers.methods.evaluation.labels import Mask
@@ -120,6 +120,8 @@ def _row_values(metric: Metric, scope: Scope, only: Mask | None) -> RowValues:
     filled = np.zeros(scope.rows, bool)
     if not isinstance(metric.missing, str):
         filled = np.isnan(values) & inside
+        if isinstance(unmeasured := scope.columns.get(UNMEASURED), np.ndarray):
+            filled &= unmeasured != 1
         values = np.where(filled, metric.missing, values)
         # A failed sample says nothing of its population either, and must not leave the denominator for that.
         where = None if where is None else np.where(filled, 1.0, where)

@@ -8,7 +8,7 @@ from onrecord_schemas.bars import side
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, PICKS, Metric, passes_of
 from onrecord_schemas.plan.expression import parse
-from onrecord_workers.evidence import Codes
+from onrecord_workers.evidence import UNMEASURED, Codes
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.case_checks import naming
 from onrecord_workers.methods.evaluation.checks import population_ratio
@@ -75,7 +75,9 @@ def _unequal_repeats(layout: Layout, name: str, metric: Metric) -> Iterator[Faul
 
 def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
     cause = "blank or non-finite"
-    if passes_of(metric.repeats):
+    if not isinstance(metric.missing, str) and any(UNMEASURED in one.rows.columns for one in layout.frames.values()):
+        cause = "not run or not measured, so no number stands in"
+    elif passes_of(metric.repeats):
         cause = f"blank, or too few repeats for {metric.repeats}"
     elif any(node.op == "text" for source in (metric.value, metric.where) if source for node in parse(source).walk()):
         cause += "; if blank text is ordinary, say so, as in: x != '' and x == 'a'"

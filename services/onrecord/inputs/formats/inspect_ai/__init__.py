@@ -1,6 +1,7 @@
 """Inspect AI logs: `.eval` archives and `.json` documents."""
 
 import re
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -9,11 +10,12 @@ from onrecord.inputs import jsontext
 from onrecord.inputs.arrays import repeated
 from onrecord.inputs.facts import ColumnFacts, LoggedArm
 from onrecord.inputs.files import File
-from onrecord.inputs.formats.inspect_ai.log import Log
+from onrecord.inputs.formats.inspect_ai.figures import chosen_reducer
+from onrecord.inputs.formats.inspect_ai.log import Header, Log
 from onrecord.inputs.formats.inspect_ai.samples import QUESTION, TIMES, Samples, spellings
-from onrecord.inputs.formats.inspect_ai.scores import describe_scores
+from onrecord.inputs.formats.inspect_ai.scores import REDUCED, describe_scores
 from onrecord.inputs.formats.inspect_ai.usage import SUMS
-from onrecord.inputs.records import from_log
+from onrecord.inputs.records import fingerprint, from_log
 from onrecord.inputs.sheet import ARM, ID, REPEAT, Confidence, Sheet, WantedColumns
 
 KEYS = (r'"eval"\s*:\s*\{', '"dataset"', '"status"|"epoch"')
@@ -39,28 +41,41 @@ def logs(path: Path) -> list[Path]:
 
 
 def read(file: File, wanted: WantedColumns) -> Sheet:
-    log, one_of_several = Log(file), _is_among_other_tasks(file)
-    samples = Samples(log, wanted, name_tasks=one_of_several)
+    log = Log(file)
+    samples = Samples(log, wanted, name_tasks=_is_among_other_tasks(file))
     records = islice(samples.records(), SAMPLES_TO_GUESS_FROM if wanted.guessing else None)
     sheet = from_log("inspect", records, wanted.also_under("metadata"), always=[QUESTION])
     sheet.place = lambda row: f"sample {sheet.columns[ID][row]}, epoch {sheet.columns[REPEAT][row]}"
     describe_scores(sheet, log, samples, wanted)
-    if samples.counts["cached"]:
-        cached = ColumnFacts(blank_because="the answer came from Inspect's cache")
-        sheet.facts = dict.fromkeys([*SUMS, *TIMES], cached) | {**sheet.facts}
+    cached = "the answer came from Inspect's cache" if samples.counts["cached"] else None
+    spending = {name: ColumnFacts(blank_because=cached, is_expense=True) for name in (*SUMS, *TIMES)}
+    sheet.facts = spending | {"cache_read_tokens": ColumnFacts(blank_because=cached), **sheet.facts}
     if samples.scorers and not wanted.guessing:
         sheet.lift("metadata")
     spec, (judges, fallbacks) = log.header.eval, samples.judges_and_fallbacks()
     short = spellings(spec.model)[1:]
     sheet.add({ARM: repeated(spec.model, sheet.rows)})
-    sheet.logged_arms = {
-        spec.model: LoggedArm(spec.model, short, short, fallback_models=fallbacks, evaluator=", ".join(judges) or None)
-    }
+    arm = LoggedArm(spec.model, short, short, fallback_models=fallbacks, evaluator=", ".join(judges) or None)
+    sheet.logged_arms = {spec.model: replace(arm, settings=_settings(log.header, wanted))}
     created = datetime.fromisoformat(spec.created).astimezone() if spec.created else None
     sheet.created = min(filter(None, [created, samples.oldest]), default=None)
-    sheet.task = spec.task if one_of_several else None
+    sheet.cached = cached is not None
+    sheet.task = spec.task if samples.name_tasks else None
     sheet.question_columns, sheet.unvouched, sheet.notes = [QUESTION], samples.unvouched(), list(samples.notes())
     return sheet
+
+
+def _settings(header: Header, wanted: WantedColumns) -> dict[str, str]:
+    """Those that move a score though the answers are the same. A scorer's model is checked as the evaluator."""
+    spec, settings = header.eval, {}
+    if spec.task_version is not None:
+        settings["task_version"] = str(spec.task_version)[:100]
+    if scorers := [one for one in spec.scorers or () if one.name.rpartition("/")[2] in wanted] or spec.scorers:
+        options = [[one.name, (one.options or {}) | {"model": None, "model_role": None}] for one in scorers]
+        settings["task_scoring"] = f"hash {fingerprint(options)[:8]}"
+    if wanted.asks_for(REDUCED):
+        settings["epochs_reducer"] = f"{chosen_reducer(header) or 'mean'} of {spec.config.epochs or 1}"[:100]
+    return settings
 
 
 def _is_among_other_tasks(file: File) -> bool:

@@ -23,12 +23,14 @@ class Config(msgspec.Struct):
 
 
 class Scorer(msgspec.Struct):
+    name: str = ""
     options: Fields | None = None
 
 
 class Spec(msgspec.Struct):
     created: str | None = None
     task: str = "task"
+    task_version: int | str | None = None
     model: str = "unknown"
     model_roles: Fields | None = None
     dataset: Dataset = msgspec.field(default_factory=Dataset)

@@ -12,7 +12,7 @@ from onrecord.inputs.formats.inspect_ai import usage
 from onrecord.inputs.formats.inspect_ai.log import Fields, Log, Output, Sample
 from onrecord.inputs.limits import MAX_ROWS, at_most
 from onrecord.inputs.records import fingerprint
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, WantedColumns, fold
+from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, WantedColumns, fold
 from onrecord_schemas.errors import Refused
 
 QUESTION = "task_input"
@@ -29,10 +29,10 @@ NOTES = {
 
 
 class Samples:
-    """With `name_tasks`, an id begins with its task's name."""
+    """With `name_tasks`, an id begins with its task's name. A plan by task asks for that, unless it means metadata."""
 
     def __init__(self, log: Log, wanted: WantedColumns, *, name_tasks: bool) -> None:
-        self._log, self._wanted, self._name_tasks = log, wanted, name_tasks
+        self._log, self._wanted, self.name_tasks = log, wanted, name_tasks
         self._as_text = {fold(name) for name in wanted.text}
         self._sums = [column for column in usage.SUMS if column in wanted]
         self._seen: set[tuple[str, int]] = set()
@@ -45,10 +45,13 @@ class Samples:
         self.oldest: datetime | None = None
         self.all_read = False
         self._judges: set[str] = set()
+        self._used: set[str] = set()
         self._fallbacks: set[tuple[str, str]] = set()
 
     def records(self) -> Iterator[Fields]:
         for sample in self._log.samples():
+            if self._wanted.by_task and not self._seen:
+                self.name_tasks |= "task" not in map(fold, sample.metadata or ())
             self._seen.add((str(sample.id), sample.epoch))
             yield self._record(sample)
         header = self._log.header
@@ -63,12 +66,12 @@ class Samples:
         self.all_read = True
 
     def case_id(self, sample_id: int | str | None) -> int | str | None:
-        return f"{self._log.header.eval.task}/{sample_id}" if self._name_tasks else sample_id
+        return f"{self._log.header.eval.task}/{sample_id}" if self.name_tasks else sample_id
 
     def _keys(self, sample_id: int | str, epoch: int, failed: bool) -> Fields:
         case = self.case_id(sample_id)
         keys = {ID: case, REPEAT: epoch, FAILED: failed, "epoch": epoch, "error": failed}
-        return keys | ({"task": self._log.header.eval.task} if self._name_tasks else {})
+        return keys | ({"task": self._log.header.eval.task} if self.name_tasks else {})
 
     def _record(self, sample: Sample) -> Fields:
         failed = sample.error is not None or sample.invalidation is not None
@@ -78,13 +81,14 @@ class Samples:
             record |= {"input": sample.input, "target": sample.target}
         record[QUESTION] = _question(sample)
         if failed:
-            return record
+            return record | {SCORABLE: _system_failed(sample)}
         self._note_origin(sample)
         scores = sample.scores or {}
         self.scorers.update(dict.fromkeys(scores))
         self.counts["edited"] += any(score.get("history") for score in scores.values())
         values = {name: self._value(name, score) for name, score in scores.items()}
-        return record | self._measured(sample) | values | ({} if self._wanted.guessing else {"scores": scores})
+        logged = {name: score | {"value": None} if values[name] is None else score for name, score in scores.items()}
+        return record | self._measured(sample) | values | ({} if self._wanted.guessing else {"scores": logged})
 
     def _note_origin(self, sample: Sample) -> None:
         """`eval-retry` copies finished samples into a log with a new date."""
@@ -118,6 +122,7 @@ class Samples:
     def _measured(self, sample: Sample) -> Fields:
         work = usage.work_on(sample, self._log.header.eval.model, self._declared_judges)
         self._judges |= work.judges
+        self._used.update(sample.model_usage or ())
         self.counts["cached"] += work.cached
         self.counts["limited"] += sample.limit is not None
         spent = dict.fromkeys(usage.SUMS) | {column: work.used(column) for column in self._sums}
@@ -167,8 +172,17 @@ class Samples:
         listed, whole = len(header.eval.dataset.sample_ids or ()), header.eval.dataset.samples or 0
         if 0 < listed < whole:
             yield f"it ran {listed:,} of the {whole:,} samples in its dataset"
+        answering = self._used - self._judges - self._declared_judges
+        if answering and not any(spellings(name)[2] == spellings(header.eval.model)[2] for name in self._used):
+            yield "the model that it names was never called, and another was"
         if not self.scorers:
             yield "no sample has a score"
+
+
+def _system_failed(sample: Sample) -> bool:
+    """An error is not the model's if the run was cancelled, or if scoring had begun."""
+    scoring = any(event.type == "scorer" for event in sample.events or ())
+    return sample.invalidation is None and not scoring and "CancelledError" not in str(sample.error)
 
 
 def spellings(model: str) -> list[str]:

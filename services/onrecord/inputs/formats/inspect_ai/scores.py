@@ -1,6 +1,7 @@
 """What a log says of each of its score columns."""
 
 import math
+import re
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from onrecord.inputs.records import from_records, wanted_batches
 from onrecord.inputs.sheet import FAILED, ID, Sheet, WantedColumns
 
 REDUCED = "reduced"
+# A score under the name that the log's own JSON gives it.
+SCORE_PATH = re.compile(r"scores\.(.+?)\.value((?:\..+)?)")
 
 
 def describe_scores(sheet: Sheet, log: Log, samples: Samples, wanted: WantedColumns) -> None:
@@ -20,12 +23,14 @@ def describe_scores(sheet: Sheet, log: Log, samples: Samples, wanted: WantedColu
     spec, reducer, printed = log.header.eval, chosen_reducer(log.header), figures(log.header)
     epochs = spec.config.epochs or 1
     scores = [name for name in sheet.columns if name in samples.scorers or name.partition(".")[0] in samples.scorers]
-    repeats = {score: repeats_word(reducer, epochs, score not in samples.fractional) for score in scores}
+    paths = {name: found[1] + found[2] for name in sheet.columns if (found := SCORE_PATH.fullmatch(name))}
+    own = paths | {score: score for score in scores}
+    repeats = {name: repeats_word(reducer, epochs, score not in samples.fractional) for name, score in own.items()}
     if wanted.asks_for(REDUCED) or (wanted.guessing and not all(repeats.values())):
         _add_reduced(sheet, log, samples, wanted)
     reduced = {name: name.removeprefix(f"{REDUCED}.") for name in sheet.columns if name.startswith(f"{REDUCED}.")}
     facts = {}
-    for column, score in (reduced | {score: score for score in scores}).items():
+    for column, score in (reduced | own).items():
         word, figure = repeats.get(column, "mean"), printed.get(score, Figure())
         refusal = None
         if word is None:

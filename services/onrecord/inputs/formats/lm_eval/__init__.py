@@ -12,7 +12,7 @@ from onrecord_schemas.errors import Refused
 
 __all__ = ["logs", "read", "recognise"]
 
-RESULTS = re.compile(rf".+_(?P<stamp>{STAMP})\.json")
+RESULTS = re.compile(rf".+_(?P<stamp>{STAMP})\.json(\.gz|\.zst)?")
 
 
 def recognise(file: File) -> Confidence:

@@ -12,6 +12,7 @@ from blake3 import blake3
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.facts import LoggedArm, TaskGroup
+from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_RECORD_BYTES, MAX_ROWS, within
 from onrecord_schemas.errors import Refused
 
@@ -30,6 +31,7 @@ class TaskConfig(msgspec.Struct):
     metric_list: list[dict[str, Any]] | None = None
     filter_list: Any = None
     process_results: Any = None
+    doc_to_target: Any = None
     repeats: Any = 1
     generation_kwargs: Any = None
     doc_to_image: Any = None
@@ -97,7 +99,8 @@ class Results(msgspec.Struct, dict=True):
     def _settings(self, task: str) -> dict[str, str]:
         """Those that move a score though the model is the same. Any that may be long or private is given as a hash."""
         config = self.task(task)
-        scoring = [config.metric_list, config.filter_list] if config.metric_list else None
+        parts = [config.metric_list, config.filter_list, config.process_results, config.doc_to_target]
+        scoring = parts if any(parts) else None
         plain = {"num_fewshot": self.shots.get(task), "task_version": self.versions.get(task)}
         return {key: str(value).removesuffix(".0")[:100] for key, value in plain.items() if value is not None} | {
             "task_scoring": _fingerprint(scoring),
@@ -145,10 +148,11 @@ def _fingerprint(value: object) -> str:
 
 
 def results_of(folder: Path, stamp: str) -> Results | None:
-    for path in sorted(folder.glob(f"*_{stamp}.json")):
-        within(MAX_RECORD_BYTES, path.stat().st_size, path.name)
+    for path in (path for ending in ("", ".gz", ".zst") for path in sorted(folder.glob(f"*_{stamp}.json{ending}"))):
+        file = File(path)
+        within(MAX_RECORD_BYTES, file.size, path.name)
         try:
-            return _decoded(path.read_bytes())
+            return _decoded(b"".join(file.blocks()))
         except ValueError as error:
             raise Refused(f"{path.name} is not an lm-eval results file: {error}") from error
     return None

@@ -183,6 +183,8 @@ def _notes(sheet: Sheet, metrics: Sequence[LoggedMetric], results: Results) -> I
     if results.config.use_cache:
         yield "the run used --use_cache, so its answers may be older than its date"
     used = [metric for metric in metrics if metric.column in sheet.columns]
+    if not results.counts and any(metric.higher_is_better is None for metric in used):
+        yield "only the run's results file says whether higher or lower is better, so check the plan's direction"
     if any(metric.is_median for metric in used):
         yield "of two middle values, lm-eval's median is the higher, so it may differ from the one here"
     if any(metric.column != metric.name for metric in used):

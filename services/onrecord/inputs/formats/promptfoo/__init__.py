@@ -49,6 +49,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     cases, arms = to_array([ids[case] for case in rows.cases]), to_array([names[arm] for arm in rows.arms])
     questions = to_array([case.question for case in rows.cases])
     sheet.add({ID: cases, "id": cases, ARM: arms, REPEAT: to_array(rows.repeats()), "vars_hash": questions})
+    sheet.add({"assertions_hash": to_array(rows.checks())})
     derived = [name for name in document.derived_metrics if wanted.asks_for(name) and name not in sheet.columns]
     sheet.add({name: pa.nulls(sheet.rows) for name in derived})
     sheet.facts = _facts(document, rows, names) | dict.fromkeys(derived, DERIVED)
@@ -56,7 +57,9 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
         sheet.lift("metadata")
         sheet.lift("vars")
     sheet.logged_arms = _logged_arms(document, rows, names)
-    sheet.created, sheet.score_columns, sheet.question_columns = document.created, ["success"], ["vars_hash"]
+    sheet.created, sheet.score_columns = document.created, ["success"]
+    sheet.cached = bool(rows.counts["cached"])
+    sheet.question_columns = ["vars_hash", "assertions_hash"]
     sheet.unvouched, sheet.notes = document.unvouched(sheet.rows, rows.test_indices), list(rows.notes())
     return sheet
 
@@ -74,7 +77,10 @@ def _facts(document: Document, rows: Rows, names: Mapping[Arm, str]) -> dict[str
             blank_because=" or ".join(failures) or None,
         )
     facts |= {f"namedScores.{name}": facts[name] for name in rows.weights}
-    return facts | dict.fromkeys(SPENDING, ColumnFacts(blank_because=" or ".join(cached + failures) or None))
+    facts |= {f"tokenUsage.{kind}": ColumnFacts(is_expense=True) for kind in ("total", "prompt", "completion")}
+    return facts | dict.fromkeys(
+        SPENDING, ColumnFacts(is_expense=True, blank_because=" or ".join(cached + failures) or None)
+    )
 
 
 def _logged_arms(document: Document, rows: Rows, names: Mapping[Arm, str]) -> dict[str, LoggedArm]:

@@ -1,13 +1,37 @@
 """What surrounds the rows in promptfoo's JSON file: its date, its totals, and the tests that it was to run."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from math import prod
+from typing import Any, NamedTuple
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.files import File
 from onrecord.inputs.formats.promptfoo.schema import Fields, Prompt, Stats, Totals
+from onrecord.inputs.limits import MAX_ROWS, at_most
+
+
+class Planned(NamedTuple):
+    """A test of the configuration. promptfoo runs it with each combination of the values of its variables."""
+
+    repeat: int | None
+    values: dict[str, int]
+    expands: bool
+
+    @classmethod
+    def of(cls, test: Any) -> "Planned":
+        test = _fields(test)
+        lists = _fields(test.get("vars")).items()
+        values = {
+            name: len(one) if isinstance(one, list) and one and isinstance(one[0], str) else 1 for name, one in lists
+        }
+        return cls(_repeat(test.get("options")), values, not _fields(test.get("options")).get("disableVarExpansion"))
+
+    def over(self, base: "Planned") -> "Planned":
+        return Planned(self.repeat or base.repeat, base.values | self.values, self.expands and base.expands)
+
+    def runs(self, usual: int) -> int:
+        return (self.repeat or usual) * (prod(self.values.values()) if self.expands else 1)
 
 
 class Document:
@@ -18,8 +42,10 @@ class Document:
         self.prompts: list[Prompt] = []
         self.derived_metrics: list[str] = []
         self._stats: Stats | None = None
-        # How many tests ask for each number of repeats, and the number for those that ask for none.
-        self._tests: Counter[int | None] = Counter()
+        self._tests: list[Planned] = []
+        self._default = Planned.of(None)
+        # The configuration names tests without listing them.
+        self._has_unlisted = False
         self._repeats: dict[str, int | None] = {}
 
     def rows(self, file: File) -> Iterator[Any]:
@@ -51,15 +77,34 @@ class Document:
     def _read_config(self, cursor: jsontext.Cursor) -> None:
         for key in cursor.members():
             if key == "tests" and cursor.peek() == "[":
-                self._tests.update(_repeat(test.get("options")) for test in cursor.items() if isinstance(test, dict))
+                self._tests += self._planned(cursor.items())
+            elif key == "tests":
+                self._has_unlisted |= bool(cursor.value())
+            elif key == "scenarios":
+                for scenario in _listed(cursor.value() or []):
+                    self._read_scenario(scenario)
             elif key == "defaultTest":
-                test = cursor.value()
-                self._repeats[key] = _repeat(test.get("options")) if isinstance(test, dict) else None
+                self._default = Planned.of(cursor.value())
+            elif key == "evaluateOptions":
+                self._repeats[key] = _repeat(cursor.value())
             elif key == "derivedMetrics":
                 metrics = jsontext.typed(cursor.value() or [], list[Fields], "its list of derived metrics")
                 self.derived_metrics = [str(metric.get("name")) for metric in metrics]
             else:
                 cursor.skip()
+
+    def _read_scenario(self, scenario: Any) -> None:
+        settings = self._planned(_listed(_fields(scenario).get("config")))
+        tests = self._planned(_listed(_fields(scenario).get("tests") or [{}]))
+        at_most(MAX_ROWS, len(self._tests) + len(settings) * len(tests), "tests")
+        self._tests += [test.over(setting) for setting in settings for test in tests]
+
+    def _planned(self, tests: Iterable[Any]) -> list[Planned]:
+        planned = []
+        for test in tests:
+            self._has_unlisted |= not isinstance(test, dict) or "path" in test
+            planned.append(Planned.of(test))
+        return planned
 
     def unvouched(self, rows: int, test_indices: Collection[int]) -> str | None:
         """The totals of an interrupted run agree with its rows, so the rows are held to the configuration too."""
@@ -67,10 +112,14 @@ class Document:
             return "it lacks the summary that ends promptfoo's JSON output"
         if stats.successes is not None and stats.successes + stats.failures + stats.errors > rows:
             return "it has fewer rows than its summary counts"
-        usual = self._repeats.get("defaultTest") or self._repeats.get("runtimeOptions") or 1
-        planned = sum((repeat or usual) * tests for repeat, tests in self._tests.items())
+        usual = self._repeats.get("runtimeOptions") or self._repeats.get("evaluateOptions") or 1
+        planned = sum(test.over(self._default).runs(usual) for test in self._tests)
         if test_indices and len(test_indices) < max(planned, max(test_indices) + 1):
             return "it has fewer tests than its configuration, as when a run is interrupted or filtered"
+        # Older releases do not record --repeat.
+        beyond = len(test_indices) > planned > 0 and ("runtimeOptions" in self._repeats or len(test_indices) % planned)
+        if self._has_unlisted or beyond:
+            return "its configuration does not show how many tests were to be run"
         return None
 
     def headlines(self, position: int | None) -> dict[str, float]:
@@ -87,6 +136,14 @@ class Document:
 
     def _prompt(self, position: int | None) -> Prompt:
         return self.prompts[position] if position is not None and 0 <= position < len(self.prompts) else Prompt()
+
+
+def _fields(value: Any) -> Fields:
+    return value if isinstance(value, dict) else {}
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _repeat(options: Any) -> int | None:

@@ -16,6 +16,12 @@ OUTAGE = re.compile(
     r"|.{0,40} produced (a )?malformed response|(Moderation|Classification) API error|No embedding|Embedding not found"
     r"|Unknown error fetching|Rate limit|Request (failed|timed out)|Error calling|Error parsing (output|JSON)"
 )
+# These report a score in fixed words, so any other reason for a 0 is the grader's own error.
+COMPUTED = re.compile(r"(not-)?(select-best|answer-relevance|context-(faithfulness|recall|relevance))")
+COMPUTED_REASON = re.compile(r"Output (not )?selected|.{0,40}(Faithfulness|Recall|Relevance) -?\d", re.IGNORECASE)
+# Code that throws has judged nothing, unless it tripped over the form of the answer.
+CRASH = re.compile(r"Custom function threw error|(Python|Ruby) code execution failed|Webhook error")
+MALFORMED_ANSWER = re.compile(r"JSON|Cannot read propert|KeyError|IndexError|ValueError|AssertionError")
 TIMED = ("latency", "cost", "not-latency", "not-cost")
 
 
@@ -24,7 +30,12 @@ def _kind(grade: Grade) -> str:
 
 
 def grader_failed(grade: Grade) -> bool:
-    outage = MODEL_GRADED.fullmatch(_kind(grade)) and OUTAGE.match(str(grade.reason))
+    kind, reason = _kind(grade), str(grade.reason)
+    outage = (
+        (MODEL_GRADED.fullmatch(kind) and OUTAGE.match(reason))
+        or (COMPUTED.fullmatch(kind) and grade.score == 0 and not COMPUTED_REASON.match(reason))
+        or (CRASH.match(reason) and not MALFORMED_ANSWER.search(reason))
+    )
     return bool(outage or (grade.metadata or {}).get("graderError")) or any(map(grader_failed, grade.components))
 
 

@@ -39,6 +39,12 @@ def case_of(test: Test, row: Row) -> Case:
     return Case(description, _hash(variables), _hash([description, variables, asserts]))
 
 
+def checks_of(test: Test) -> str:
+    """What an answer must do to pass, apart from who judges it."""
+    keys = ("type", "value", "threshold", "weight", "transform", "assert")
+    return _hash([test.threshold, [[check.get(key) for key in keys] for check in test.asserts or ()]])
+
+
 def _hash(value: object) -> str:
     return blake3(msgspec.json.encode(value, order="sorted")).hexdigest(8)
 

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from onrecord.inputs.formats.promptfoo import grading
-from onrecord.inputs.formats.promptfoo.names import Arm, Case, arm_of, case_of, quotes
+from onrecord.inputs.formats.promptfoo.names import Arm, Case, arm_of, case_of, checks_of, quotes
 from onrecord.inputs.formats.promptfoo.schema import Fields, Grade, Row, Test
 from onrecord.inputs.jsontext import typed
-from onrecord.inputs.sheet import FAILED, WantedColumns
+from onrecord.inputs.sheet import FAILED, SCORABLE, WantedColumns
 
 # The `failureReason` of a row that could not be answered or graded.
 ERROR = 2
@@ -34,6 +34,7 @@ class Rows:
         self.judges: defaultdict[Arm, set[str]] = defaultdict(set)
         # The weights that each named score has in some row.
         self.weights: defaultdict[str, set[float | None]] = defaultdict(set)
+        self._checks: defaultdict[Case, set[str]] = defaultdict(set)
         self._turns: list[tuple[int | None, int]] = []
         self._groups: dict[Hashable, Case] = {}
 
@@ -47,6 +48,7 @@ class Rows:
         self.counts["cached"] += cached
         metadata = (test.metadata or {}) | (row.metadata or {})
         record: Fields = {"metadata": metadata, "error": bool(failure), FAILED: bool(failure)}
+        record[SCORABLE] = failure == PROVIDER or not (failure or cached)
         if not self._wanted.guessing:
             record |= {"vars": row.vars, "description": test.description}
         scores, weights = grading.named_scores(row, grade)
@@ -69,11 +71,18 @@ class Rows:
         group = row.test_idx if row.repeat_group_id is None else row.repeat_group_id
         self.arms.append(arm)
         self.cases.append(case if group is None else self._groups.setdefault(group, case))
+        if test.asserts is not None:
+            self._checks[self.cases[-1]].add(checks_of(test))
         self._turns.append((row.repeat_index, len(self._turns) if row.test_idx is None else row.test_idx))
         if row.test_idx is not None:
             self.test_indices.add(row.test_idx)
         if quotes(arm.prompt, (row.prompt or {}).get("raw")):
             self.unlabelled.add(arm)
+
+    def checks(self) -> list[str | None]:
+        """For each row, what its test asserts."""
+        by_case = {case: " ".join(sorted(some)) for case, some in self._checks.items()}
+        return [by_case.get(case) for case in self.cases]
 
     def repeats(self) -> list[int]:
         """Older versions mark a repeat only by a new `testIdx`. A row that was written twice keeps one number."""

@@ -12,6 +12,7 @@ class Test(msgspec.Struct):
     vars: Fields | None = None
     metadata: Fields | None = None
     options: Fields | None = None
+    threshold: Any = None
     asserts: list[Fields] | None = msgspec.field(name="assert", default=None)
 
 
@@ -19,6 +20,7 @@ class Grade(msgspec.Struct, rename="camel"):
     """The result of a test, or of one of its assertions."""
 
     reason: Any = None
+    score: Any = None
     assertion: Fields | None = None
     metadata: Fields | None = None
     named_score_weights: dict[str, float | None] | None = None
