@@ -107,6 +107,12 @@ def _caps(plan: Plan) -> Iterator[str]:
         for place, (limited, at_most) in limits.items():
             if limited == name and at_most is not None and at_most >= cap:
                 yield f"{place} could never be exceeded, since {key} is no higher"
+        widest = cap - (metric.range[0] if metric.range else 0)
+        for place, bound in plan.bounds.items():
+            margins = (bound.at_most or 0, -(bound.at_least or 0))
+            if (bound.metric, bound.compare) == (name, "difference") and max(margins) >= widest > 0:
+                cure = "" if metric.range else "; if values can be negative, give the metric a range"
+                yield f"{place} could never be exceeded, since {key} keeps the difference within {widest:g}{cure}"
 
 
 def _summaries(plan: Plan) -> Iterator[str]:

@@ -14,6 +14,7 @@ from onrecord.inputs.cells import Cells, IdPartCells, filled_rows
 from onrecord.inputs.labels import coded
 from onrecord.inputs.sheet import ID, Sheet, WantedColumns, listing
 from onrecord.inputs.tasks import for_task
+from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan, id_part_of
 from onrecord_schemas.plan.columns import ColumnType, column_types, filter_types
 from onrecord_schemas.plan.expression import parse
@@ -106,6 +107,9 @@ class ColumnFinder:
             return beside
         if (id_part := id_part_of(name)) and not part.sheet.find(name):
             return IdPartCells(part.sheet, part.id_column, part.rows, id_part=id_part)
+        if {"before", "after"} & set(name.split()[1:-1]) and not part.sheet.find(name, stand_in):
+            form = "a part of the id is written as \"id before last '-'\", whatever the id's column is called"
+            raise Refused(f"{part.sheet.name}: there is no column {name!r}; {form}")
         cells = part.cells(part.sheet.require(name, stand_in))
         if beside and (differs := _differs(cells, beside, field)).any():
             cells.refuse(int(differs.argmax()), f"{beside.sheet.name} gives another value; keep the column in one file")

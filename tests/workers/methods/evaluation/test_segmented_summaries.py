@@ -110,6 +110,30 @@ def test_rows_that_would_count_wrongly(change, check, words):
     assert words in packet.reason
 
 
+@pytest.mark.parametrize(
+    ("name", "kept", "counted"),
+    [
+        ("whole", SIZES, lambda values: np.append(values, [0] * 60)),
+        ("whole", ["ios"], lambda values: values),
+        ("All platforms", SIZES, lambda values: values[:4000]),
+        ("(Total)", ["ios"], lambda values: np.append(values, [0] * 7)),
+    ],
+)
+def test_a_total_need_not_be_the_exact_sum_of_several_segments(name, kept, counted):
+    arms = ({segment: units(seed)[segment] for segment in kept} for seed in (1, 2))
+    packet = run(segmented(), *([*summary(arm), row(counted(everyone(arm)), name)] for arm in arms))
+    assert list(failures(packet)) == ["segments"]
+
+
+@pytest.mark.parametrize(
+    "sizes", [{"a": 900, "b": 900}, {"a": 900, "b": 450, "c": 450}, {"all others": 900, "b": 90}, {"all": 90, "b": 900}]
+)
+def test_real_segments_are_no_totals(sizes):
+    rng = np.random.default_rng(0)
+    arms = (summary({name: rng.gamma(2, size=n) for name, n in sizes.items()}) for _ in range(2))
+    assert failures(run(segmented(), *arms)) == {}
+
+
 def test_a_segment_may_be_empty_but_not_left_out():
     old, new = summary(units(1)), summary(units(2))
     lone = {"id": "score", "segment": "tv", "@n": 1, "@mean": 1, "@variance": None}

@@ -38,7 +38,7 @@ class CaseDataset(Dataset):
 
     def measure(self, metric: str, arm: str) -> Measure:
         kept = self._measures.pop((metric, arm), None) or measure(
-            self.plan.metrics[metric], self.layout.frames[arm], self.layout.scope(arm), self._only.get(arm)
+            self.plan.metrics[metric], self.layout, arm, self._only.get(arm)
         )
         self._measures[metric, arm] = kept
         if len(self._measures) > _KEPT_MEASURES:

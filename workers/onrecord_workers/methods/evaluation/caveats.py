@@ -33,6 +33,10 @@ def caveats(dataset: Dataset, packet: Packet) -> Iterator[str]:
         yield "no difference was shown, which does not show that there is none"
     if plan.primary.compare == "ratio" and primary.baseline is not None and primary.baseline <= 0:
         yield "a ratio is defined only over a baseline above 0"
+    if primary.clusters == 1:
+        yield f"the cases all lie in one cluster by {plan.evidence.cluster}, and an interval needs several clusters"
+    if absent := _weighted_but_absent(dataset, packet.arm):
+        yield f"the weights give a share to {several(absent)}, with no cases, so a weighted mean is not defined"
     if packet.bundle:
         yield f"the arms differ in {several(packet.bundle)}, so this is a bundle: no one change can be credited"
     if close := [plan.arms[rank.arm].name for rank in packet.ranking if rank.gap and not rank.separated]:
@@ -58,6 +62,15 @@ def caveats(dataset: Dataset, packet: Packet) -> Iterator[str]:
         if undecided and _open_only_to_unseen_scores(dataset, packet.arm):
             room = f"the interval leaves room for rare extremes of {plan.primary.metric}, which were not seen"
             yield f"{room}; more cases would narrow it, and so would a range, if the metric has one"
+
+
+def _weighted_but_absent(dataset: Dataset, arm: str) -> list[str]:
+    absent: set[str] = set()
+    for bound in dataset.plan.bounds.values():
+        if (weights := dataset.plan.weights_of(bound)) and dataset.read(bound, arm).reading.estimate is None:
+            sizes = dataset.segment_sizes(bound, arm)
+            absent |= {f"segment {name!r}" for name, share in weights.items() if share and not sizes.get(name)}
+    return sorted(absent)
 
 
 def _open_only_to_unseen_scores(dataset: CaseDataset, arm: str) -> bool:

@@ -10,8 +10,8 @@ from onrecord_workers.evidence import RUNS, UNMEASURED, Numbers
 from onrecord_workers.methods import stats
 from onrecord_workers.methods.evaluation.expressions import Scope, numbers
 from onrecord_workers.methods.evaluation.labels import Mask
-from onrecord_workers.methods.evaluation.layout import Frame
-from onrecord_workers.methods.evaluation.repeats import picked, runs_and_repeats
+from onrecord_workers.methods.evaluation.layout import Frame, Layout
+from onrecord_workers.methods.evaluation.repeats import incomplete, picked, rounds_of, runs_and_repeats
 
 # Beyond this a value's cube overflows, so it is as unusable as an infinity.
 LARGEST = 1e90
@@ -31,6 +31,8 @@ class RowValues(NamedTuple):
     impossible: Mask
     # Missing, but counted with the plan's stand-in.
     filled: Mask
+    # Lowered by the metric's cap.
+    lowered: Mask
 
 
 class Measure(NamedTuple):
@@ -49,18 +51,22 @@ class Measure(NamedTuple):
     capped: int
 
 
-def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None) -> Measure:
+def measure(metric: Metric, layout: Layout, arm: str, only: Mask | None = None) -> Measure:
     """`only` narrows the population to some rows."""
+    frame, scope = layout.frames[arm], layout.scope(arm)
     rows = _row_values(metric, scope, only)
     limits = None if rows.impossible.any() else metric.range
     capped = 0
     if metric.cap is not None:
         values, capped = _capped(metric, metric.cap, frame, rows.values)
-        rows, limits = rows._replace(values=values), limits and (limits[0], min(limits[1], metric.cap))
+        rows = rows._replace(values=values, lowered=values != rows.values)
+        limits = limits and (limits[0], min(limits[1], metric.cap))
     if frame.plain and metric.repeats in ("mean", "sum"):
         lost = frame.total(rows.missing) if rows.missing.any() else np.broadcast_to(0.0, scope.rows)
         return Measure(rows, rows.values, rows.per, rows.covariate, rows.counted, lost, limits, capped)
-    counted, missing = frame.total(rows.counted), frame.total(rows.missing)
+    rounds = rounds_of(layout, arm) if metric.repeats in PICKS else None
+    gaps = rows.missing if rounds is None else incomplete(rounds, rows.missing)
+    counted, missing = frame.total(rows.counted & ~gaps), frame.total(gaps)
     lost = np.where(frame.counts > 0, missing / np.maximum(frame.counts, 1), 1.0)
     # A sum, or a ratio of sums, takes 0 from a repeat outside the population; a mean passes over it.
     repeats = np.maximum(frame.counts - missing if metric.summary == "sum" or metric.per else counted, 1)
@@ -69,8 +75,8 @@ def measure(metric: Metric, frame: Frame, scope: Scope, only: Mask | None = None
     elif rows.per is None and is_binary(rows.values):
         limits = limits or (0.0, 1.0)
     values = frame.total(rows.values) / repeats
-    if metric.repeats in PICKS:
-        values = picked(metric.repeats, frame, rows.values, rows.counted)
+    if rounds is not None:
+        values = picked(metric.repeats, frame, rounds, rows.values, rows.counted & ~gaps)
     elif rule := passes_of(metric.repeats):
         passes = frame.total(rows.values == 1)
         if metric.repeats.startswith("at-least"):
@@ -139,4 +145,5 @@ def _row_values(metric: Metric, scope: Scope, only: Mask | None) -> RowValues:
     if not counted.all():
         values = np.where(counted, values, 0.0)
         per, covariate = (None if part is None else np.where(counted, part, 0.0) for part in (per, covariate))
-    return RowValues(values, per, covariate, counted, inside & ~counted, positive, impossible & counted, filled)
+    missing, lowered = inside & ~counted, np.broadcast_to(False, scope.rows)
+    return RowValues(values, per, covariate, counted, missing, positive, impossible & counted, filled, lowered)

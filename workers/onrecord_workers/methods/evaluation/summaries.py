@@ -1,8 +1,10 @@
 """Answers the rule's questions from a warehouse's n, mean and variance for each arm, metric and segment."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 
 import numpy as np
 
@@ -20,6 +22,9 @@ from onrecord_workers.methods.evaluation.measures import LARGEST
 # For each segment, the n, mean and variance in each of its rows. A row that names no segment is under "".
 Figures = dict[str, list[list[float]]]
 NOBODY = stats.Moments(0, 0.0, 0.0)
+_TOTAL_WORDS = {"total", "totals", "subtotal", "all", "overall", "everyone", "combined", "sum", "gesamt", "summe", "*"}
+# A total may count a few units that no segment has, or that two have.
+_STRAY_SHARE = 0.02
 
 
 class SummaryDataset(Dataset):
@@ -90,9 +95,7 @@ class SummaryDataset(Dataset):
             return checks
         checks["srm"] = sample_ratio(plan, self._sizes)
         if plan.evidence.segment:
-            totals = filter(self._is_total, self.segments) if len(self.segments) > 2 else ()
-            cure = "is the total of the others, so every unit would count twice; leave its rows out"
-            checks["segments"] = check([f"segment {segment!r} {cure}" for segment in totals])
+            checks["segments"] = check(list(self._totals()))
         if plan.weights:
             is_used = any(map(plan.weights_of, plan.bounds.values()))
             forgotten = [segment for segment in self.segments if is_used and segment not in plan.weights]
@@ -116,20 +119,44 @@ class SummaryDataset(Dataset):
                     elif not (part := self._part(name, arm, segment)) or (part.n and not low <= part.mean <= high):
                         yield f"{what} in {arm} needs a whole n above 0, a mean in range and a variance of 0 or more"
 
-    def _is_total(self, segment: str) -> bool:
-        """Whether it holds half of each arm's units, at the mean of them all."""
-        metric = self.plan.primary.metric
-        for arm, size in self._sizes.items():
-            part = self._moments(metric, arm, segment)
-            if 2 * part.n != size or not math.isclose(part.mean, self._moments(metric, arm, None).mean, rel_tol=1e-3):
-                return False
-        return True
+    def _totals(self) -> Iterator[str]:
+        cure = "so every unit would count twice; leave its rows out"
+        parts = [
+            {name: self._moments(self.plan.primary.metric, arm, name) for name in self.segments}
+            for arm in self.plan.arms
+        ]
+        # No segment is larger than the total.
+        largest = [max(part.n for part in arm.values()) for arm in parts]
+        for segment in self.segments:
+            if [arm[segment].n for arm in parts] != largest:
+                continue
+            others = [[part for name, part in arm.items() if name != segment and part.n] for arm in parts]
+            if not all(others):
+                continue
+            words = set(re.findall(r"[a-z]+|\*", segment.casefold()))
+            if all(_adds_up(arm[segment], rest) for arm, rest in zip(parts, others, strict=True)):
+                yield f"segment {segment!r} is the total of the others, {cure}"
+            elif words & _TOTAL_WORDS and not words & {"other", "others", "else"}:
+                yield f"segment {segment!r} is named as a total, {cure}, or rename it if it is none"
 
     def breaches(self, guardrail: Guardrail, arm: str) -> Codes | None:
         by_segment = self._rows[guardrail.metric, arm].items()
         rows = (row for segment, some in by_segment if guardrail.segment in (None, segment) for row in some)
         # Values that vary about a mean of 0 include one above it, however far the mean was rounded.
         return NO_CASES if any(mean > 0 or (mean == 0 and variance > 0) for _, mean, variance in rows) else None
+
+
+def _adds_up(total: stats.Moments, parts: list[stats.Moments]) -> bool:
+    """Whether the parts have the total's n and mean, but for a few stray units and for rounding."""
+    whole = stats.merged(parts)
+    strays = abs(total.n - whole.n)
+    # Two real segments are often of nearly one size.
+    if strays > (_STRAY_SHARE * total.n if len(parts) > 1 else 0):
+        return False
+    last_digit = 10.0 ** min(int(Decimal(str(part.mean)).as_tuple().exponent) for part in (total, *parts))
+    rounding = min(last_digit, 0.02 * abs(total.mean))
+    shift = (3 * math.sqrt(strays * total.variance) + strays * abs(total.mean)) / total.n
+    return math.isclose(total.mean, whole.mean, abs_tol=rounding + shift)
 
 
 def _cure(rows: int, segment: str) -> str:

@@ -1,12 +1,13 @@
 """Checks that the metrics which the rule reads have a usable value for enough of their cases."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import numpy as np
 
 from onrecord_schemas.bars import side
 from onrecord_schemas.packet import Check
-from onrecord_schemas.plan import BASELINE, PICKS, Metric, passes_of
+from onrecord_schemas.plan import BASELINE, PICKS, Bound, Metric, passes_of
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import UNMEASURED, Codes
 from onrecord_workers.methods import stats
@@ -15,10 +16,12 @@ from onrecord_workers.methods.evaluation.checks import population_ratio
 from onrecord_workers.methods.evaluation.comparison import in_segment
 from onrecord_workers.methods.evaluation.layout import Layout
 from onrecord_workers.methods.evaluation.measures import Measure
-from onrecord_workers.methods.evaluation.repeats import repeats_per_round
+from onrecord_workers.methods.evaluation.repeats import incomplete, round_sizes, rounds_of
 from onrecord_workers.methods.evaluation.retries import retried
 
 Fault = tuple[str, Codes]
+# By how much the share of values that a cap lowers may differ between the arms, in the challenger's favour.
+MAX_CAPPED_GAP = 0.05
 
 
 def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict[str, Check]:
@@ -36,7 +39,9 @@ def check_values(layout: Layout, measure: Callable[[str, str], Measure]) -> dict
                 bias = f"in {arm} repeated because of an earlier {name}, which biases it; fix the repeats beforehand"
                 retries.append((bias, retried(layout, arm, arm_measure.rows)))
         if layout.paired and metric.repeats in PICKS:
-            values += _unequal_repeats(layout, name, metric)
+            values += _unequal_repeats(layout, name, metric, measures)
+        if metric.cap is not None:
+            values += _flattering_cap(layout, name, measures)
         if metric.missing != "drop":
             values += _missing(layout, name, metric, measures)
         elif any(measure.lost.any() for measure in measures.values()):
@@ -64,13 +69,48 @@ def _population(layout: Layout, measures: dict[str, Measure]) -> Check:
     return population_ratio(layout.plan, sizes)
 
 
-def _unequal_repeats(layout: Layout, name: str, metric: Metric) -> Iterator[Fault]:
+def _unequal_repeats(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
     """The best of eight beats the best of four with no change at all, and a median or mode shifts likewise."""
-    sizes = {arm: repeats_per_round(frame) for arm, frame in sorted(layout.frames.items())}
+    sizes = {}
+    for arm, measure in measures.items():
+        rounds, rows = rounds_of(layout, arm), measure.rows
+        sizes[arm] = round_sizes(layout.frames[arm], rounds, rows.counted & ~incomplete(rounds, rows.missing))
     cure = f"which biases the {metric.repeats} of {name}; give both arms the same number"
+    if metric.where:
+        cure += ", and score the rows that its where leaves out, or leave them blank"
     for arm, size in sizes.items():
-        differs = (size != sizes[BASELINE]) & (size > 0) & (sizes[BASELINE] > 0)
+        differs = ((size != sizes[BASELINE]) & (size > 0) & (sizes[BASELINE] > 0)).any(axis=0)
         yield f"with more or fewer repeats in {arm} than in {BASELINE}, {cure}", layout.frames[arm].cases[differs]
+
+
+def _flattering_cap(layout: Layout, name: str, measures: dict[str, Measure]) -> Iterator[Fault]:
+    """A cap is for outliers. One that lowers ordinary values hides the very change that a limit is there to catch."""
+    plan = layout.plan
+    bounds = [bound for bound in plan.bounds.values() if bound.metric == name]
+    bounds += [Bound(name, at_most=limit.at_most) for limit in plan.tolerances.values() if limit.metric == name]
+    for bound, challenger in product(bounds, plan.challengers):
+        sides = [(challenger, BASELINE)] if bound.at_most is not None else []
+        sides += [(BASELINE, challenger)] if bound.at_least is not None and bound.compare != "challenger" else []
+        inside = in_segment(layout, bound.segment)
+        for arms in sides:
+            frame, rows = layout.frames[arms[0]], [measures[arm].rows for arm in arms]
+            counted = [one.counted & inside[layout.frames[arm].rows.case] for arm, one in zip(arms, rows, strict=True)]
+            lowered = [mask & one.lowered for mask, one in zip(counted, rows, strict=True)]
+            hits, sizes = ([int(mask.sum()) for mask in masks] for masks in (lowered, counted))
+            if 2 * hits[0] > np.count_nonzero(counted[0] & (rows[0].values > 0)):
+                cause = "most of the values above 0, so they are no outliers"
+            elif (
+                all(sizes)
+                and hits[0] / sizes[0] - hits[1] / sizes[1] > MAX_CAPPED_GAP
+                and stats.sample_ratio_p(hits, sizes) < plan.alpha
+            ):
+                cause = f"far more than in {arms[1]}, which favours {challenger}"
+            else:
+                continue
+            yield (
+                f"in {arms[0]} with {name} above its cap ({cause}; check the unit, or raise the cap)",
+                frame.having(lowered[0]),
+            )
 
 
 def _missing(layout: Layout, name: str, metric: Metric, measures: dict[str, Measure]) -> Iterator[Fault]:
