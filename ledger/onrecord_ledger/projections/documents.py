@@ -215,10 +215,11 @@ class WrittenOverride(Document, frozen=True):
 
 
 class TrialRun(Value, frozen=True):
-    """A run as part of a trial."""
+    """A run as part of a trial. A pool is in the order of its verdicts."""
 
     seq: int
     plan_seq: int
+    verdict_seq: int
     validity: Validity = "valid"
 
 

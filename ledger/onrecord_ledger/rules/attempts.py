@@ -15,7 +15,7 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.budget import budget_of, next_try
 from onrecord_ledger.rules.candidates import arm_of, candidate_key
 from onrecord_ledger.rules.sightings import has_same_profile
-from onrecord_ledger.rules.trials import lapse, verdict_lapse
+from onrecord_ledger.rules.trials import lapse, unsettled_verdict, verdict_lapse
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import SubmitRun
@@ -58,7 +58,8 @@ def is_answered(state: State, experiment: Experiment, seq: int, trial: Trial) ->
         return own_verdict.not_binding not in ("refuted", "late") and not debt_may_be_cancelled
     # While rows are owed, those that one repeat owes may well equal those that an earlier one brought.
     is_judged_in_pool = any(part.seq == seq and part.validity == "valid" for part in trial.pool)
-    verdict_stands = trial.verdict is None or not verdict_lapse(state, trial.verdict)
+    verdict = unsettled_verdict(trial)
+    verdict_stands = verdict is not None and not verdict_lapse(state, verdict)
     return is_judged_in_pool and verdict_stands and trial.pool[-1].validity == "valid"
 
 
@@ -81,7 +82,7 @@ def attempt_of(
             return False
         if trial.open_look:
             return True
-        has_grown = any(part.seq > verdict.run_seq and part.validity != "spoilt" for part in trial.pool)
+        has_grown = any(part.verdict_seq > verdict.seq and part.validity != "spoilt" for part in trial.pool)
         runs, key = (state.need(Run, seq) for seq in verdict.rests_on), candidate_key(state, arms[arm])
         keys = ((run, {BASELINE: BASELINE, arm: arm_of(state, run, key) or arm}) for run in runs)
         return not has_grown and any(has_same_profile(version.plan, r.profile, command.profile, its) for r, its in keys)

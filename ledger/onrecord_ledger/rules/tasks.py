@@ -7,7 +7,7 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.candidates import arm_of, candidate_key
 from onrecord_ledger.rules.comparisons import comparisons_for
 from onrecord_ledger.rules.sightings import seen_before_the_rule, unpooled_tries_with
-from onrecord_ledger.rules.trials import MAX_POOL, ended, lapse, shelving, stored_trial, up_to_date
+from onrecord_ledger.rules.trials import MAX_POOL, ended, lapse, shelving, stored_trial, unsettled_verdict, up_to_date
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.events import Candidate, NotBinding
 from onrecord_schemas.record.tasks import PooledRun, TrialTask, Validity
@@ -62,13 +62,14 @@ def against(state: State, trial: Trial, baseline: Candidate) -> Trial:
     state.load(StoredBlob, [run.evidence for run in runs.values()])
     if any((state.need(StoredBlob, run.evidence).erased_at_seq or 0) > run.seq for run in runs.values()):
         return ended(trial)
-    key, last_valid = candidate_key(state, baseline), max((p.seq for p in runs if p.validity == "valid"), default=0)
+    key = candidate_key(state, baseline)
+    last_valid = max((part.verdict_seq for part in runs if part.validity == "valid"), default=0)
     others = [
         p for p, run in runs.items() if p.validity != "spoilt" and candidate_key(state, run.arms[BASELINE]) != key
     ]
-    debts = (replace(part, validity="spoilt") for part in others if part.seq > last_valid)
+    debts = (replace(part, validity="spoilt") for part in others if part.verdict_seq > last_valid)
     trial = shelving(trial, others)
-    return replace(trial, pool=tuple(sorted([*trial.pool, *debts], key=lambda part: part.seq)))
+    return replace(trial, pool=tuple(sorted([*trial.pool, *debts], key=lambda part: part.verdict_seq)))
 
 
 def pooled_run(state: State, run: Run, seq: int, validity: Validity = "valid") -> PooledRun:
@@ -93,7 +94,7 @@ def _task(state: State, run: Run, arm: str) -> TrialTask:
     settled = [one.clash for one in comparisons if one.evidence is None]
     if barred := barred or _barred(state, experiment, version, run, arm, trial) or next(iter(settled), None):
         return TrialTask(trial.state, barred)
-    verdict, pooled = trial.verdict, {part.seq for part in trial.pool}
+    verdict, pooled = unsettled_verdict(trial), {part.seq for part in trial.pool}
     judged = verdict is not None and verdict.rule_seq == version.rule_seq and pooled.issuperset(verdict.rests_on)
     pool = tuple(pooled_run(state, run, part.seq, part.validity) for part in trial.pool)
     return TrialTask(trial.state, None, judged, trial.open_look, pool, tuple(comparisons))

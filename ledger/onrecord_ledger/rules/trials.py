@@ -22,7 +22,7 @@ from onrecord_ledger.rules.amendments import effect_on_rule, makes_rows_alike, u
 from onrecord_ledger.rules.candidates import candidate_key
 from onrecord_schemas.record.commands import Finding, TrialReport
 from onrecord_schemas.record.events import NEVER_BINDING, Candidate, TrialStep
-from onrecord_schemas.record.tasks import TrialState, TrialTask
+from onrecord_schemas.record.tasks import TrialState, TrialTask, Validity
 from onrecord_schemas.views import OPENING, UNDECIDING
 
 # This many runs can be judged together, which keeps the cost of a further one bounded.
@@ -63,13 +63,13 @@ def advanced(
     invalid = verdict.finding.outcome == "INVALID"
     trial = replace(trial, newest=verdict, proposed=None, pending=tuple(seq for seq in trial.pending if seq != run.seq))
     if step.effect == "spoilt":
-        return replace(trial, pool=(*trial.pool, TrialRun(run.seq, run.plan_seq, "spoilt")))
+        return replace(trial, pool=(*trial.pool, part_of(verdict, "spoilt")))
     if report.pooled and report.adds and step.effect != "ignored":
         trial = _without_override(trial)
         trial = (
-            replace(trial, pool=(*trial.pool, TrialRun(run.seq, run.plan_seq, "incomplete")))
+            replace(trial, pool=(*trial.pool, part_of(verdict, "incomplete")))
             if invalid
-            else _tried(trial, run)
+            else _tried(trial, run, verdict)
         )
     if step.effect == "refuted":
         return refuted(_without_override(trial), verdict)
@@ -78,6 +78,10 @@ def advanced(
         has_next_look = verdict.finding.outcome == "INCONCLUSIVE" and report.look < looks
         return replace(trial, state=state, verdict=verdict, open_look=report.look if has_next_look else None)
     return trial
+
+
+def part_of(verdict: ChallengerVerdict, validity: Validity = "valid") -> TrialRun:
+    return TrialRun(verdict.run_seq, verdict.plan_seq, verdict.seq, validity)
 
 
 def refuted(trial: Trial, verdict: ChallengerVerdict) -> Trial:
@@ -94,9 +98,9 @@ def reopened(trial: Trial) -> Trial:
     return replace(ended(trial) if hides_bad_news else trial, state="undecided", refutations=())
 
 
-def _tried(trial: Trial, run: Run) -> Trial:
+def _tried(trial: Trial, run: Run, verdict: ChallengerVerdict) -> Trial:
     """A valid run has paid the debts that spoilt ones left."""
-    pool = (*(part for part in trial.pool if part.validity != "spoilt"), TrialRun(run.seq, run.plan_seq))
+    pool = (*(part for part in trial.pool if part.validity != "spoilt"), part_of(verdict))
     if run.attempt is None or (run.attempt.free and trial.last_try):
         return replace(trial, pool=pool)
     return replace(trial, pool=pool, tries=trial.tries + 1, last_try=run.attempt, last_try_seq=run.seq)
@@ -105,6 +109,12 @@ def _tried(trial: Trial, run: Run) -> Trial:
 def _without_override(trial: Trial) -> Trial:
     """New results take the place of an override, but no run can shed the owner's veto."""
     return trial if is_vetoed(trial) else replace(trial, override=None)
+
+
+def unsettled_verdict(trial: Trial) -> ChallengerVerdict | None:
+    """The verdict that an undecided trial stands at. A pass that a late run put in doubt must be judged again."""
+    is_in_doubt = trial.verdict and trial.verdict.finding.passes and not trial.override
+    return None if is_in_doubt else trial.verdict
 
 
 def is_vetoed(trial: Trial) -> bool:
@@ -207,7 +217,7 @@ def _amended(state: State, version: PlanVersion, trial: Trial) -> Trial:
             return makes_rows_alike(before.plan, version.plan)
         return before.method == version.method and effect_on_rule(before.plan, version.plan) != "easier"
 
-    runs = [part for _, part in sorted({part.seq: part for part in (*trial.pool, *trial.shelved)}.items())]
+    runs = [part for _, part in sorted({part.verdict_seq: part for part in (*trial.pool, *trial.shelved)}.items())]
     return shelving(replace(trial, pool=tuple(runs), shelved=()), [part for part in runs if not counts(part)])
 
 

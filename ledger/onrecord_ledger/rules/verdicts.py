@@ -18,7 +18,6 @@ from onrecord_ledger.projections.documents import (
     Sighting,
     StoredBlob,
     Trial,
-    TrialRun,
 )
 from onrecord_ledger.projections.state import Effect, Index, Queue, State
 from onrecord_ledger.rules import budget as budgets
@@ -27,7 +26,7 @@ from onrecord_ledger.rules.breaches import breach_id, breaches_of, with_breach
 from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, run_of
 from onrecord_ledger.rules.sightings import confirmed_id, marks_of
 from onrecord_ledger.rules.tasks import runs_ahead, tasks_for, trial_at, trial_before
-from onrecord_ledger.rules.trials import advanced, is_vetoed, lapse, step_for, with_lapsed
+from onrecord_ledger.rules.trials import advanced, is_vetoed, lapse, part_of, step_for, with_lapsed
 from onrecord_ledger.rules.usage import count_use, usage_after
 from onrecord_schemas.errors import Refused, StaleTask
 from onrecord_schemas.plan import BASELINE
@@ -96,11 +95,11 @@ def recorded(state: State, record: Record, command: RecordVerdict, event: Verdic
             None if finding.outcome == "INVALID" else report.harmed,
         )
         after = advanced(trial, run, verdicts[arm], step, report, len(version.plan.looks))
-        if step.effect in ("ignored", "spoilt") and trial.state == "undecided":
+        if step.effect == "ignored" and trial.state == "undecided":
             # A run that was overtaken, and then adds nothing, leaves a pass as it found it.
             after = replace(after, state=trial_at(state, run, arm).state)
         is_lapsed = cause == "expired" or (cause and finding.outcome != "INVALID")
-        yield with_lapsed(after, [TrialRun(run.seq, run.plan_seq)]) if is_lapsed else after
+        yield with_lapsed(after, [part_of(verdicts[arm])]) if is_lapsed else after
         yield from _remember_results(state, run, arm, trial, verdicts[arm], step)
     yield from record_verdicts(state, run, command, event, verdicts)
     if run.attempt:

@@ -58,23 +58,6 @@ def test_a_refuting_repeat_counts_though_it_comes_in_pieces(client, bad_first):
     assert client.run("trial", challenger=second["challenger"][-1:]).exit_status == 10
 
 
-@pytest.mark.parametrize(("read", "status"), [("interval", 10), ("observed", 0)])
-def test_a_top_up_refutes_by_its_interval_but_not_by_an_observed_reading(client, read, status):
-    guardrail = {"metric": "slow", "compare": "challenger", "at_most": 0.5, "read": read}
-    client.preregister(plan(metrics=SLOW["metrics"], guardrails={"slow": guardrail}))
-    client.run("trial", **tie(cases=400, slow=0))
-    assert client.run("trial", **results(50, 0, prefix="more", slow=1)).exit_status == status
-
-
-def test_an_owed_row_brings_its_own_cost(client):
-    client.preregister(plan(**SLOW))
-    tables = win(slow=1)
-    owed = [row | {"slow": 1000} for row in tables["challenger"][:5]]
-    tables["challenger"][:5] = [row | {"score": None} for row in tables["challenger"][:5]]
-    client.run("trial", **tables)
-    assert client.run("trial", challenger=owed).exit_status == 10
-
-
 def test_a_file_sent_again_to_complete_a_repeat_costs_a_try(client):
     client.preregister(plan())
     client.run("trial", **tie())
@@ -210,3 +193,49 @@ def test_a_veto_is_refused_in_words_that_name_the_waiting_run(client):
     run = queue(client, tie())
     with pytest.raises(onrecord.Refused, match=f"run {run} awaits"):
         client.override("trial", "revise", "Not yet.")
+
+
+@pytest.mark.parametrize(("failed", "retried", "status"), [(1, 1000, 10), (1000, 1, 10), (9, 2, 0)])
+def test_both_attempts_at_an_owed_case_face_the_guardrails(client, failed, retried, status):
+    client.preregister(plan(**SLOW))
+    tables = win(slow=1)
+    owed = [row | {"slow": retried} for row in tables["challenger"][:5]]
+    tables["challenger"][:5] = [row | {"score": None, "slow": failed} for row in owed]
+    client.run("trial", **tables)
+    assert client.run("trial", challenger=owed).exit_status == status
+
+
+def test_a_rerun_that_brings_a_missing_column_in_halves_keeps_its_own_scores(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(**SLOW), "A guardrail.")
+    rerun = results(0, 40, slow=1)
+    halves = ({arm: rows[start : start + 40] for arm, rows in rerun.items()} for start in (0, 40))
+    assert [client.run("trial", **half).exit_status for half in halves] == [12, 10]
+
+
+def test_a_top_up_of_hard_cases_is_judged_only_in_the_pool(client):
+    client.preregister(plan(**SLOW))
+    client.run("trial", **tie(cases=400, slow=1))
+    assert client.run("trial", **results(50, 0, prefix="hard", slow=9)).exit_status == 0
+
+
+def test_an_overtaken_run_that_is_spoilt_leaves_its_cases_owed(client):
+    client.preregister(plan())
+    spoilt = slightly_worse() | {"challenger": slightly_worse()["challenger"] * 2}
+    fail(client.sender(), failed := queue(client, spoilt), "Out of time.")
+    judge(client.sender(), queue(client, fresh_gains()))
+    client.retry("trial", failed)
+    assert not client.gate("trial").open
+    client.affect("trial", failed, "The wrong file.")
+    assert client.run("trial", **fresh_gains()).exit_status == 0
+
+
+def test_an_overtaken_run_can_be_completed(client):
+    client.preregister(plan())
+    tables = win()
+    tables["challenger"][0]["score"] = None
+    fail(client.sender(), failed := queue(client, tables), "Out of time.")
+    judge(client.sender(), queue(client, results(26, 2)))
+    assert client.retry("trial", failed).outcome == "INVALID"
+    assert client.run("trial", challenger=win()["challenger"][:1]).exit_status == 0

@@ -13,7 +13,7 @@ from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import ChallengerResult, Check, Packet
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.power import closeness
-from onrecord_schemas.record.commands import Clash, Finding, TrialReport
+from onrecord_schemas.record.commands import Clash, TrialReport
 from onrecord_schemas.record.events import Try
 from onrecord_schemas.record.tasks import PooledRun, TrialTask
 from onrecord_workers.evidence import Evidence, decode
@@ -139,10 +139,9 @@ def _judge_group(
     incomplete &= plan.design == "paired" or all(check.passed for check in pool.checks.values())
     together = _Judged(packet, pool.evidence, TrialReport(pooled=True, adds=pool.adds, incomplete=incomplete))
 
-    is_top_up = all(part.validity == "valid" for part in earlier[-1:])
-    in_pieces = [
-        _Judged(chosen.evaluate(plan, repeat, run.evidence, own_checks), repeat, together.report)
-        for repeat in (pool.repeats if packet.outcome != "INVALID" else ())
+    hidden = [
+        _Judged(chosen.evaluate(plan, evidence, run.evidence, own_checks), evidence, together.report)
+        for evidence in (pool.hidden if packet.outcome != "INVALID" else ())
     ]
 
     def verdict_on(arm: str) -> _Judged:
@@ -153,11 +152,9 @@ def _judge_group(
         if _is_bad_news(packet, arm):
             return together
         is_whole_repeat = pool.is_repeat and all(check.passed for check in pool.checks.values())
-        if (is_whole_repeat and _is_bad_news(alone, arm)) or (
-            within.passes and is_top_up and _fails_beyond_chance(plan, apart)
-        ):
+        if is_whole_repeat and _is_bad_news(alone, arm):
             return by_itself
-        return next((one for one in in_pieces if _is_bad_news(one.packet, arm)), together)
+        return next((one for one in hidden if _is_bad_news(one.packet, arm)), together)
 
     return {arm: verdict_on(arm) for arm in arms}
 
@@ -165,12 +162,6 @@ def _judge_group(
 def _is_bad_news(packet: Packet, arm: str) -> bool:
     result = _result(packet, arm)
     return finding_of(result).fails or (result.aborted and result.outcome != "INVALID")
-
-
-def _fails_beyond_chance(plan: Plan, finding: Finding) -> bool:
-    """An observed reading has no interval, so part of the cases may miss its bar by chance."""
-    breached = [plan.guardrails[name] for name, status in finding.guardrails.items() if status == "breached"]
-    return finding.fails and (not breached or any(guardrail.read == "interval" for guardrail in breached))
 
 
 def _result(packet: Packet, arm: str) -> ChallengerResult:

@@ -1,6 +1,6 @@
 """The evidence of a trial: its runs put together, and the cases that it still owes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -33,7 +33,8 @@ class Earlier(NamedTuple):
 class Pool(NamedTuple):
     """`alone` is the newest run by itself, with any arm that it left out taken from the pool.
 
-    `repeats` are the whole repeats, each by itself, that incomplete runs have brought since the last valid one.
+    `hidden` is what pooling could hide: each whole repeat that incomplete runs have brought since the last valid one,
+    and the pool with the values of failed attempts in place of their retries'.
     """
 
     evidence: Evidence
@@ -41,7 +42,7 @@ class Pool(NamedTuple):
     checks: dict[str, Check]
     adds: bool = True
     is_repeat: bool = False
-    repeats: Iterable[Evidence] = ()
+    hidden: Iterable[Evidence] = ()
 
 
 def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
@@ -75,12 +76,16 @@ def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
     problems = [f"{count(int(cases.sum()), 'case')} {what}" for what, cases in debts.items() if cases.any()]
     owed = check(problems, ids, np.flatnonzero(np.any(list(debts.values()), axis=0)))
     newest = [arm.additions.get(len(earlier), Addition()) for arm in arms.values()]
-    repeats = (
-        _at_look(plan, replace(evidence, arms={key: arm.rows(arm.repeat(back)) for key, arm in arms.items()}))
-        for back in range(_unjudged_repeats(earlier, arms.values()))
-    )
+    hidden = (_at_look(plan, replace(evidence, arms=rows), sent) for rows in _hidden_rows(earlier, arms))
     adds, is_repeat = any(one.adds for one in newest), any(one.is_repeat for one in newest)
-    return Pool(evidence, alone, {"owed": owed}, adds, is_repeat, repeats)
+    return Pool(evidence, alone, {"owed": owed}, adds, is_repeat, hidden)
+
+
+def _hidden_rows(earlier: Sequence[Earlier], arms: Mapping[str, PooledArm]) -> Iterator[dict[str, Rows]]:
+    for back in range(_unjudged_repeats(earlier, arms.values())):
+        yield {key: arm.rows(arm.repeat(back)) for key, arm in arms.items()}
+    if any(arm.has_retries for arm in arms.values()):
+        yield {key: arm.rows(arm.kept, first_attempts=True) for key, arm in arms.items()}
 
 
 def _unjudged_repeats(earlier: Sequence[Earlier], arms: Iterable[PooledArm]) -> int:

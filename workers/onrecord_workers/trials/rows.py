@@ -42,6 +42,8 @@ class PooledArm:
         stacked = [_stacked(pieces, name) for name in self._names]
         self._labels = [labels for labels, _ in stacked]
         self._values = np.column_stack([values for _, values in stacked])
+        # Where a case was retried, these keep what its failed attempt measured.
+        self._first_values, self.has_retries = self._values.copy(), False
         repeat_labels, repeats = _stacked(pieces, REPEAT)
         self._repeats = Text(repeat_labels or Labels(b""), np.nan_to_num(repeats, nan=-1).astype(np.intp))
         self._key = self.case.astype(np.int64) * (len(self._repeats.labels) + 1) + self._repeats.codes + 1
@@ -109,18 +111,19 @@ class PooledArm:
         fills = open_before & ~blank_after
         equal = (before == after) | (blank_before & blank_after) | open_before | open_after
         is_filling = fills[:, self._in_rule].any(axis=1)
-        # Where most rows fill a blank, a whole run or other primary results are a rerun that merely has more to say.
-        is_rerun = 2 * is_filling.sum() > self.kept.sum() and (is_whole or not equal[:, self._in_primary].all())
-        was_owed = is_filling & (not is_rerun)
+        # Other primary results, or a whole run that fills most rows, are a rerun that merely has more to say.
+        is_rerun = not equal[is_filling][:, self._in_primary].all() or (is_whole and 2 * is_filling.sum() > len(old))
+        runs, unowed = self.run[old], ~self.owed[self.case[old]]
+        was_owed = is_filling & (not is_rerun) & (unowed | fills[:, self._in_primary].any(axis=1))
         agrees = equal[:, self._in_rule].all(axis=1) | was_owed
         # Single scores agree by chance, so rows are sent again only if all that they share with some run agree.
-        runs, unowed = self.run[old], ~self.owed[self.case[old]]
         is_resent = np.isin(runs, np.setdiff1d(runs[unowed], runs[~agrees])) | was_owed
+        fills &= (is_resent | is_filling)[:, None]
         # The attempt that gives a case its result brings its cost and its other values with it.
-        supersedes = np.reshape(was_owed & fills[:, self._in_primary].any(axis=1), (-1, 1))
-        self._values[old] = np.where(
-            (fills & (is_resent | is_filling)[:, None]) | (supersedes & ~blank_after), after, before
-        )
+        supersedes = np.reshape(was_owed & fills[:, self._in_primary].any(axis=1), (-1, 1)) & ~blank_after
+        self._values[old] = np.where(fills | supersedes, after, before)
+        self._first_values[old] = np.where(fills, after, self._first_values[old])
+        self.has_retries |= bool((supersedes & ~equal)[:, self._in_rule].any())
         return new[is_resent], bool(is_filling.any())
 
     def _is_usual_repeat(self, new: Codes, known: Mask) -> Mask:
@@ -130,10 +133,11 @@ class PooledArm:
         usual: Mask = 2 * held[self._repeats.codes[new] + 1] > known.sum()
         return usual
 
-    def rows(self, which: Mask) -> Rows:
+    def rows(self, which: Mask, *, first_attempts: bool = False) -> Rows:
+        table = self._first_values if first_attempts else self._values
         found: dict[str, Column] = {
             name: values if labels is None else Text(labels, np.nan_to_num(values, nan=-1).astype(np.intp))
-            for name, labels, values in zip(self._names, self._labels, self._values[which].T, strict=True)
+            for name, labels, values in zip(self._names, self._labels, table[which].T, strict=True)
         }
         case, run, repeats = self.case[which], self.run[which], self._repeats.codes[which]
         labels = self._repeats.labels

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from onrecord_ledger.projections.documents import Budget, ChallengerVerdict, PlanVersion, Run, Trial, TrialRun
+from onrecord_ledger.projections.documents import Budget, ChallengerVerdict, PlanVersion, Run, Trial
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.budget import next_try
-from onrecord_ledger.rules.trials import MAX_POOL, refuted
+from onrecord_ledger.rules.trials import MAX_POOL, part_of, refuted
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Finding
 from onrecord_schemas.record.events import Try
@@ -35,7 +35,7 @@ def after_verdict(state: State, trial: Trial, run: Run, arm: str, verdict: Chall
     trial = replace(trial, newest=verdict, proposed=None, pending=tuple(seq for seq in trial.pending if seq != run.seq))
     if finding.outcome == "INVALID":
         owing = trial.state == "undecided" and len(trial.pool) < MAX_POOL // 2
-        return replace(trial, pool=(*trial.pool, TrialRun(run.seq, run.plan_seq, "spoilt"))) if owing else trial
+        return replace(trial, pool=(*trial.pool, part_of(verdict, "spoilt"))) if owing else trial
     bad_news = finding.fails or verdict.aborted
     is_older_look = earlier is not None and earlier.binding and verdict.rests_on[0] < earlier.rests_on[0]
     # Another spelling of a commit's id was another candidate then.
@@ -51,7 +51,7 @@ def after_verdict(state: State, trial: Trial, run: Run, arm: str, verdict: Chall
         state=outcome,
         verdict=verdict,
         refutations=(verdict,) if bad_news else (),
-        pool=(*kept, TrialRun(run.seq, run.plan_seq))[-MAX_POOL // 2 :],
+        pool=(*kept, part_of(verdict))[-MAX_POOL // 2 :],
         tries=trial.tries if trial.open_look else trial.tries + 1,
         last_try=Try(),
         last_try_seq=run.seq,
