@@ -79,7 +79,7 @@ class PlanVersion(Document, frozen=True):
     """A plan as one entry registered or amended it. Its id is that entry's number.
 
     The rule has stood since `rule_seq`, and has got no easier since `eased_seq`. The challengers have been the same
-    since `declared_seq`. `owner_plan_seq` is the newest amendment that the plan's owner signed.
+    since `declared_seq`. `eased_by_other_seq` is the newest easing that the plan's owner did not sign.
     """
 
     prefix = "plan"
@@ -92,7 +92,7 @@ class PlanVersion(Document, frozen=True):
     eased_seq: int
     eased_time: datetime
     declared_seq: int
-    owner_plan_seq: int | None = None
+    eased_by_other_seq: int | None = None
 
 
 class ExperimentLink(Value, frozen=True):

@@ -162,6 +162,8 @@ class Advisor:
         if reason == "late":
             return "Send the results again."
         if len(trial.pool) >= MAX_POOL:
+            if self.plan.design == "randomized":
+                return "Send one table with every unit so far. It takes the place of the trial's earlier runs."
             first = min(trial.pool, key=lambda part: part.validity == "spoilt").seq
             return f"The trial can take no more runs. Make room with {self._affect(first)}; then run it anew."
         if packet.outcome == "INVALID":

@@ -31,6 +31,9 @@ def trials_in(plan: Plan, command: SubmitRun, trials: dict[str, Trial]) -> dict[
         arm: trial for arm, trial in trials.items() if trial.state == "undecided" and (trial.pool or trial.pending)
     }
     about = {arm: trial for arm, trial in trials.items() if arm in given} or adding
+    if BASELINE not in given:
+        # Rows that one rival owed may be all that kept the others from a verdict.
+        about |= {arm: t for arm, t in adding.items() if any(part.validity == "incomplete" for part in t.pool[-1:])}
     absent = [arm for arm, trial in trials.items() if arm not in given and not (about and trial.used_cases)]
     if not about.keys() <= adding.keys():
         absent += [arm for arm in plan.arms if arm not in given and arm not in trials]
@@ -55,7 +58,7 @@ def is_answered(state: State, experiment: Experiment, seq: int, trial: Trial) ->
             return not was_undecided_then
     if own_verdict:
         debt_may_be_cancelled = own_verdict.finding.outcome == "INVALID" and experiment.affected
-        return own_verdict.not_binding not in ("refuted", "late") and not debt_may_be_cancelled
+        return own_verdict.not_binding not in ("refuted", "late", "pool-full") and not debt_may_be_cancelled
     # While rows are owed, those that one repeat owes may well equal those that an earlier one brought.
     is_judged_in_pool = any(part.seq == seq and part.validity == "valid" for part in trial.pool)
     verdict = unsettled_verdict(trial)

@@ -10,6 +10,7 @@ from onrecord_ledger.projections.documents import Comparisons, PlanVersion, Run,
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules.candidates import arm_of, candidate_key, identity_key
 from onrecord_ledger.rules.sightings import has_same_profile
+from onrecord_ledger.rules.trials import was_eased_for
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import Clash
 from onrecord_schemas.record.tasks import Comparison
@@ -41,9 +42,10 @@ def comparisons_for(state: State, version: PlanVersion, run: Run, arm: str, tria
         ):
             yield Comparison(clash, test, None, its_arm)
 
-    if trial.excused_easing_seq != version.eased_seq:
-        for used in _series(state, trial.used_cases) if trial.plan_seqs[0] < version.eased_seq else ():
-            yield from compare("rule-eased", "cases", used.run_seq, None) if used.run_seq < version.eased_seq else ()
+    if trial.excused_easing_seq != version.eased_seq and was_eased_for(state, version, trial):
+        for used in _series(state, trial.used_cases):
+            if used.run_seq < version.eased_seq:
+                yield from compare("rule-eased", "cases", used.run_seq, None)
     for seq in trial.lapsed:
         yield from compare("sent-again", "results", seq, None)
     for id, test in _comparison_ids(state, plan, run, arm).items():

@@ -119,8 +119,8 @@ def amended(state: State, record: Record, command: Amend, event: PlanAmended) ->
         version = replace(version, method=event.method, rule_seq=seq, rule_time=record.entry.time)
     if event.effect == "easier":
         version = replace(version, eased_seq=seq, eased_time=record.entry.time)
-    if event.by_owner:
-        version = replace(version, owner_plan_seq=seq)
+    if event.effect == "easier" and not event.by_owner:
+        version = replace(version, eased_by_other_seq=seq)
     if _declared(plan) != _declared(before.plan):
         version = replace(version, declared_seq=seq)
         experiment = replace(experiment, candidates=_declared(plan), arm="challenger", last_run_seq=None)

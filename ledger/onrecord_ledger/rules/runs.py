@@ -53,9 +53,13 @@ def submit(state: State, context: CommandContext, command: SubmitRun) -> RunRequ
     if first and all(is_answered(state, experiment, first.run_seq, trial) for trial in trials.values()):
         return repeated(experiment, command, by, first.run_seq, arms)
     require_newer_logs(plan, version.eased_time, command)
-    # A run on a settled trial may be bad news, which is never turned away.
-    if any(trial.state == "undecided" for trial in trials.values()):
+    try:
         require_clearance(state, plan, context.time)
+    except Refused:
+        # What the run says of a settled trial may be bad news, which is never turned away.
+        if not (trials := {arm: trial for arm, trial in trials.items() if trial.state != "undecided"}):
+            raise
+        arms = {key: arm for key, arm in arms.items() if key in trials or key not in plan.challengers}
     undecided = {arm: t for arm, t in trials.items() if t.state == "undecided" and not never_binding(plan, arm)}
     return RunRequested(by, arms, *attempt_of(state, experiment, version, command, arms, undecided))
 

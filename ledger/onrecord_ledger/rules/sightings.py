@@ -1,6 +1,6 @@
 """Recognising a challenger's results by their marks: their columns' fingerprints and their files' digests."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion, Run, Sighting, Trial
 from onrecord_ledger.projections.state import State
@@ -36,15 +36,18 @@ def confirmed_id(run: Run, mark: str) -> str:
     return f"{run.experiment}:{mark}"
 
 
-def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str) -> bool:
-    """Whether these results, under any name, could have shaped the rule or the choice of challenger."""
+def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str, harmless: Collection[int]) -> bool:
+    """Whether these results, under any name, could have shaped the rule or the choice of challenger.
+
+    The `harmless` runs were made under rules that are no harder to pass than this one.
+    """
     plan, key = version.plan, candidate_key(state, run.arms[arm])
 
     def seen(mark: str) -> bool:
         sighting = state.need(Sighting, mark)
         if sighting.first_run_seq > max(version.eased_seq, version.declared_seq):
             return False
-        if state.get(ConfirmedResults, confirmed_id(run, mark)):
+        if state.get(ConfirmedResults, confirmed_id(run, mark)) or sighting.first_run_seq in harmless:
             return False
         first = state.need(Run, sighting.first_run_seq)
         if first.seq < version.eased_seq or first.experiment != run.experiment:

@@ -7,7 +7,16 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.candidates import arm_of, candidate_key
 from onrecord_ledger.rules.comparisons import comparisons_for
 from onrecord_ledger.rules.sightings import seen_before_the_rule, unpooled_tries_with
-from onrecord_ledger.rules.trials import MAX_POOL, ended, lapse, shelving, stored_trial, unsettled_verdict, up_to_date
+from onrecord_ledger.rules.trials import (
+    MAX_POOL,
+    ended,
+    lapse,
+    shelving,
+    stored_trial,
+    unsettled_verdict,
+    up_to_date,
+    was_eased_for,
+)
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.events import Candidate, NotBinding
 from onrecord_schemas.record.tasks import PooledRun, TrialTask, Validity
@@ -96,8 +105,9 @@ def _task(state: State, run: Run, arm: str) -> TrialTask:
         return TrialTask(trial.state, barred)
     verdict, pooled = unsettled_verdict(trial), {part.seq for part in trial.pool}
     judged = verdict is not None and verdict.rule_seq == version.rule_seq and pooled.issuperset(verdict.rests_on)
-    pool = tuple(pooled_run(state, run, part.seq, part.validity) for part in trial.pool)
-    return TrialTask(trial.state, None, judged, trial.open_look, pool, tuple(comparisons))
+    shelved = {part.seq for part in trial.shelved}
+    pool = tuple(replace(pooled_run(state, run, p.seq, p.validity), shelved=p.seq in shelved) for p in trial.pool)
+    return TrialTask(trial.state, None, judged, trial.open_look, pool, tuple(comparisons), len(pool) >= MAX_POOL)
 
 
 def _barred(
@@ -105,13 +115,15 @@ def _barred(
 ) -> NotBinding | None:
     if _is_late(state, run, trial):
         return "late"
-    if seen_before_the_rule(state, version, run, arm) or _renames_a_refuted_twin(state, version, run, arm):
+    harmless = () if was_eased_for(state, version, trial) else [part.seq for part in trial.pool]
+    if seen_before_the_rule(state, version, run, arm, harmless) or _renames_a_refuted_twin(state, version, run, arm):
         return "seen"
     # A candidate that had passed may bring its watches under a new rule, unless they have lapsed.
     earlier = unpooled_tries_with(state, version.plan, run, arm, trial)
     if earlier and (trial.excused_easing_seq != version.eased_seq or lapse(experiment, earlier)):
         return "sent-again"
-    return "pool-full" if len(trial.pool) >= MAX_POOL else None
+    # A randomized run that holds every unit so far takes the place of a full pool, which the worker can tell.
+    return "pool-full" if len(trial.pool) >= MAX_POOL and version.plan.design == "paired" else None
 
 
 def _renames_a_refuted_twin(state: State, version: PlanVersion, run: Run, arm: str) -> bool:

@@ -62,10 +62,12 @@ def advanced(
     """The trial after a run's verdict. `looks` is the number that the plan has."""
     invalid = verdict.finding.outcome == "INVALID"
     trial = replace(trial, newest=verdict, proposed=None, pending=tuple(seq for seq in trial.pending if seq != run.seq))
+    is_full = len(trial.pool) >= MAX_POOL
     if step.effect == "spoilt":
-        return replace(trial, pool=(*trial.pool, part_of(verdict, "spoilt")))
+        return trial if is_full else replace(trial, pool=(*trial.pool, part_of(verdict, "spoilt")))
     if report.pooled and report.adds and step.effect != "ignored":
-        trial = _without_override(trial)
+        # Only a run that holds all that the pool held is pooled with a full one.
+        trial = _without_override(replace(trial, pool=()) if is_full else trial)
         trial = (
             replace(trial, pool=(*trial.pool, part_of(verdict, "incomplete")))
             if invalid
@@ -183,12 +185,9 @@ def _superseded(state: State, experiment: Experiment, trial: Trial) -> Trial:
     refutations = tuple(one for one in trial.refutations if not verdict_lapse(state, one, by_owner=True))
     trial = replace(trial, pool=pool, refutations=refutations)
     if lapse(experiment, tuple(part.seq for part in trial.shelved)):
-        trial = with_lapsed(replace(trial, shelved=()), trial.shelved)
-    if cause := lapse(experiment, seqs := tuple(part.seq for part in pool)):
-        # On the owner's word, rows that were never judged were only sent in the wrong company.
-        is_mistake = cause == lapse(experiment, seqs, by_owner=True) == "affected"
-        never_judged = all(part.validity != "valid" for part in pool)
-        trial = ended(replace(trial, pool=()) if is_mistake and never_judged else trial)
+        trial = with_lapsed(replace(trial, shelved=()), _barred_runs(experiment, trial.shelved))
+    if lapse(experiment, tuple(part.seq for part in pool)):
+        trial = ended(replace(trial, pool=_barred_runs(experiment, pool)))
     if (verdict := trial.verdict) and verdict.finding.passes and verdict_lapse(state, verdict):
         # Its adoption has paid for the tries that led to it.
         is_paid = trial.last_try_seq is not None and trial.last_try_seq <= verdict.run_seq
@@ -198,6 +197,13 @@ def _superseded(state: State, experiment: Experiment, trial: Trial) -> Trial:
     return trial
 
 
+def _barred_runs(experiment: Experiment, runs: tuple[TrialRun, ...]) -> tuple[TrialRun, ...]:
+    """All of these lapsed runs, unless none was ever judged and the owner says that they were sent by mistake."""
+    seqs = tuple(part.seq for part in runs)
+    is_mistake = lapse(experiment, seqs) == lapse(experiment, seqs, by_owner=True) == "affected"
+    return () if is_mistake and all(part.validity != "valid" for part in runs) else runs
+
+
 def _amended(state: State, version: PlanVersion, trial: Trial) -> Trial:
     override, verdict = trial.override, trial.verdict
     if override and override.disposition in OPENING and override.verdict.rule_seq != version.rule_seq:
@@ -205,7 +211,8 @@ def _amended(state: State, version: PlanVersion, trial: Trial) -> Trial:
     if verdict and verdict.rule_seq < version.rule_seq:
         # A candidate that had opened the gate gains nothing by an easier rule, unless it has faced another since.
         had_won = verdict.finding.outcome == "CONFIRMED" and not verdict_lapse(state, verdict)
-        is_excused = had_won and trial.newest and trial.newest.rule_seq == verdict.rule_seq
+        faced = (state.need(PlanVersion, seq).rule_seq for seq in trial.plan_seqs if seq > verdict.plan_seq)
+        is_excused = had_won and not any(verdict.rule_seq < seq < version.rule_seq for seq in faced)
         excused = version.eased_seq if is_excused else trial.excused_easing_seq
         trial = replace(trial, state="undecided", excused_easing_seq=excused)
 
@@ -215,16 +222,24 @@ def _amended(state: State, version: PlanVersion, trial: Trial) -> Trial:
         before = state.need(PlanVersion, part.plan_seq)
         if trial.excused_easing_seq == version.eased_seq and part in trial.pool:
             return makes_rows_alike(before.plan, version.plan)
-        return before.method == version.method and effect_on_rule(before.plan, version.plan) != "easier"
+        return not _is_easier(version, than=before)
 
     runs = [part for _, part in sorted({part.verdict_seq: part for part in (*trial.pool, *trial.shelved)}.items())]
     return shelving(replace(trial, pool=tuple(runs), shelved=()), [part for part in runs if not counts(part)])
 
 
+def _is_easier(version: PlanVersion, than: PlanVersion) -> bool:
+    return than.method != version.method or effect_on_rule(than.plan, version.plan) == "easier"
+
+
+def was_eased_for(state: State, version: PlanVersion, trial: Trial) -> bool:
+    """Whether the rule may be easier than one under which the candidate was run."""
+    earlier = (state.need(PlanVersion, seq) for seq in trial.plan_seqs if seq < version.eased_seq)
+    return any(_is_easier(version, than=before) for before in earlier)
+
+
 def _is_undone(state: State, version: PlanVersion, refutation: ChallengerVerdict) -> bool:
-    """Only an easing that the owner signed suspends a refutation."""
-    signed = version.owner_plan_seq
-    if refutation.rule_seq >= version.rule_seq or signed is None or signed <= refutation.plan_seq:
+    """An easier rule suspends a refutation only if the owner has signed every easing since."""
+    if refutation.rule_seq >= version.rule_seq or (version.eased_by_other_seq or 0) > refutation.plan_seq:
         return False
-    before, owners = (state.need(PlanVersion, seq).plan for seq in (refutation.plan_seq, signed))
-    return undoes(before, owners, refutation) and undoes(before, version.plan, refutation)
+    return undoes(state.need(PlanVersion, refutation.plan_seq).plan, version.plan, refutation)

@@ -188,7 +188,7 @@ class Result(Message, frozen=True):
 
 # How a run repeats what must not be tried again: cases from before an easier rule, results that have lapsed, or the
 # cases of another experiment on the same arms.
-Clash = Literal["rule-eased", "sent-again", "look-spent"]
+Clash = Literal["rule-eased", "sent-again", "look-spent", "pool-full"]
 
 
 class TrialReport(Message, frozen=True):

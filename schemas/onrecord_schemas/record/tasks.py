@@ -20,6 +20,8 @@ class PooledRun(Message, frozen=True):
     validity: Validity = "valid"
     # Whether its plan had a `count`. One that is set afterwards lessens no debt.
     counted: bool = False
+    # It is spoilt only because it was run against another baseline, so its own rows may still be bad news.
+    shelved: bool = False
 
 
 class Comparison(Message, frozen=True):
@@ -42,3 +44,5 @@ class TrialTask(Message, frozen=True):
     open_look: Seq | None = None
     pool: tuple[PooledRun, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    # A full pool takes only a run that replaces all of its rows.
+    full: bool = False

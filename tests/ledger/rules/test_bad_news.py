@@ -20,6 +20,12 @@ def fresh_gains():
     return results(15, 0, 15, prefix="fresh")
 
 
+def rivals(**fields):
+    fields = plan(**fields)
+    fields["arms"]["third"] = {"name": "other"}
+    return fields
+
+
 def without_last(tables):
     return tables | {"challenger": tables["challenger"][:-1]}
 
@@ -75,11 +81,9 @@ def test_only_the_owner_can_cancel_the_cases_that_an_incomplete_run_owes(client,
 
 
 def test_a_fault_in_one_rivals_rows_hides_no_collapse_of_another(client):
-    fields = plan()
-    fields["arms"]["third"] = {"name": "other"}
-    client.preregister(fields)
+    client.preregister(rivals())
     client.run("trial", **win(), arms={"third": win()["challenger"]})
-    client.run("trial", **loss(), arms={"third": win()["challenger"][1:]})
+    assert client.run("trial", **loss(), arms={"third": win()["challenger"][1:]}).outcome == "REFUTED"
     assert [client.gate("trial", arm=arm).exit_status for arm in ("challenger", "third")] == [10, 0]
 
 
@@ -97,6 +101,7 @@ def test_only_the_owners_easing_suspends_a_refutation(client, member):
     client.run("trial", **loss())
     client.amend(plan(owner="founder", alpha=0.06), "Another level.")
     author.amend(plan(owner="founder", metrics={"score": {"value": "score + 0"}}), "Tidied.")
+    client.amend(plan(owner="founder", metrics={"score": {"value": "score + 0"}}, mechanism="Reworded."), "Reworded.")
     assert client.run("trial", **fresh_gains()).exit_status == 10
 
 
@@ -239,3 +244,58 @@ def test_an_overtaken_run_can_be_completed(client):
     judge(client.sender(), queue(client, results(26, 2)))
     assert client.retry("trial", failed).outcome == "INVALID"
     assert client.run("trial", challenger=win()["challenger"][:1]).exit_status == 0
+
+
+@pytest.mark.parametrize("baseline", ["m1", "m2"])
+def test_a_collapse_with_one_timeout_counts_once_it_is_run_again(client, baseline):
+    client.preregister(plan(baseline={"per_run": ["commit"]}))
+    client.run("trial", **without_last(results(0, 12)), arm_identity={"baseline": {"commit": "m1"}})
+    rerun = {arm: results(0, 0)[arm] + rows for arm, rows in results(60, 0, 60, "more").items()}
+    verdict = client.run("trial", **rerun, arm_identity={"baseline": {"commit": baseline}})
+    assert (verdict.exit_status, verdict.primary.n) == (10, 79)
+
+
+def test_a_rule_that_is_restored_judges_its_earlier_cases_again(client):
+    client.preregister(plan())
+    client.run("trial", **without_last(win()))
+    client.amend(plan(bar=-0.1), "Easier.")
+    client.amend(plan(), "As it was.")
+    assert client.run("trial", **win()).exit_status == 0
+
+
+def test_an_owed_row_both_fills_an_old_blank_and_completes_its_repeat(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(**SLOW), "A guardrail.")
+    rerun = results(25, 3, slow=1)
+    assert client.run("trial", **without_last(rerun)).exit_status == 12
+    assert client.run("trial", challenger=rerun["challenger"][-1:]).exit_status == 0
+
+
+def test_a_rivals_owed_rows_bring_the_others_their_verdict(client):
+    client.preregister(rivals())
+    third = win()["baseline"]
+    client.run("trial", **win(), arms={"third": third[:-1]})
+    verdict = client.run("trial", arms={"third": third[-1:]})
+    assert (verdict.arm, verdict.exit_status, verdict.try_number) == ("challenger", 0, 1)
+
+
+def test_an_undecided_rival_that_must_wait_turns_no_watch_away(client):
+    client.preregister(plan("probe", **DIAGNOSTIC))
+    client.preregister(rivals(requires=["probe"]))
+    client.run("probe", **win(prefix="pilot"))
+    client.run("trial", **win(), arms={"third": win()["baseline"]})
+    client.expire("probe", "Out of date.")
+    assert client.run("trial", **loss(), arms={"third": results(0, 0)["challenger"]}).exit_status == 10
+    assert client.gate("trial", arm="third").exit_status == 11
+
+
+def test_the_owner_can_cancel_what_was_owed_against_an_earlier_baseline(client):
+    def run(tables, main):
+        return client.run("trial", **tables, arm_identity={"baseline": {"commit": main}})
+
+    client.preregister(plan(baseline={"per_run": ["commit"]}))
+    first = run(without_last(win()), "m1")
+    assert run(win(cases=78), "m2").outcome == "INVALID"
+    client.affect("trial", first.run, "Two cases were retired.")
+    assert run(win(cases=78), "m2").exit_status == 0

@@ -179,8 +179,8 @@ def test_earlier_results_sent_again_exit_as_their_refuted_trial_does(client):
 def test_cases_that_crashed_cannot_pass_for_a_planned_look(client):
     client.preregister(plan(**LOOKS))
     tables = late_gains()
-    assert client.run("trial", baseline=tables["baseline"], challenger=tables["challenger"][:190]).exit_status == 12
-    assert client.run("trial", **first(190, tables)).exit_status == 12
+    assert client.run("trial", baseline=tables["baseline"], challenger=tables["challenger"][:150]).exit_status == 12
+    assert client.run("trial", **first(150, tables)).exit_status == 12
 
 
 def test_each_refutation_must_be_lifted_by_itself(client):

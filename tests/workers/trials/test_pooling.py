@@ -199,3 +199,16 @@ def test_owed_rows_can_be_sent_alone_in_a_long_table(client):
     with pytest.raises(onrecord.Refused, match="no results were given for baseline"):
         client.run("trial", rows[-3:])
     assert [client.run("trial", some).exit_status for some in (rows[:-3], rows[-3:])] == [12, 0]
+
+
+def test_a_table_of_every_unit_so_far_takes_the_place_of_a_full_pool(client):
+    def units(start, stop):
+        rates = (("baseline", 5), ("challenger", 2))
+        return {arm: [{"id": f"{arm}{n}", "score": int(n % k == 0)} for n in range(start, stop)] for arm, k in rates}
+
+    client.preregister(plan(design="randomized", horizon=240))
+    for day in range(51):
+        client.run("trial", **units(2 * day, 2 * day + 2))
+    assert client.run("trial", **units(0, 110)).outcome == "INVALID"
+    verdict = client.run("trial", **units(110, 120))
+    assert (verdict.exit_status, verdict.primary.n, len(verdict.runs), client.verify().ok) == (0, 240, 2, True)

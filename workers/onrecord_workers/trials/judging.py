@@ -34,9 +34,10 @@ class Judgement(NamedTuple):
 
 
 class _Judged(NamedTuple):
-    """A packet, on this evidence, that holds one challenger's result as its own or as a rival's."""
+    """A packet, on this plan and evidence, that holds one challenger's result as its own or as a rival's."""
 
     packet: Packet
+    plan: Plan
     evidence: Evidence
     report: TrialReport
 
@@ -101,7 +102,7 @@ def pool_for(
     for part in earlier:
         evidence = load(part.evidence)
         rows = {key: evidence.arms[its] for key, its in part.arms.items() if key in keys and its in evidence.arms}
-        runs.append(Earlier(part.seq, with_fields(evidence, arms=rows), part.validity, part.counted))
+        runs.append(Earlier(part, with_fields(evidence, arms=rows)))
     return narrowed, pooled(narrowed, runs, own)
 
 
@@ -129,7 +130,9 @@ def _judge_group(
     ]
     plan, pool = pool_for(_at_level(run), arms, earlier, own, load)
     alone = chosen.evaluate(plan, pool.alone, run.evidence, {})
-    by_itself = _Judged(alone, pool.alone, TrialReport(clash=clash))
+    if task.full and pools and not pool.replaces_all:
+        pools, clash = False, "pool-full"
+    by_itself = _Judged(alone, plan, pool.alone, TrialReport(clash=clash))
     own_checks = {name: alone.checks.get(name, Check(passed=True)) for name in _CHECKS_OF_ONE_RUN}
     if not pools or not all(check.passed for check in own_checks.values()):
         return dict.fromkeys(arms, by_itself)
@@ -137,11 +140,11 @@ def _judge_group(
     incomplete = packet.outcome == "INVALID" and chosen.has_only_gaps(plan, pool.evidence, packet)
     # A test whose assignment was broken must be able to start again, so a debt keeps none of its rows.
     incomplete &= plan.design == "paired" or all(check.passed for check in pool.checks.values())
-    together = _Judged(packet, pool.evidence, TrialReport(pooled=True, adds=pool.adds, incomplete=incomplete))
+    together = _Judged(packet, plan, pool.evidence, TrialReport(pooled=True, adds=pool.adds, incomplete=incomplete))
 
     hidden = [
-        _Judged(chosen.evaluate(plan, evidence, run.evidence, own_checks), evidence, together.report)
-        for evidence in (pool.hidden if packet.outcome != "INVALID" else ())
+        _Judged(chosen.evaluate(its_plan, evidence, run.evidence, own_checks), its_plan, evidence, together.report)
+        for its_plan, evidence in (pool.hidden if packet.outcome != "INVALID" else ())
     ]
 
     def verdict_on(arm: str) -> _Judged:
@@ -174,7 +177,7 @@ def _about(run: RunToJudge, judged: _Judged, arm: str) -> Packet:
     """A packet that describes this challenger in full."""
     if judged.packet.arm == arm:
         return judged.packet
-    plan = _narrowed(_at_level(run), [BASELINE, arm])
+    plan = _narrowed(judged.plan, [BASELINE, arm])
     evidence = with_fields(
         judged.evidence, arms={k: rows for k, rows in judged.evidence.arms.items() if k in plan.arms}
     )
@@ -199,9 +202,9 @@ def _rank(task: TrialTask, judged: _Judged, arm: str) -> tuple[int, bool]:
     finding = finding_of(result)
     step = step_for(task, finding, judged.report)
     if step.effect == "refuted" or task.state == "refuted":
-        standing = 3 if step.effect == "refuted" and task.state != "refuted" else 4
+        standing = 2 if step.effect == "refuted" and task.state != "refuted" else 4
     elif step.effect == "watched" or (step.effect == "judged" and finding.passes):
         standing = 0
     else:
-        standing = 2 if finding.outcome == "INVALID" else 1
+        standing = 3 if finding.outcome == "INVALID" else 1
     return standing, judged.packet.arm != arm

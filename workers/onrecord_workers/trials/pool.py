@@ -1,48 +1,44 @@
 """The evidence of a trial: its runs put together, and the cases that it still owes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, Plan
-from onrecord_schemas.record.tasks import Validity
+from onrecord_schemas.record.tasks import PooledRun
 from onrecord_schemas.words import count
 from onrecord_workers.evidence import Evidence, Labels, Rows, Text, encode, take
 from onrecord_workers.methods.evaluation.checks import check
 from onrecord_workers.methods.evaluation.labels import Mask, shared_codes
+from onrecord_workers.trials.hidden import hidden_rows, outvoted, without_gaps
 from onrecord_workers.trials.rows import Addition, PooledArm
 
 
 class Earlier(NamedTuple):
-    """An earlier run's evidence, under the new run's arm keys."""
+    """An earlier run, with its evidence under the new run's arm keys."""
 
-    seq: int
+    run: PooledRun
     evidence: Evidence
-    validity: Validity
-    counted: bool
 
     @property
     def spoilt(self) -> bool:
-        return self.validity == "spoilt"
+        return self.run.validity == "spoilt"
 
 
 class Pool(NamedTuple):
-    """`alone` is the newest run by itself, with any arm that it left out taken from the pool.
-
-    `hidden` is what pooling could hide: each whole repeat that incomplete runs have brought since the last valid one,
-    and the pool with the values of failed attempts in place of their retries'.
-    """
+    """`alone` is the newest run by itself, with any arm that it left out taken from the pool."""
 
     evidence: Evidence
     alone: Evidence
     checks: dict[str, Check]
     adds: bool = True
     is_repeat: bool = False
-    hidden: Iterable[Evidence] = ()
+    hidden: Iterable[tuple[Plan, Evidence]] = ()
+    replaces_all: bool = True
 
 
 def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
@@ -63,38 +59,27 @@ def pooled(plan: Plan, earlier: Sequence[Earlier], own: Evidence) -> Pool:
     evidence = Evidence(ids, {key: arm.rows(arm.kept) for key, arm in arms.items()}, listed, own.drift)
     alone = _at_look(plan, replace(evidence, arms={**evidence.arms, **runs[-1]}))
     # Both arms may stop between looks, whatever else a cached baseline held. Cases that are owed stay owed.
-    sent = runs[-1].get(BASELINE) if earlier[-1].validity == "valid" else None
+    sent = runs[-1].get(BASELINE) if earlier[-1].run.validity == "valid" else None
     evidence = _at_look(plan, evidence, sent)
     present = _cases(evidence.arms.values(), len(ids))
     debts = {f"of {key} that the newest repeat has yet to cover": arm.owed & present for key, arm in arms.items()}
     for index in range(len(earlier)):
         if earlier[index].spoilt:
             before = _cases((rows for i in given if i < index for rows in runs[i].values()), len(ids))
-            debts[f"that invalid run {earlier[index].seq} held and this one leaves out"] = _debt(
-                plan, runs[index], before, present, listed, counted=earlier[index].counted
+            debts[f"that invalid run {earlier[index].run.seq} held and this one leaves out"] = _debt(
+                plan, runs[index], before, present, listed, counted=earlier[index].run.counted
             )
     problems = [f"{count(int(cases.sum()), 'case')} {what}" for what, cases in debts.items() if cases.any()]
     owed = check(problems, ids, np.flatnonzero(np.any(list(debts.values()), axis=0)))
     newest = [arm.additions.get(len(earlier), Addition()) for arm in arms.values()]
-    hidden = (_at_look(plan, replace(evidence, arms=rows), sent) for rows in _hidden_rows(earlier, arms))
+    replaces_all = all((arm.run[arm.kept] == len(earlier)).all() for arm in arms.values())
+    parts = [one.run for one in earlier]
+    hidden = chain(
+        ((plan, _at_look(plan, replace(evidence, arms=rows), sent)) for rows in hidden_rows(parts, arms)),
+        (found for index in outvoted(parts, arms) for found in without_gaps(plan, earlier[index].evidence)),
+    )
     adds, is_repeat = any(one.adds for one in newest), any(one.is_repeat for one in newest)
-    return Pool(evidence, alone, {"owed": owed}, adds, is_repeat, hidden)
-
-
-def _hidden_rows(earlier: Sequence[Earlier], arms: Mapping[str, PooledArm]) -> Iterator[dict[str, Rows]]:
-    for back in range(_unjudged_repeats(earlier, arms.values())):
-        yield {key: arm.rows(arm.repeat(back)) for key, arm in arms.items()}
-    if any(arm.has_retries for arm in arms.values()):
-        yield {key: arm.rows(arm.kept, first_attempts=True) for key, arm in arms.items()}
-
-
-def _unjudged_repeats(earlier: Sequence[Earlier], arms: Iterable[PooledArm]) -> int:
-    """How many repeats came in pieces, and so were never judged by themselves."""
-    last_valid = max((index for index, run in enumerate(earlier) if run.validity == "valid"), default=-1)
-    if all(run.validity != "incomplete" for run in earlier[last_valid + 1 :]):
-        return 0
-    further = max(sum(one.is_repeat for index, one in arm.additions.items() if index > last_valid) for arm in arms)
-    return further + 1 if further and last_valid < 0 else further
+    return Pool(evidence, alone, {"owed": owed}, adds, is_repeat, hidden, replaces_all)
 
 
 def _on_shared_ids(runs: Sequence[Evidence]) -> tuple[Labels, list[dict[str, Rows]], Mask | None]:
@@ -118,15 +103,15 @@ def _cases(arms: Iterable[Rows], size: int) -> Mask:
 def _at_look(plan: Plan, evidence: Evidence, sent_baseline: Rows | None = None) -> Evidence:
     """At a planned look, a whole cached baseline is cut to the challengers' cases.
 
-    They must stop nearer to that look than to the next, or where the baseline sent with them does. Otherwise cases
-    that crashed could pass for cases that have yet to be run.
+    They must stop near that look, or where the baseline sent with them does. Otherwise cases that crashed could pass
+    for cases that have yet to be run.
     """
     if plan.design != "paired" or len(plan.looks) < 2 or BASELINE not in evidence.arms:
         return evidence
     reached = _cases((rows for key, rows in evidence.arms.items() if key != BASELINE), len(evidence.ids))
     in_step = sent_baseline is not None and reached[sent_baseline.case].all() and plan.interim(int(reached.sum()))
     size = int(reached.sum())
-    is_at_look = 0 < size < plan.stops[0] or any(a <= size <= (a + b) / 2 for a, b in pairwise(plan.stops))
+    is_at_look = 0 < size < plan.stops[0] or any(0.9 * a <= size <= a + (b - a) / 4 for a, b in pairwise(plan.stops))
     if not (is_at_look or in_step):
         return evidence
     baseline = evidence.arms[BASELINE]
