@@ -32,7 +32,7 @@ def test_it_verifies_and_opens_in_either_store(export, address):
 def test_its_gates_answer_as_they_did_in_the_release_that_wrote_it(client, export):
     client.restore(export)
     for id, arm, identity, status, _ in json.loads(export.with_suffix(".gates.json").read_text()):
-        expected = 10 if (id, identity) in SHUT_BY_RULES_2 else status
+        expected = 10 if export.name == "format-1-trials" and (id, identity) in SHUT_BY_RULES_2 else status
         assert client.gate(id, identity, arm=arm).exit_status == expected, (id, arm, identity)
 
 
