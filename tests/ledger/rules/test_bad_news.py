@@ -20,6 +20,12 @@ def fresh_gains():
     return results(15, 0, 15, prefix="fresh")
 
 
+def rivals(**fields):
+    fields = plan(**fields)
+    fields["arms"]["third"] = {"name": "other"}
+    return fields
+
+
 def without_last(tables):
     return tables | {"challenger": tables["challenger"][:-1]}
 
@@ -58,23 +64,6 @@ def test_a_refuting_repeat_counts_though_it_comes_in_pieces(client, bad_first):
     assert client.run("trial", challenger=second["challenger"][-1:]).exit_status == 10
 
 
-@pytest.mark.parametrize(("read", "status"), [("interval", 10), ("observed", 0)])
-def test_a_top_up_refutes_by_its_interval_but_not_by_an_observed_reading(client, read, status):
-    guardrail = {"metric": "slow", "compare": "challenger", "at_most": 0.5, "read": read}
-    client.preregister(plan(metrics=SLOW["metrics"], guardrails={"slow": guardrail}))
-    client.run("trial", **tie(cases=400, slow=0))
-    assert client.run("trial", **results(50, 0, prefix="more", slow=1)).exit_status == status
-
-
-def test_an_owed_row_brings_its_own_cost(client):
-    client.preregister(plan(**SLOW))
-    tables = win(slow=1)
-    owed = [row | {"slow": 1000} for row in tables["challenger"][:5]]
-    tables["challenger"][:5] = [row | {"score": None} for row in tables["challenger"][:5]]
-    client.run("trial", **tables)
-    assert client.run("trial", challenger=owed).exit_status == 10
-
-
 def test_a_file_sent_again_to_complete_a_repeat_costs_a_try(client):
     client.preregister(plan())
     client.run("trial", **tie())
@@ -92,11 +81,9 @@ def test_only_the_owner_can_cancel_the_cases_that_an_incomplete_run_owes(client,
 
 
 def test_a_fault_in_one_rivals_rows_hides_no_collapse_of_another(client):
-    fields = plan()
-    fields["arms"]["third"] = {"name": "other"}
-    client.preregister(fields)
+    client.preregister(rivals())
     client.run("trial", **win(), arms={"third": win()["challenger"]})
-    client.run("trial", **loss(), arms={"third": win()["challenger"][1:]})
+    assert client.run("trial", **loss(), arms={"third": win()["challenger"][1:]}).outcome == "REFUTED"
     assert [client.gate("trial", arm=arm).exit_status for arm in ("challenger", "third")] == [10, 0]
 
 
@@ -114,6 +101,7 @@ def test_only_the_owners_easing_suspends_a_refutation(client, member):
     client.run("trial", **loss())
     client.amend(plan(owner="founder", alpha=0.06), "Another level.")
     author.amend(plan(owner="founder", metrics={"score": {"value": "score + 0"}}), "Tidied.")
+    client.amend(plan(owner="founder", metrics={"score": {"value": "score + 0"}}, mechanism="Reworded."), "Reworded.")
     assert client.run("trial", **fresh_gains()).exit_status == 10
 
 
@@ -210,3 +198,104 @@ def test_a_veto_is_refused_in_words_that_name_the_waiting_run(client):
     run = queue(client, tie())
     with pytest.raises(onrecord.Refused, match=f"run {run} awaits"):
         client.override("trial", "revise", "Not yet.")
+
+
+@pytest.mark.parametrize(("failed", "retried", "status"), [(1, 1000, 10), (1000, 1, 10), (9, 2, 0)])
+def test_both_attempts_at_an_owed_case_face_the_guardrails(client, failed, retried, status):
+    client.preregister(plan(**SLOW))
+    tables = win(slow=1)
+    owed = [row | {"slow": retried} for row in tables["challenger"][:5]]
+    tables["challenger"][:5] = [row | {"score": None, "slow": failed} for row in owed]
+    client.run("trial", **tables)
+    assert client.run("trial", challenger=owed).exit_status == status
+
+
+def test_a_rerun_that_brings_a_missing_column_in_halves_keeps_its_own_scores(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(**SLOW), "A guardrail.")
+    rerun = results(0, 40, slow=1)
+    halves = ({arm: rows[start : start + 40] for arm, rows in rerun.items()} for start in (0, 40))
+    assert [client.run("trial", **half).exit_status for half in halves] == [12, 10]
+
+
+def test_a_top_up_of_hard_cases_is_judged_only_in_the_pool(client):
+    client.preregister(plan(**SLOW))
+    client.run("trial", **tie(cases=400, slow=1))
+    assert client.run("trial", **results(50, 0, prefix="hard", slow=9)).exit_status == 0
+
+
+def test_an_overtaken_run_that_is_spoilt_leaves_its_cases_owed(client):
+    client.preregister(plan())
+    spoilt = slightly_worse() | {"challenger": slightly_worse()["challenger"] * 2}
+    fail(client.sender(), failed := queue(client, spoilt), "Out of time.")
+    judge(client.sender(), queue(client, fresh_gains()))
+    client.retry("trial", failed)
+    assert not client.gate("trial").open
+    client.affect("trial", failed, "The wrong file.")
+    assert client.run("trial", **fresh_gains()).exit_status == 0
+
+
+def test_an_overtaken_run_can_be_completed(client):
+    client.preregister(plan())
+    tables = win()
+    tables["challenger"][0]["score"] = None
+    fail(client.sender(), failed := queue(client, tables), "Out of time.")
+    judge(client.sender(), queue(client, results(26, 2)))
+    assert client.retry("trial", failed).outcome == "INVALID"
+    assert client.run("trial", challenger=win()["challenger"][:1]).exit_status == 0
+
+
+@pytest.mark.parametrize("baseline", ["m1", "m2"])
+def test_a_collapse_with_one_timeout_counts_once_it_is_run_again(client, baseline):
+    client.preregister(plan(baseline={"per_run": ["commit"]}))
+    client.run("trial", **without_last(results(0, 12)), arm_identity={"baseline": {"commit": "m1"}})
+    rerun = {arm: results(0, 0)[arm] + rows for arm, rows in results(60, 0, 60, "more").items()}
+    verdict = client.run("trial", **rerun, arm_identity={"baseline": {"commit": baseline}})
+    assert (verdict.exit_status, verdict.primary.n) == (10, 79)
+
+
+def test_a_rule_that_is_restored_judges_its_earlier_cases_again(client):
+    client.preregister(plan())
+    client.run("trial", **without_last(win()))
+    client.amend(plan(bar=-0.1), "Easier.")
+    client.amend(plan(), "As it was.")
+    assert client.run("trial", **win()).exit_status == 0
+
+
+def test_an_owed_row_both_fills_an_old_blank_and_completes_its_repeat(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.amend(plan(**SLOW), "A guardrail.")
+    rerun = results(25, 3, slow=1)
+    assert client.run("trial", **without_last(rerun)).exit_status == 12
+    assert client.run("trial", challenger=rerun["challenger"][-1:]).exit_status == 0
+
+
+def test_a_rivals_owed_rows_bring_the_others_their_verdict(client):
+    client.preregister(rivals())
+    third = win()["baseline"]
+    client.run("trial", **win(), arms={"third": third[:-1]})
+    verdict = client.run("trial", arms={"third": third[-1:]})
+    assert (verdict.arm, verdict.exit_status, verdict.try_number) == ("challenger", 0, 1)
+
+
+def test_an_undecided_rival_that_must_wait_turns_no_watch_away(client):
+    client.preregister(plan("probe", **DIAGNOSTIC))
+    client.preregister(rivals(requires=["probe"]))
+    client.run("probe", **win(prefix="pilot"))
+    client.run("trial", **win(), arms={"third": win()["baseline"]})
+    client.expire("probe", "Out of date.")
+    assert client.run("trial", **loss(), arms={"third": results(0, 0)["challenger"]}).exit_status == 10
+    assert client.gate("trial", arm="third").exit_status == 11
+
+
+def test_the_owner_can_cancel_what_was_owed_against_an_earlier_baseline(client):
+    def run(tables, main):
+        return client.run("trial", **tables, arm_identity={"baseline": {"commit": main}})
+
+    client.preregister(plan(baseline={"per_run": ["commit"]}))
+    first = run(without_last(win()), "m1")
+    assert run(win(cases=78), "m2").outcome == "INVALID"
+    client.affect("trial", first.run, "Two cases were retired.")
+    assert run(win(cases=78), "m2").exit_status == 0

@@ -209,3 +209,16 @@ def test_later_summaries_cannot_shed_a_segment(client):
     client.preregister(plan(design="randomized", evidence={"summaries": {}, "segment": "part"}))
     client.run("trial", table(web=1_000, app=1_000))
     assert not client.run("trial", table(web=5_000)).checks["cumulative"].passed
+
+
+def test_a_table_of_every_unit_so_far_takes_the_place_of_a_full_pool(client):
+    def units(start, stop):
+        rates = (("baseline", 5), ("challenger", 2))
+        return {arm: [{"id": f"{arm}{n}", "score": int(n % k == 0)} for n in range(start, stop)] for arm, k in rates}
+
+    client.preregister(plan(design="randomized", horizon=240))
+    for day in range(51):
+        client.run("trial", **units(2 * day, 2 * day + 2))
+    assert client.run("trial", **units(0, 110)).outcome == "INVALID"
+    verdict = client.run("trial", **units(110, 120))
+    assert (verdict.exit_status, verdict.primary.n, len(verdict.runs), client.verify().ok) == (0, 240, 2, True)
