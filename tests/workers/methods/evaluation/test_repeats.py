@@ -126,9 +126,9 @@ def test_a_cap_gives_the_verdict_of_capped_rows_and_says_how_many():
 
 def test_a_cap_on_summed_repeats_is_on_each_runs_total():
     old, first, second = (drawn(seed, 4) for seed in range(3))
-    rule = repeated(repeats="sum", cap=6)
+    rule = repeated(repeats="sum", cap=9)
     packet = pool_of(rule, (attempts(old), attempts(first)), (attempts(old), attempts(second)))
-    assert packet.primary.challenger == pytest.approx(np.mean([min(sum(scores), 6) for scores in first + second]))
+    assert packet.primary.challenger == pytest.approx(np.mean([min(sum(scores), 9) for scores in first + second]))
 
 
 @pytest.mark.parametrize(
