@@ -98,7 +98,7 @@ def _columns_differ(plan: Plan, keys: Sequence[str]) -> bool:
 
 def _arms_in(plan: Plan, sheet: Sheet, id: str, own: bool, wide: bool) -> list[SheetPart]:
     id_column = sheet.require(id, ID)
-    everything = SheetPart(sheet, id_column, filled_rows(sheet, id_column))
+    everything = SheetPart(sheet, id_column, filled_rows(sheet, id_column), logged=_logged_arm(sheet))
     column = None if wide else sheet.find(plan.evidence.arm, ARM) or _usual_arm_column(plan, everything, own)
     if column is None:
         if own or wide:
@@ -133,10 +133,11 @@ def _usual_arm_column(plan: Plan, part: SheetPart, own: bool) -> str | None:
     return column
 
 
-def _logged_arm(sheet: Sheet, rows: Codes) -> LoggedArm:
-    if not sheet.logged_arms:
-        return NOT_LOGGED
-    return sheet.logged_arms.get(sheet.columns[ARM][int(rows[0])].as_py(), NOT_LOGGED)
+def _logged_arm(sheet: Sheet, rows: Codes | None = None) -> LoggedArm:
+    logged = NOT_LOGGED
+    if sheet.logged_arms and rows is not None:
+        logged = sheet.logged_arms.get(sheet.columns[ARM][int(rows[0])].as_py(), NOT_LOGGED)
+    return replace(logged, evaluator=logged.evaluator or sheet.evaluator)
 
 
 def _choose(plan: Plan, key: str, held: Sequence[SheetPart], own: bool) -> list[SheetPart]:

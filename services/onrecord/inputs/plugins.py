@@ -8,8 +8,12 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from onrecord.inputs.facts import ColumnFacts, LoggedArm
 from onrecord.inputs.files import File
-from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import ARM, FAILED, Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
 GROUP = "onrecord.formats"
@@ -27,7 +31,8 @@ class Plugin:
     def recognise(self, file: File) -> Confidence | None:
         """None if the plugin is broken."""
         with self._warning():
-            return Confidence(self._module.recognise(file))
+            claim = self._module.recognise(file)
+            return Confidence.HARNESS if claim is True else Confidence(claim)
         return None
 
     def logs(self, path: Path) -> list[Path]:
@@ -37,9 +42,9 @@ class Plugin:
 
     def read(self, file: File, wanted: WantedColumns) -> Sheet:
         try:
-            sheet = self._module.read(file, wanted)
-            if not isinstance(sheet, Sheet):
-                raise TypeError("read() did not return a Sheet")
+            sheet: Sheet = self._module.read(file, wanted)
+            _check(sheet)
+            _blank_failures(sheet)
         except Refused:
             raise
         except (Exception, SystemExit) as error:
@@ -58,6 +63,31 @@ class Plugin:
     def _blame(self, error: BaseException) -> str:
         package = self._entry.dist.name if self._entry.dist else self._entry.module
         return f"the format plugin {self.name!r} of the package {package} failed: {type(error).__name__}: {error}"
+
+
+def _check(sheet: object) -> None:
+    if not isinstance(sheet, Sheet):
+        raise TypeError("read() did not return a Sheet")
+    named = [*sheet.question_columns, *filter(None, [sheet.scoring_column]), *([ARM] if sheet.logged_arms else [])]
+    if sheet.rows and (absent := [name for name in named if name not in sheet.columns]):
+        raise ValueError(f"the sheet lacks {listing(absent)}; give each in the records, and in from_log's `always`")
+    if not all(isinstance(facts, ColumnFacts) for facts in sheet.facts.values()):
+        raise TypeError("each of `facts` must be a ColumnFacts")
+    if not all(isinstance(arm, LoggedArm) for arm in sheet.logged_arms.values()):
+        raise TypeError("each of `logged_arms` must be a LoggedArm")
+    if any(time and not time.tzinfo for time in (sheet.created, *(arm.created for arm in sheet.logged_arms.values()))):
+        raise ValueError("`created` must have a time zone")
+    for field in ("notes", "score_columns"):
+        if isinstance(texts := getattr(sheet, field), str) or not all(isinstance(text, str) for text in texts):
+            raise TypeError(f"`{field}` must be a list of strings")
+
+
+def _blank_failures(sheet: Sheet) -> None:
+    if FAILED in sheet.columns:
+        failed = pc.fill_null(sheet.columns[FAILED].cast(pa.bool_()), False)
+        for name in {*sheet.score_columns, *sheet.facts} & sheet.columns.keys():
+            values = sheet.columns[name]
+            sheet.columns[name] = pc.if_else(failed, pa.nulls(sheet.rows, values.type), values)
 
 
 @cache

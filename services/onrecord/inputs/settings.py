@@ -29,7 +29,8 @@ def check_same_settings(plan: Plan, parts: Sequence[ArmPart]) -> None:
             continue
         _check_own_cache(key, logged[BASELINE], own)
         for setting, (old, new) in differences(logged[BASELINE], own).items():
-            if not is_meant(plan, key, setting):
+            is_named_after_it = new in plan.arms[key].name.split(" / ")
+            if not (is_meant(plan, key, setting) or is_named_after_it):
                 raise Refused(
                     f"the logs show that {setting} is {old!r} in the baseline and {new!r} in the {key}; run both "
                     f'alike, or if that is the change under test, add change = ["{setting}"] to the plan'

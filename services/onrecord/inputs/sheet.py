@@ -94,6 +94,8 @@ class Sheet:
 
     # The rest is for harness logs.
     logged_arms: Mapping[str, LoggedArm] = field(default_factory=dict)
+    # The judge, in a log that may name no arm.
+    evaluator: str | None = None
     # When its oldest result was produced.
     created: datetime | None = None
     # Some answers came from a cache, and may be older.

@@ -7,15 +7,15 @@ def test_every_way_in_which_a_test_can_end(shell):
     [sheet] = read_sheets(shell.folder / "out.xml", WantedColumns(guessing=True))
     rows = zip(*(sheet.columns[name].to_pylist() for name in ("id", "passed", "attempts")), strict=True)
     assert {id.partition("::test_")[2]: tuple(rest) for id, *rest in rows} == {
-        "third_time": (True, 3),
+        "third_time": (False, 3),
         "never": (False, 3),
-        "known_fault": (False, 1),
+        "known_fault": (None, 1),
         "not_run": (None, 1),
         "fails_twice": (False, 1),
         "teardown": (None, 1),
-        "outage": (False, 1),
+        "outage": (None, 1),
     }
-    assert [note.split()[-1] for note in sheet.notes] == ["interrupted", "counts", "outage"]
+    assert [note.split()[-1] for note in sheet.notes] == ["interrupted", "failure"]
 
 
 def test_two_sessions_that_stop_early_open_no_gate(shell):

@@ -9,7 +9,7 @@ from onrecord.inputs import gather
 from onrecord.inputs.sheet import ARM, ID, REPEAT, WantedColumns
 from onrecord.inputs.tables import read_sheets
 from onrecord_schemas.errors import Refused
-from tests.services.inputs.support import lines, plan, upload
+from tests.services.inputs.support import both, lines, plan, rows, upload
 
 EARLY, LATE = datetime(2025, 1, 2, tzinfo=UTC), datetime(2025, 3, 4, tzinfo=UTC)
 
@@ -66,6 +66,19 @@ def test_terminal_bench_is_whole_only_by_its_metadata(tmp_path):
     assert run.facts["is_resolved"].headlines == {"lab/old": 1.0}
 
 
+def test_terminal_bench_agent_changes_only_if_the_plan_says_so(tmp_path):
+    arms = {
+        key: write(
+            tmp_path / key,
+            {"results.json": {"results": [attempt()]}, "run_metadata.json": {"task_ids": ["a"], "agent_name": agent}},
+        )
+        for key, agent in (("baseline", "shell"), ("challenger", "oracle"))
+    }
+    with pytest.raises(Refused, match="agent is 'shell' in the baseline"):
+        gather(plan("is_resolved", ("shell", "editor")), arms=arms)
+    assert len(gather(plan("is_resolved", ("shell", "oracle")), arms=arms).evidence.ids) == 1
+
+
 def trial(task="a", reward=1.0, agent="shell", exception=None, **more):
     return {
         "task_name": task,
@@ -110,6 +123,16 @@ def test_unfinished_harbor_job_owes_attempts(tmp_path):
     assert (values(sheet, "reward"), sheet.unvouched) == ([(1,), (None,)], "it holds 1 of the job's 4 trials")
 
 
+def test_unfinished_harbor_job_owes_attempts_without_its_config(tmp_path):
+    assert values(read(job(tmp_path, [trial()], total=2)), "reward") == [(1,), (None,)]
+
+
+def test_harbor_agent_is_checked(tmp_path):
+    arms = {key: job(tmp_path / key, [trial(agent=f"{key}'s")]) for key in ("baseline", "challenger")}
+    with pytest.raises(Refused, match="agent is"):
+        gather(plan("reward", ("a", "b")), arms=arms)
+
+
 def test_harbor_agents_with_one_model_are_two_arms(tmp_path):
     assert values(read(job(tmp_path, [trial(), trial(agent="editor")])), ARM) == [("shell",), ("editor",)]
 
@@ -134,6 +157,8 @@ def test_swe_bench_statuses():
     sheet = read(upload({"total_instances": 6, **report}))
     assert values(sheet, "resolved", "repo") == [(one, "an__a-b") for one in (True, False, False, None, None, None)]
     assert (sheet.facts["resolved"].headlines, sheet.unvouched) == ({None: 1 / 6}, None)
+    assert values(sheet, "cause")[3:] == [("error",), ("incomplete",), ("infra_failure",)]
+    assert not any(status for [status] in values(sheet, "status")[3:])
     assert read(upload({"total_instances": 7, **report})).unvouched
 
 
@@ -201,6 +226,47 @@ def test_plain_table_with_mt_bench_s_names_keeps_its_minus_one():
     assert values(read(upload(lines(records))), "score") == [(-1,), (0,), (1,)]
 
 
+@pytest.mark.parametrize(
+    "scores, read_as",
+    [((-1, 7), [None, 7]), ((-1, -1), [None, None]), ((-1, 0, 2), [-1, 0, 2]), ((-1, 50), [-1, 50])],
+)
+def test_minus_one_among_grades_is_missing_in_any_table(scores, read_as):
+    records = [{"question_id": at, "model": "old", "score": score} for at, score in enumerate(scores)]
+    csv = "question_id,model,score\n" + "".join(f"{at},old,{score}\n" for at, score in enumerate(scores))
+    for content in (lines(records), csv):
+        assert [score for _, score in rows(both(upload(content), plan(id="question_id")))] == read_as
+
+
+def test_mt_bench_arms_may_meet_one_opponent_in_a_file_each():
+    old, new = (lines(match(model, "x", question=question) for question in (1, 2)) for model in ("old", "new"))
+    assert len(pair("score", old, new).evidence.ids) == 2
+    [sheet] = read_sheets(upload(old), WantedColumns(arms=["old", "new"], guessing=True))
+    assert list(sheet.logged_arms) == ["old"]
+
+
+@pytest.mark.parametrize("scores, scale", [((0, 7), (0, 10)), ((7, 8, 85), (1, 10)), ((50, 80), None)])
+def test_mt_bench_scale(scores, scale):
+    judgments = lines(grade(score, question=at) for at, score in enumerate(scores))
+    assert read(upload(judgments)).facts["score"].range == scale
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "success rate 2026\nid,score\na,1\n",
+        "recall study 2026\nid\tscore\na\t1\n",
+        f"id\tlang\tscore\n{'a':22}\ten\t1\n",
+        lines([{"question_id": 1, "model": "old", "turn": 1, "score": 1, "judge": ["one", "two"]}] * 2),
+        {"eval": "mine", "results": [{"id": "a", "score": 1, "base_status": "pass"}]},
+        {"n_total_trials": 1, "stats": {}, "results": [{"id": "a", "score": 1}]},
+        {"testCases": [{"id": "a", "success": True, "metricsData": None}]},
+        [{"instance_id": "a", "train_trial_index": 0, "score": 1, "stats": {"tokens": 3}}],
+    ],
+)
+def test_plain_table_that_resembles_a_log(content):
+    assert not read(upload(content)).score_columns
+
+
 def samples(*statuses, **more):
     return {"eval": {"T/0": [{"base_status": base, "plus_status": plus} for base, plus in statuses]}, **more}
 
@@ -218,6 +284,10 @@ def test_evalplus_without_the_extra_tests():
     sheet = read(upload(samples(("pass", None), date="2025-01-02 03:04")))
     assert (values(sheet, "plus"), sheet.score_columns) == ([(None,)], ["base"])
     assert sheet.created == datetime(2025, 1, 2, 3, 4).astimezone() + timedelta(minutes=1)
+
+
+def test_evalplus_date_in_another_style_is_passed_over():
+    assert read(upload(samples(("pass", "pass"), date="2 Jan 2025"))).created is None
 
 
 def entry(stats, instance="id0", trial=0, split="test", **more):
@@ -256,9 +326,9 @@ def test_helm_run_folder(tmp_path):
 
 
 def test_helm_splits_are_not_pooled():
-    both = [entry({"exact_match": 1}), entry({"exact_match": 1}, "id1", split="valid")]
+    splits = [entry({"exact_match": 1}), entry({"exact_match": 1}, "id1", split="valid")]
     with pytest.raises(Refused, match="split"):
-        pair("exact_match", both, both)
+        pair("exact_match", splits, splits)
 
 
 QUERIES = "num_rel \t007\t3\nmap     \t007\t0.2500\nnum_rel \t8\t1\nmap     \t8\t0.7500\n"

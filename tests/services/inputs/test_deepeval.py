@@ -78,7 +78,24 @@ def test_arms_must_have_one_judge():
 
 def test_the_model_and_its_judge():
     sheet = read(upload(run(case(metric(evaluationModel="judge")), hyperparameters={"Model": "lab/old"})))
-    assert [(arm.model, arm.evaluator) for arm in sheet.logged_arms.values()] == [("lab/old", "judge")]
+    assert (list(sheet.logged_arms), sheet.evaluator) == (["lab/old"], "judge")
+
+
+@pytest.mark.parametrize("named", [{}, {"model": "old"}])
+def test_judges_are_compared_whether_or_not_a_run_names_its_model(named):
+    old = run(case(metric(evaluationModel="harsh")), hyperparameters=named)
+    arms = {"baseline": upload(old), "challenger": upload(run(case(metric(evaluationModel="kind"))))}
+    with pytest.raises(Refused, match="one judge"):
+        gather(plan("success"), arms=arms)
+    assert len(gather(plan("success", top={"evaluator": "harsh, kind"}), arms=arms).evidence.ids) == 1
+
+
+def test_a_case_that_is_named_by_its_position_is_known_by_its_question():
+    def ids(*questions):
+        cases = (case(name=f"test_case_{at}", input=question) for at, question in enumerate(questions))
+        return values(read(upload(run(*cases))), "id")
+
+    assert ids("b") == ids("a", "b")[1:] != ids("a")
 
 
 def test_a_question_that_is_asked_again_is_no_new_evidence():

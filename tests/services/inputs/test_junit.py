@@ -28,18 +28,39 @@ def report(*cases, header='name="pytest"'):
         ([case(inside="<error/>")], None, "error", 1),
         ([case(inside="<skipped/>")], None, "skipped", 1),
         ([case(more='status="notrun"')], None, "skipped", 1),
-        ([case(inside='<skipped type="pytest.xfail"/>')], False, "xfailed", 1),
+        ([case(inside='<skipped type="pytest.xfail"/>')], None, "xfailed", 1),
         ([case(inside='<skipped type="pytest.xfail" message="[NOTRUN] slow"/>')], None, "skipped", 1),
         ([case(inside="<failure/>"), case(inside="<error/>")], False, "failed", 1),
         ([case(), case(), case(inside="<failure/>")], False, "failed", 3),
-        ([case(), case()], True, "passed", 2),
-        ([case(inside="<flakyFailure/>")], True, "passed", 2),
+        ([case(), case()], False, "passed", 2),
+        ([case(inside="<flakyFailure/>")], False, "passed", 2),
+        ([case(inside="<flakyError/>")], True, "passed", 2),
+        ([case(inside='<failure message="[XPASS(strict)] fixed"/>')], True, "passed", 1),
+        ([case(inside='<failure message="AssertionError: ConnectionError"/>')], False, "failed", 1),
+        ([case(inside='<failure message="Failed: too short"/>')], False, "failed", 1),
+        ([case(inside='<failure message="Failed: Timeout (>1s)"/>')], None, "raised", 1),
+        ([case(inside='<failure message="ConnectionError: down"/>'), case(inside="<error/>")], None, "raised", 1),
+        ([case(inside='<failure message="lab.api.Unavailable: 503"/>')], None, "raised", 1),
     ],
 )
 def test_how_a_test_ended(cases, passed, status, attempts):
     sheet = read(upload(report(*cases)))
-    assert values(sheet, "id", "passed", "status", "attempts") == [("t::a", passed, status, attempts)]
+    word = "cause" if passed is None else "status"
+    assert values(sheet, "id", "passed", word, "attempts") == [("t::a", passed, status, attempts)]
+    assert values(sheet, "status" if passed is None else "cause") == [(None,)]
     assert bool(sheet.notes) == (attempts > 1)
+
+
+def test_a_plan_must_say_which_attempt_counts_where_pytest_hides_why_one_failed():
+    file = upload(report(case(), case()))
+    with pytest.raises(Refused, match="passed_at_last"):
+        both(file, plan("passed", count=1))
+    assert rows(both(file, plan("passed_at_last", count=1))) == [("t::a", 1)]
+
+
+@pytest.mark.parametrize("kind, passed", [("org.junit.ComparisonFailure", False), ("java.net.ConnectException", None)])
+def test_other_runners_failures_count_unless_they_name_an_outage(kind, passed):
+    assert values(read(upload(report(case(inside=f'<failure type="{kind}"/>'), header=""))), "passed") == [(passed,)]
 
 
 def test_only_pytest_lists_a_rerun_as_another_test():

@@ -26,6 +26,17 @@ def test_numbered_cases_must_ask_the_same_questions():
         gather(plan("col('grade/score')"), arms={"baseline": old, "challenger": new})
 
 
+@pytest.mark.parametrize("column, id", [("id", "id"), ("task_id", "id"), ("task_id", "task_id"), ("key", "key")])
+def test_prompts_may_differ_where_a_table_has_its_own_ids(column, id):
+    old, new = (table(f"{column} prompt grade/score", ["a", prompt, 1]) for prompt in ("Say it.", "Please say it."))
+    assert rows(gather(plan("col('grade/score')", id=id), arms={"baseline": old, "challenger": new})) == [("a", 1)]
+
+
+@pytest.mark.parametrize("name", ["perplexity/v1/score", "toxicity/v2/score", "toxicity/value"])
+def test_lower_is_better_in_every_version(name):
+    assert read(table(f"inputs {name}", ["q", 0.1])).facts[name].higher_is_better is False
+
+
 def test_mlflows_own_metrics_have_a_direction():
     sheet = read(table("inputs toxicity/v1/score exact_match/v1/score own/score", ["q", 0.1, 1, 2]))
     assert [sheet.facts[name].higher_is_better for name in sheet.score_columns] == [False, True, None]

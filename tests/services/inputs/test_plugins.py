@@ -62,6 +62,35 @@ def test_a_broken_plugin_is_named_and_stops_no_other_format(compare, source, err
     assert "plugin 'quizlog' is broken" in done.stdout
 
 
+def changed(statement):
+    lines = [
+        "first = read",
+        "def read(file, wanted):",
+        "  sheet = first(file, wanted)",
+        f"  {statement}",
+        "  return sheet",
+    ]
+    return "\n".join([EXAMPLE, *lines])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "sheet.question_columns = ['typo']",
+        "sheet.facts = {'slips': {}}",
+        "sheet.notes = 'hello'",
+        "import datetime; sheet.created = datetime.datetime(2025, 1, 2)",
+    ],
+)
+def test_an_unsound_sheet_is_put_down_to_its_plugin(compare, statement):
+    assert "plugin 'quizlog' of the package quizlog failed" in compare(changed(statement), "quiz").stderr
+
+
+def test_a_failed_row_is_no_measurement_even_with_a_value(compare):
+    source = EXAMPLE.replace("FAILED: False", "FAILED: id == 'q1'") + "\ndef recognise(file): return True"
+    assert json.loads(compare(source, "quiz").stdout)["outcome"] == "INVALID"
+
+
 @pytest.mark.parametrize("body, error", [("return 1 / 0", "ZeroDivisionError"), ("return []", "TypeError")])
 def test_a_fault_while_reading_refuses_the_file(compare, body, error):
     done = compare(f"{EXAMPLE}\ndef read(file, wanted): {body}", "quiz")

@@ -24,9 +24,14 @@ def workbook(cell, *, recalculate=False):
 
 
 @pytest.mark.parametrize("error", ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"])
-def test_error_is_read_as_in_a_csv_file(error):
-    of, book = plan("problem != ''"), workbook(f'<c r="C2" t="e"><f>X()</f><v>{error}</v></c>')
-    assert rows(both(book, of)) == rows(both(upload(f"id,problem\na,{error}\n"), of)) == [("a", error)]
+@pytest.mark.parametrize("value", ["problem != ''", "problem == 'leak'"])
+def test_error_is_no_text(error, value):
+    with pytest.raises(Refused, match="row 2, column 'problem': it holds the error"):
+        both(workbook(f'<c r="C2" t="e"><f>X()</f><v>{error}</v></c>'), plan(value))
+
+
+def test_failed_lookup_is_a_missing_number():
+    assert rows(both(workbook('<c r="C2" t="e"><v>#N/A</v></c>'), plan("problem"))) == [("a", None)]
 
 
 @pytest.mark.parametrize("error", ["#VALUE!", "#SPILL!"])

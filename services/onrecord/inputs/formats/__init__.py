@@ -11,6 +11,7 @@ from types import ModuleType
 
 from onrecord.inputs import plugins
 from onrecord.inputs.files import File
+from onrecord.inputs.formats import mt_bench
 from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns
 
 
@@ -29,6 +30,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     best = max(claims, key=lambda format: claims[format] or Confidence.NONE)
     sheet: Sheet = best.read(file, wanted)
     if (claims[best] or Confidence.NONE) < Confidence.HARNESS:
+        mt_bench.blank_failed_grades(sheet)
         broken = (plugin.name for plugin in plugins.installed() if claims[plugin] is None)
         notes = (f"it was read as a plain table, since the format plugin {name!r} is broken" for name in broken)
         sheet.notes = [*sheet.notes, *notes]

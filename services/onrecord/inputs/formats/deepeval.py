@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 
 from onrecord.inputs import jsontext
-from onrecord.inputs.arrays import repeated
 from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.records import Record, fingerprint, from_log, name_model, to_array
@@ -21,6 +20,8 @@ from onrecord_schemas.errors import Refused
 
 UNMEASURED = "a metric errored or was skipped"
 QUESTION, THRESHOLDS, STRICT = "question_hash", "thresholds", "strict_metrics"
+# The name of a case that was given none. It changes when the cases are shuffled, or only some are run again.
+_POSITION = re.compile(r"(conversational_)?test_case_\d+")
 _COSTS = ("completion_time", "token_cost", "input_token_count", "output_token_count")
 
 
@@ -101,7 +102,7 @@ def recognise(file: File) -> Confidence:
         return Confidence.NONE
     is_latest = re.match(r'\{\s*"testRun(Data|Link)"', file.opening)
     marks = ("metricsData", "conversationalTestCases")
-    is_run = jsontext.has_keys(file, "testCases") and any(jsontext.has_keys(file, mark, "success") for mark in marks)
+    is_run = jsontext.has_keys(file, "testCases", "name", "success") and any(jsontext.has_keys(file, m) for m in marks)
     return Confidence.HARNESS if (is_latest or is_run) and not jsontext.is_lines(file) else Confidence.NONE
 
 
@@ -171,12 +172,14 @@ class _Run:
         opening = case.scenario or next(
             (turn.get("content") for turn in case.turns if turn.get("role") == "user"), None
         )
+        asked = [case.input, case.expected_output, opening, case.expected_outcome]
+        question = fingerprint(asked)
         return {
-            ID: case.name,
+            ID: question if any(asked) and _POSITION.fullmatch(case.name) else case.name,
             "name": case.name,
             FAILED: not sound,
             SCORABLE: crashed or 0 < len(sound) == len(results),
-            QUESTION: fingerprint([case.input, case.expected_output, opening, case.expected_outcome]),
+            QUESTION: question,
             THRESHOLDS: ", ".join(sorted(f"{one.name} {one.threshold}" for one in own if not one.flaky)) or None,
             STRICT: repr(sorted(one.name for one in own if one.strict_mode)) if own else None,
             "success": success,
@@ -251,9 +254,4 @@ def _unvouched(run: _Run, summary: _Summary) -> str | None:
 def _describe_arm(sheet: Sheet, run: _Run, summary: _Summary) -> None:
     named = (value for key, value in (summary.hyperparameters or {}).items() if fold(key) == "model")
     name_model(sheet, next(map(str, named), None))
-    judge = ", ".join(sorted(run.judges)) or None
-    sheet.logged_arms = {label: replace(arm, evaluator=judge) for label, arm in sheet.logged_arms.items()}
-    # A run that names no model has no arm to record its judge on, so the arms are compared case by case.
-    if judge and not sheet.logged_arms:
-        sheet.add({"judge": repeated(judge, sheet.rows)})
-        sheet.question_columns = [*sheet.question_columns, "judge"]
+    sheet.evaluator = ", ".join(sorted(run.judges)) or None

@@ -1,6 +1,8 @@
 """EvalPlus's eval_results.json. A task is a case, and its samples are repeats."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
@@ -39,7 +41,7 @@ class _Summary(msgspec.Struct):
 
 
 def recognise(file: File) -> Confidence:
-    if not (file.opening.startswith("{") and jsontext.has_keys(file, "eval")) or jsontext.is_lines(file):
+    if not (file.opening.startswith("{") and re.search(r'"eval"\s*:\s*\{', file.opening)) or jsontext.is_lines(file):
         return Confidence.NONE
     older = jsontext.has_keys(file, "base") and (jsontext.has_keys(file, "nfiles") or jsontext.has_keys(file, "files"))
     return Confidence.HARNESS if older or jsontext.has_keys(file, "base_status") else Confidence.NONE
@@ -61,7 +63,8 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     if summary.hash:
         sheet.add({"dataset_hash": repeated(summary.hash[:128], sheet.rows)})
         sheet.question_columns = ["dataset_hash"]
-    sheet.created = _latest_start(summary.date) if summary.date else None
+    with suppress(ValueError, OverflowError):
+        sheet.created = _latest_start(summary.date or "")
     return sheet
 
 

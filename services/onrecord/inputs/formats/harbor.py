@@ -115,7 +115,8 @@ class _Arm(NamedTuple):
 
 def recognise(file: File) -> Confidence:
     ours = file.opening.startswith("{") and jsontext.has_keys(file, "n_total_trials", "stats")
-    return Confidence.HARNESS if ours else Confidence.NONE
+    marked = ours and any(jsontext.has_keys(file, key) for key in ("evals", "trial_results", "started_at"))
+    return Confidence.HARNESS if marked else Confidence.NONE
 
 
 def logs(path: Path) -> list[Path]:
@@ -137,7 +138,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     labels = _labels(list(dict.fromkeys(run.arms)))
     sheet.add({ARM: to_array([labels[arm] for arm in run.arms])})
     sheet.logged_arms = {
-        label: LoggedArm(arm.full_model or None, [*arm.names(), arm.model], [arm.model])
+        label: LoggedArm(arm.full_model or None, [*arm.names(), arm.model], [arm.model], settings={"agent": arm.agent})
         for arm, label in labels.items()
     }
     sheet.facts = dict.fromkeys(USAGE, ColumnFacts(False, blank_because=UNMEASURED)) | {
@@ -172,7 +173,12 @@ class _Run:
                 with jsontext.companion(path) as trial:
                     yield self._record(jsontext.whole(trial, _Trial))
         if self.trials != self.summary.get("n_total_trials"):
-            yield from self._absent(jsontext.beside(file, "config.json", _Config) or _Config())
+            yield from self._absent(jsontext.beside(file, "config.json", _Config) or self._likely_config())
+
+    def _likely_config(self) -> _Config:
+        """Harbor makes one attempt at every task before the next, so a job may stop with each task seen equally."""
+        total, each = self.summary.get("n_total_trials"), len(set(self.arms)) * len(self.datasets)
+        return _Config(total // each) if isinstance(total, int) and each and total % each == 0 else _Config()
 
     def _absent(self, config: _Config) -> Iterator[Record]:
         """The attempts that an unfinished job still owes at the tasks that it has begun."""

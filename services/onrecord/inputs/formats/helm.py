@@ -108,7 +108,7 @@ class _Row:
 
 def recognise(file: File) -> Confidence:
     ours = file.opening.startswith("[") and jsontext.has_keys(file, "instance_id", "train_trial_index", "stats")
-    return Confidence.HARNESS if ours else Confidence.NONE
+    return Confidence.HARNESS if ours and re.search(r'"stats"\s*:\s*\[', file.opening) else Confidence.NONE
 
 
 def logs(path: Path) -> list[Path]:
@@ -138,6 +138,8 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     scores = [name for name in run.columns if name in run.unperturbed and not BOOKKEEPING.fullmatch(name)]
     sheet.score_columns = sorted(scores, key=lambda name: name != "exact_match")
     sheet.task, sheet.scoring_column, sheet.question_columns = task, "split", ["instance_hash"]
+    if not run.has_requests:
+        sheet.notes = ["without the other files of its run, a failed request cannot be told from a wrong answer"]
     sheet.created = datetime.fromtimestamp(min(run.times), UTC) if run.times else None
     return sheet
 
@@ -149,6 +151,7 @@ class _Run:
         # Each column's name, and whether it is wanted.
         self.columns: dict[str, bool] = {}
         self.unperturbed: set[str] = set()
+        self.has_requests = False
         self.times: set[float] = set()
 
     def _row(self, instance: str, trial: int) -> _Row:
@@ -177,6 +180,7 @@ class _Run:
                 row.totals[name] = (total + stat.mean * stat.count, count + stat.count)
 
     def read_requests(self, file: File) -> None:
+        self.has_requests = True
         with jsontext.document(file) as cursor:
             for states in cursor.stream("request_states", {}):
                 for number, fields in enumerate(states.items(), 1):

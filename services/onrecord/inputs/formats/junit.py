@@ -10,18 +10,25 @@ import msgspec
 
 from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
-from onrecord.inputs.limits import MAX_NESTING, MAX_RECORD_BYTES, MAX_ROWS, MIB, at_most, within
+from onrecord.inputs.limits import MAX_COLUMNS, MAX_NESTING, MAX_RECORD_BYTES, MAX_ROWS, MIB, at_most, within
 from onrecord.inputs.records import Record, from_log, name_model
 from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
-PASSED = {"passed": True, "failed": False, "xfailed": False}
-UNMEASURED = "the test was skipped, or ended in an error"
+PASSED = {"passed": True, "failed": False}
+UNMEASURED = "the test was skipped or xfailed (see pytest's --runxfail), or ended in an error and not an assertion"
+HIDDEN_ATTEMPTS = (
+    "some tests passed only when run again, and pytest does not say whether an outage or a wrong answer came first; "
+    "run without --reruns, or use `passed_at_last and attempts == 1` for the first attempt, or `passed_at_last`"
+)
 UNVOUCHED = "JUnit XML counts only the tests that ran, even if the session stopped early"
 # Maven's elements for a test's other attempts.
 _ATTEMPTS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _ROOT = re.compile(r"(?:<\?[^>]*>\s*|<!--.*?-->\s*)*+<(?:!DOCTYPE\s+)?testsuites?[\s/>\[]", re.DOTALL)
-_EXCEPTION = re.compile(r"[\w.]*(?:Error|Exception|Timeout)\b")
+_EXCEPTION = re.compile(
+    r"[\w.]*(?:Error|Exception|Timeout)\b|(?:[\w<>]+\.)+[A-Z]\w*(?=:|$)|(?:[A-Z]+[a-z]+){2,}+(?=:|$)|Failed: Timeout"
+)
+_OUTAGE = re.compile(r"connect|time_?d?out|rate_?limit|unavailable|overload|throttl|socket|http|api\w*error", re.I)
 # pytest-repeat ends a name with the repeat's number and their count, as in test_sum[small-2-5].
 _REPEATED = re.compile(r"(.*)[\[-](\d{1,6})-(\d{1,6})\]", re.DOTALL)
 
@@ -33,6 +40,8 @@ class _Test(msgspec.Struct):
     time: str | None
     status: str = "passed"
     attempts: int = 1
+    # Whether an earlier attempt failed. None where the file does not tell that from an outage.
+    failed_before: bool | None = False
     exception: str | None = None
     properties: dict[str, str | None] = {}
 
@@ -58,9 +67,12 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     report = _Report(wanted)
     _parse(file, report)
     sheet = from_log("junit", _records(report.tests), wanted)
+    hidden = any(test.failed_before is None and test.status == "passed" for test in report.tests)
     properties = [name for name in sheet.header if name.startswith("properties.")]
     sheet.facts = dict.fromkeys(properties, ColumnFacts(blank_because="the test did not record the property")) | {
-        "passed": ColumnFacts(True, (0, 1), blank_because=UNMEASURED),
+        "passed": ColumnFacts(True, (0, 1), refusal=HIDDEN_ATTEMPTS if hidden else None, blank_because=UNMEASURED),
+        "passed_at_last": ColumnFacts(True, (0, 1), blank_because=UNMEASURED),
+        "status": ColumnFacts(blank_because=UNMEASURED),
         "time": ColumnFacts(False, blank_because=UNMEASURED),
     }
     sheet.lift("properties")
@@ -114,6 +126,7 @@ class _Report:
         self._suites: list[_Suite] = []
         self._test: _Test | None = None
         self._earlier: dict[str, _Test] = {}
+        self._property_names: set[str] = set()
         self._depth = self._faults = 0
         self._by_pytest = False
 
@@ -156,20 +169,31 @@ class _Report:
 
     def _describe(self, test: _Test, tag: str, attributes: dict[str, str]) -> None:
         kind, message = attributes.get("type", ""), attributes.get("message", "")
+        raised = _EXCEPTION.match((kind or message)[:200])
+        exception = raised[0] if raised else None
         self._faults += tag in ("failure", "error", *_ATTEMPTS)
         if tag == "property" and (name := attributes.get("name")):
+            self._property_names.add(name)
+            at_most(MAX_COLUMNS, len(self._property_names), "columns")
             test.properties[name] = attributes.get("value") if f"properties.{name}" in self._wanted else None
         elif tag in _ATTEMPTS:
             test.attempts += 1
+            test.failed_before = test.failed_before or (tag.endswith("Failure") and self._is_verdict(exception))
         elif tag == "failure":
-            raised = _EXCEPTION.match((kind or message)[:200])
-            test.status, test.exception = "failed", raised[0] if raised else None
-        elif tag == "error" and test.status != "failed":
+            if not message.startswith("[XPASS(strict)]"):
+                test.status, test.exception = "failed" if self._is_verdict(exception) else "raised", exception
+        elif tag == "error" and test.status not in ("failed", "raised"):
             test.status = "error"
         elif tag == "skipped" and test.status == "passed":
             test.status = "xfailed" if kind == "pytest.xfail" and not message.startswith("[NOTRUN]") else "skipped"
         elif tag == "testcase":
             raise Refused("a <testcase> is inside another")
+
+    def _is_verdict(self, exception: str | None) -> bool:
+        """pytest calls any exception in a test a failure. Other runners' assertions go by many names."""
+        if not exception or "assert" in exception.lower():
+            return True
+        return not (self._by_pytest or _OUTAGE.search(exception))
 
     def _add(self, test: _Test) -> None:
         """pytest lists a test again if its teardown fails too, and writes each attempt before the last as a pass."""
@@ -181,7 +205,8 @@ class _Report:
         elif earlier and earlier.status == "passed":
             earlier.status, earlier.exception, earlier.time = test.status, test.exception, test.time
             earlier.properties, earlier.attempts = test.properties, earlier.attempts + 1
-        elif not (earlier and (earlier.status, test.status) == ("failed", "error")):
+            earlier.failed_before = None
+        elif not (earlier and earlier.status in ("failed", "raised") and test.status == "error"):
             self.tests.append(test)
             at_most(MAX_ROWS, len(self.tests), "rows")
             if self._by_pytest:
@@ -205,9 +230,11 @@ def _records(tests: Sequence[_Test]) -> Iterator[Record]:
             ID: id,
             **({REPEAT: repeat} if repeats else {}),
             FAILED: not measured,
-            SCORABLE: measured,
-            "passed": PASSED.get(test.status),
-            "status": test.status,
+            SCORABLE: measured or test.status in ("raised", "xfailed"),
+            "passed": PASSED[test.status] and test.failed_before is False if measured else None,
+            "passed_at_last": PASSED.get(test.status),
+            "status": test.status if measured else None,
+            "cause": None if measured else test.status,
             "error": not measured,
             "exception": test.exception,
             "attempts": test.attempts,
@@ -231,7 +258,9 @@ def _repeats(tests: Sequence[_Test]) -> dict[str, tuple[str, int]]:
         endings = Counter((int(match[2]), int(match[3])) for match in found)
         is_series = endings.keys() == {(number + 1, len(endings)) for number in range(len(endings))}
         if len(found) == len(matches) and len(endings) > 1 and is_series and len(set(endings.values())) == 1:
-            repeats |= {match[0]: (match[1] + "]" * ("[" in match[1]), int(match[2])) for match in found}
+            for match in found:
+                has_parameters = "[" in match[1]
+                repeats[match[0]] = (f"{match[1]}]" if has_parameters else match[1], int(match[2]))
     return repeats
 
 
@@ -239,6 +268,4 @@ def _notes(report: _Report) -> Iterator[str]:
     if report.interrupted:
         yield "the test session was interrupted"
     if rerun := sum(test.attempts > 1 for test in report.tests):
-        yield f"{rerun:,} of the tests were run again after a failure, and only their last attempt counts"
-    if raised := sum("assert" not in test.exception.lower() for test in report.tests if test.exception):
-        yield f"{raised:,} of the tests failed by an exception other than an assertion, which may be an outage"
+        yield f"{rerun:,} of the tests were run again after a failure"

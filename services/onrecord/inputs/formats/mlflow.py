@@ -14,15 +14,18 @@ from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_COLUMNS, at_most
 from onrecord.inputs.records import Record, fingerprint, from_records, wanted_batches
-from onrecord.inputs.sheet import FAILED, ID, SCORABLE, Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import FAILED, ID, SCORABLE, Confidence, Sheet, WantedColumns, fold
 from onrecord_schemas.errors import Refused
 
-QUESTION_NAMES = ("inputs", "request", "input", "question", "questions", "prompt", "query")
+QUESTION_NAMES = ("inputs", "request", "input", "question", "questions", "query")
+# A prompt may be the very thing under test, so it stands for the question only where nothing else names the case.
+PROMPT = "prompt"
+_OWN_ID = re.compile(r"((case|question|query|item|example|sample|instance|task)_|q)?id")
 QUESTION = "question_hash"
 UNMEASURED = "the scorer or the model failed"
 # The table holds no direction, so these come from MLflow's definitions of its own metrics.
 _LOWER_IS_BETTER = re.compile(
-    r"(toxicity|flesch_kincaid_grade_level|ari_grade_level)/v1/score|latency|execution_duration"
+    r"(toxicity|perplexity|flesch_kincaid_grade_level|ari_grade_level)(/v\d+)?/(score|value)|latency|execution_duration"
 )
 _HIGHER_IS_BETTER = re.compile(
     r"(answer_(similarity|correctness|relevance)|faithfulness|relevance|rouge\w+|bleu|exact_match)/v1/score"
@@ -42,13 +45,20 @@ def recognise(file: File) -> Confidence:
 def read(file: File, wanted: WantedColumns) -> Sheet:
     header = _header(file)
     scores = [name for name in header if name.endswith(("/score", "/value")) and not _EXPECTATION.fullmatch(name)]
-    wanted = replace(wanted, columns=[*wanted.columns, QUESTION, "request_time"])
-    sheet = from_records("mlflow", wanted_batches(_records(file, header, scores), wanted), wanted)
+    ids = [name for name in header if _OWN_ID.fullmatch(fold(name))]
+    question = next((name for name in (*QUESTION_NAMES, *([] if ids else [PROMPT])) if name in header), None)
+    # Where the plan names the id, the prompt is not needed for one.
+    if question == PROMPT and not wanted.guessing and not wanted.asks_for("id"):
+        question = None
+    wanted = replace(wanted, columns=[*wanted.columns, QUESTION, *ids[:1], "request_time"])
+    sheet = from_records("mlflow", wanted_batches(_records(file, header, scores, question), wanted), wanted)
     sheet.score_columns = [name for name in scores if name in sheet.columns]
     sheet.facts = {name: _facts(name) for name in header if name in scores or _LOWER_IS_BETTER.fullmatch(name)}
     if QUESTION in sheet.columns:
         sheet.question_columns = [QUESTION]
         sheet.add({ID: sheet.columns[QUESTION]})
+    elif ids and ids[0] in sheet.columns:
+        sheet.add({ID: sheet.columns[ids[0]]})
     if "trace_id" in header and "request_time" in sheet.columns:
         sheet.created = _oldest(sheet.columns["request_time"])
     return sheet
@@ -67,8 +77,7 @@ def _header(file: File) -> list[str]:
     raise Refused("it has no list of columns")
 
 
-def _records(file: File, header: Sequence[str], scores: Sequence[str]) -> Iterator[Record]:
-    question = next((name for name in QUESTION_NAMES if name in header), None)
+def _records(file: File, header: Sequence[str], scores: Sequence[str], question: str | None) -> Iterator[Record]:
     errors = {name: f"{name.rpartition('/')[0]}/error_message" for name in scores}
     for number, row in enumerate(_rows(file), 1):
         if not isinstance(row, list) or len(row) != len(header):

@@ -3,25 +3,28 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from statistics import fmean
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from onrecord.inputs import jsontext
 from onrecord.inputs.facts import ColumnFacts, LoggedArm
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_ROWS, at_most
-from onrecord.inputs.records import Record, from_log
-from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns
+from onrecord.inputs.records import Record, from_log, to_array
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, Confidence, Sheet, WantedColumns, fold
 
 NO_GRADE = -1
 GRADES = (1, 10)
 # The benchmark's own questions have two turns, and every first turn is judged before any second.
 OWN_QUESTIONS = frozenset(map(str, range(81, 161)))
-SCORE = re.compile(r'"score"\s*:\s*(-?\d+(?:\.\d+)?)')
-JUDGE = re.compile(r'"judge"\s*:\s*\[\s*"')
+JUDGE = re.compile(r'"judge"\s*:\s*\[\s*"[^"]*"\s*,\s*"single-')
+NUMBER = re.compile(r"\s*-?\d+(\.\d*)?\s*")
 PAIRWISE = ("model_1", "model_2", "g1_winner", "g2_winner")
 Winner = Literal["model_1", "model_2", "tie", "error"]
 
@@ -70,28 +73,51 @@ class _Row(NamedTuple):
     time: float | None = None
     fields: Record = {}
 
+    @property
+    def key(self) -> tuple[_Series, str, int]:
+        return self.series, self.question, self.turn
+
 
 def recognise(file: File) -> Confidence:
     if not jsontext.has_keys(file, "question_id") or not (jsontext.is_lines(file) or file.opening.startswith("[")):
         return Confidence.NONE
     if jsontext.has_keys(file, *PAIRWISE):
         return Confidence.HARNESS
-    if not jsontext.has_keys(file, "model", "score", "turn"):
-        return Confidence.NONE
-    # Without the judge's fields it is a plain table, unless -1 stands among grades.
-    scores = set(map(float, SCORE.findall(file.opening)))
-    graded = NO_GRADE in scores and max(scores) > 1 and all(0 <= score <= 10 for score in scores - {NO_GRADE})
-    return Confidence.HARNESS if graded or JUDGE.search(file.opening) else Confidence.NONE
+    judged = JUDGE.search(file.opening) or jsontext.has_keys(file, "judge", "tstamp")
+    return Confidence.HARNESS if judged and jsontext.has_keys(file, "model", "score") else Confidence.NONE
+
+
+def blank_failed_grades(sheet: Sheet) -> None:
+    """Judgments that were saved without the judge's fields are a plain table, in which -1 is still no grade."""
+    if not {"question_id", "model"} <= set(map(fold, sheet.header)):
+        return
+    for name in [name for name in sheet.columns if fold(name) == "score"]:
+        with suppress(pa.ArrowException):
+            text = sheet.columns[name].cast(pa.string())
+            numbers = {one: float(one) for one in pc.unique(text).to_pylist() if NUMBER.fullmatch(one or "")}
+            failures = [one for one, number in numbers.items() if number == NO_GRADE]
+            if failures and _are_grades(set(numbers.values()) - {NO_GRADE}):
+                sheet.add({name: pc.if_else(pc.is_in(text, to_array(failures)), pa.nulls(len(text), text.type), text)})
+                because = f"MT-Bench writes {NO_GRADE} for a failed judgment (if it is a real score, rename the column)"
+                sheet.facts = {**sheet.facts, name: ColumnFacts(blank_because=because)}
+
+
+def _are_grades(scores: set[float]) -> bool:
+    """A short scale that runs on through 0, or that is only -1 and 1, is a signed one."""
+    return not scores or (min(scores) >= 0 and (5 if 0 in scores else 1) < max(scores) <= GRADES[1])
 
 
 def read(file: File, wanted: WantedColumns) -> Sheet:
     pairwise = jsontext.has_keys(file, *PAIRWISE)
     rows = _without_retried_failures(list(_rows(file, wanted, pairwise)))
+    if pairwise and wanted.guessing and len(wanted.arms) > 1:
+        # A model that is only the opponent must not be taken for the arm that is yet to be run.
+        rows = [row for row in rows if row.series.model in wanted.arms] or rows
     turns = _turns(rows)
     rows += _absent_turns(rows, turns)
     models = dict.fromkeys(row.series.model for row in rows)
-    # Two models that met only each other are compared head to head. Among more, both must have met the same third.
-    duel = " and ".join(sorted(models)) if pairwise and len(models) == 2 else None
+    # Two arms that met only each other are compared head to head. Otherwise both must have met the same third.
+    duel = " and ".join(sorted(models)) if pairwise and len(models) == 2 and set(models) <= {*wanted.arms} else None
     records = (_record(row, len(turns[row.question]), duel) for row in rows)
     sheet = from_log("mt-bench", records, wanted, ["judge", "against", "turns"])
     sheet.score_columns, sheet.question_columns = ["score"], ["against", "turns"]
@@ -123,8 +149,8 @@ def _rows(file: File, wanted: WantedColumns, pairwise: bool) -> Iterator[_Row]:
 
 def _without_retried_failures(rows: list[_Row]) -> list[_Row]:
     """A rerun adds to the file. Its grade replaces a failure, but two grades stay, as duplicates."""
-    graded = {row[:3] for row in rows if row.score is not None}
-    failures = {row[:3]: row for row in rows if row[:3] not in graded}
+    graded = {row.key for row in rows if row.score is not None}
+    failures = {row.key: row for row in rows if row.key not in graded}
     return [row for row in rows if row.score is not None] + list(failures.values())
 
 
@@ -137,7 +163,7 @@ def _turns(rows: list[_Row]) -> dict[str, set[int]]:
 
 
 def _absent_turns(rows: list[_Row], turns: dict[str, set[int]]) -> list[_Row]:
-    begun, judged = dict.fromkeys((row.series, row.question) for row in rows), {row[:3] for row in rows}
+    begun, judged = dict.fromkeys((row.series, row.question) for row in rows), {row.key for row in rows}
     at_most(MAX_ROWS, sum(len(turns[question]) for _, question in begun), "rows")
     expected = ((series, question, turn) for series, question in begun for turn in sorted(turns[question]))
     return [_Row(*key, None) for key in expected if key not in judged]
@@ -155,6 +181,13 @@ def _oldest(rows: list[_Row]) -> datetime | None:
     return datetime.fromtimestamp(min(times), UTC) if times else None
 
 
+def _scale(grades: list[float]) -> tuple[float, float] | None:
+    """A judge may answer 0, which FastChat averages. Where most grades are above 10, a fork has its own scale."""
+    if 2 * sum(grade > GRADES[1] for grade in grades) > len(grades):
+        return None
+    return (0, GRADES[1]) if any(0 <= grade < GRADES[0] for grade in grades) else GRADES
+
+
 def _describe(sheet: Sheet, rows: list[_Row], pairwise: bool) -> None:
     by_model = defaultdict(list)
     for row in rows:
@@ -168,8 +201,8 @@ def _describe(sheet: Sheet, rows: list[_Row], pairwise: bool) -> None:
         if scores and len({row.series for row in own}) == 1:
             headlines[model] = fmean(scores)
     because = f"the judgment is absent, or it failed and MT-Bench wrote {'error' if pairwise else NO_GRADE}"
-    scale = (0, 1) if pairwise else GRADES
+    scale = (0, 1) if pairwise else _scale([row.score for row in rows if row.score is not None])
     sheet.logged_arms = arms
     sheet.facts = {"score": ColumnFacts(True, scale, "mean", "mean", headlines=headlines, blank_because=because)}
-    if repeated := sum(count > 1 for count in Counter(row[:3] for row in rows).values()):
+    if repeated := sum(count > 1 for count in Counter(row.key for row in rows).values()):
         sheet.notes = [f"{repeated:,} of its turns were judged more than once, as when a rerun adds to the same file"]

@@ -37,7 +37,10 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
         raise Refused("its counts of instances disagree with its lists of them; have the harness write it again")
     sheet = from_log("swe-bench", (_record(*pair) for pair in sorted(statuses.items())), wanted)
     headlines: dict[str | None, float] = {None: resolved / total} if total else {}
-    sheet.facts = {"resolved": ColumnFacts(True, (0, 1), summary="mean", headlines=headlines, blank_because=UNMEASURED)}
+    sheet.facts = {
+        "resolved": ColumnFacts(True, (0, 1), summary="mean", headlines=headlines, blank_because=UNMEASURED),
+        "status": ColumnFacts(blank_because=UNMEASURED),
+    }
     sheet.score_columns = ["resolved"]
     if len(statuses) < total:
         sheet.unvouched = f"it lists {len(statuses):,} of the {total:,} instances that it counts"
@@ -59,4 +62,5 @@ def _record(instance: str, status: str) -> Record:
     failed = status not in RESOLVED
     names = {ID: instance, "instance_id": instance, "repo": instance.rpartition("-")[0]}
     own = {FAILED: failed, SCORABLE: status == "error"}
-    return {**names, "resolved": RESOLVED.get(status), "status": status, "error": failed, **own}
+    outcome = {"status": None, "cause": status} if failed else {"status": status, "cause": None}
+    return {**names, "resolved": RESOLVED.get(status), **outcome, "error": failed, **own}

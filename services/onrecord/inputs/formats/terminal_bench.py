@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 import msgspec
 
 from onrecord.inputs import jsontext
-from onrecord.inputs.facts import ColumnFacts
+from onrecord.inputs.arrays import repeated
+from onrecord.inputs.facts import ColumnFacts, LoggedArm
 from onrecord.inputs.files import File
 from onrecord.inputs.limits import MAX_ROWS, at_most
 from onrecord.inputs.records import Record, fingerprint, from_log, name_model
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns
+from onrecord.inputs.sheet import ARM, FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns
 
 METADATA = "run_metadata.json"
 ATTEMPT = re.compile(r"\.(\d{1,9})-of-(\d{1,9})(\.|$)")
+MAX_ATTEMPTS = 10_000
 AGENT_FAULTS = ("agent_timeout", "context_length_exceeded", "output_length_exceeded", "fatal_llm_parse_error")
 NO_FAULT = ("unset", "none", None)
 UNMEASURED = "the trial is absent, or the agent's setup, its provider or the tests broke down"
@@ -43,6 +46,7 @@ class _Metadata(msgspec.Struct):
     task_ids: list[str] | None = None
     n_attempts: int = 1
     model_name: str | None = None
+    agent_name: str | None = None
     start_time: datetime | None = None
 
 
@@ -60,9 +64,11 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     metadata = jsontext.beside(file, METADATA, _Metadata) if file.name.startswith("results.json") else None
     run = _Run(metadata or _Metadata())
     sheet = from_log("terminal-bench", run.records(file), wanted, ["instruction_hash"])
-    name_model(sheet, run.metadata.model_name)
+    _describe_arm(sheet, run.metadata)
     accuracy = jsontext.typed(run.summary.get("accuracy", 0), float, "accuracy")
-    headlines: dict[str | None, float] = {run.metadata.model_name: accuracy} if "accuracy" in run.summary else {}
+    headlines: dict[str | None, float] = (
+        {next(iter(sheet.logged_arms), None): accuracy} if "accuracy" in run.summary else {}
+    )
     tokens = ColumnFacts(False, blank_because=UNMEASURED)
     sheet.facts = {
         "is_resolved": ColumnFacts(True, (0, 1), "mean", "mean", headlines=headlines, blank_because=UNMEASURED),
@@ -74,6 +80,15 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     if not run.metadata.task_ids:
         sheet.unvouched = f"Terminal-Bench rewrites its results after each trial, and no {METADATA} lists the tasks"
     return sheet
+
+
+def _describe_arm(sheet: Sheet, metadata: _Metadata) -> None:
+    name_model(sheet, metadata.model_name)
+    if agent := metadata.agent_name:
+        label = metadata.model_name or agent
+        arm = sheet.logged_arms.get(label, LoggedArm())
+        sheet.add({ARM: repeated(label, sheet.rows)})
+        sheet.logged_arms = {label: replace(arm, aliases=[*arm.aliases, agent], settings={"agent": agent})}
 
 
 class _Run:
@@ -89,6 +104,7 @@ class _Run:
             for results in cursor.stream("results", self.summary):
                 yield from (self._record(fields, number) for number, fields in enumerate(results.items(), 1))
             cursor.finish()
+        at_most(MAX_ATTEMPTS, self.attempts, "attempts at a task")
         at_most(MAX_ROWS, len(self._counts) * self.attempts, "rows")
         for task in self._counts:
             for attempt in range(1, self.attempts + 1):

@@ -15,19 +15,21 @@ SHARES = re.compile(
     r"(?!_resid)([_\d]\S*)?"
 )
 OTHERS = r"num_\w+|runid|relstring\S*|gm_\w+|utility\S*|unj_\d+|rbp_resid\S*|G|binG|yaap|prefs_\w+"
-# A table's header would have no number at its end.
-FIRST_LINE = re.compile(
-    rf"({SHARES.pattern}|{OTHERS})[ \t]+(all[ \t]+\S+|\S+[ \t]+(-?([\d.]\S*|nan|inf)|'\S*'))[ \t]*[\r\n]"
+MEASURE = rf"({SHARES.pattern}|{OTHERS})"
+# A table's header would have no number at its end. Its title might, but the header follows that.
+FIRST_LINES = re.compile(
+    rf"{MEASURE}[ \t]+(all[ \t]+\S+|\S+[ \t]+(-?([\d.]\S*|nan|inf)|'\S*'))[ \t]*[\r\n]\s*"
+    r"(\Z|[^\s,;]+[ \t]+(all[ \t]+\S+|\S+[ \t]+(-?([\d.]\S*|nan|inf)|'\S*'))[ \t]*([\r\n]|\Z))"
 )
 # trec_eval pads each measure's name, which shows its lines even under something that a wrapper printed first.
-PADDED_LINE = re.compile(r"^(?=[\w. ]{22}\t)\S+ +\t\S+\t-?[\d.]+\r?$", re.MULTILINE)
+PADDED_LINE = re.compile(rf"^(?=[\w. ]{{22}}\t){MEASURE} +\t\S+\t-?[\d.]+\r?$", re.MULTILINE)
 # The number of relevant documents differs where the runs were scored against different judgments.
 JUDGMENTS = "num_rel"
 TEXT = ("runid", "relstring")
 
 
 def recognise(file: File) -> Confidence:
-    ours = FIRST_LINE.match(file.opening) or PADDED_LINE.search(file.opening, endpos=2000)
+    ours = FIRST_LINES.match(file.opening) or PADDED_LINE.search(file.opening, endpos=2000)
     return Confidence.HARNESS if ours else Confidence.NONE
 
 
@@ -60,7 +62,7 @@ def _values(file: File, wanted: WantedColumns) -> tuple[dict[str, dict[str, floa
                 measure, query, digits = fields
                 value = float(digits)
             except ValueError:
-                raise Refused(f"line {number} is not a measure, a query and a number") from None
+                raise Refused(f"line {number} is not a measure, a query and a number, as trec_eval writes") from None
             if query != ALL and measure not in kept:
                 kept[measure] = measure in wanted or measure == JUDGMENTS
             if query not in queries:

@@ -10,9 +10,10 @@ from onrecord.inputs.headers import SEARCHED_ROWS, find_header
 from onrecord.inputs.limits import MAX_CELLS, MAX_HELD_BYTES, at_most, check_expansion, within
 from onrecord.inputs.numerals import has_decimal_points
 from onrecord.inputs.records import as_text, to_array
-from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns, listing
+from onrecord.inputs.sheet import Confidence, Sheet, WantedColumns, fold, listing
 from onrecord_schemas.errors import Refused
 
+NO_NUMBER = ("#N/A", "#DIV/0!")
 UNCOMPUTED = "onrecord: formula without a value"
 # A cell's attributes, its formula, and the value that was saved with it, if any.
 _FORMULA_CELL = re.compile(
@@ -107,7 +108,12 @@ def _sheet(grid: list[list[Any]], top: int, wanted: WantedColumns) -> Sheet:
                 f"row {top + cells.index(UNCOMPUTED) + 2}, column {name!r}: its formula has not been computed; "
                 "recalculate the workbook in a spreadsheet, and save it"
             )
-        # An error is its text, such as #N/A, as it would be in a CSV file.
-        columns[name] = to_array([c.value if type(c) is CellError else None if c == "" else c for c in cells])
+        errors = {row: cell.value for row, cell in enumerate(cells) if type(cell) is CellError}
+        for row, error in errors.items():
+            # As text it would differ from every label, and as a blank it would equal ''. Either passes a guardrail.
+            if fold(name) in map(fold, wanted.text):
+                raise Refused(f"row {top + row + 2}, column {name!r}: it holds the error {error}; correct the cell")
+            cells[row] = None if error in NO_NUMBER else error
+        columns[name] = to_array([None if cell == "" else cell for cell in cells])
     points = has_decimal_points(cell for row in rows[:SEARCHED_ROWS] for cell in row if isinstance(cell, str))
     return Sheet("xlsx", header, columns, len(rows), lambda row: f"row {top + row + 2}", points, hand_edited=True)
