@@ -13,10 +13,11 @@ from onrecord.inputs.arrays import Mask, to_mask, to_numpy
 from onrecord.inputs.cells import Cells, IdPartCells, filled_rows
 from onrecord.inputs.labels import coded
 from onrecord.inputs.sheet import ID, Sheet, WantedColumns, listing
-from onrecord.inputs.tasks import for_task
+from onrecord.inputs.tasks import excludes, for_task
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan, id_part_of
 from onrecord_schemas.plan.columns import ColumnType, column_types, filter_types
+from onrecord_schemas.plan.expression import columns as columns_in
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Column, Text
 
@@ -68,7 +69,21 @@ def pad_tasks(plan: Plan, sheets: Sequence[Sheet]) -> None:
     for sheet in tasks:
         values = (for_task(parse(metric.value), sheet.task) for metric in plan.metrics.values() if not metric.where)
         needed = WantedColumns({str(node.value) for value in values for node in value.walk() if node.is_column})
-        sheet.add({name: pa.nulls(sheet.rows) for name in names if not (sheet.find(name) or needed.asks_for(name))})
+        # The other tasks may not be among these files, as when one task's owed cases are sent alone.
+        blank = [name for name in (*names, *_of_other_tasks(plan, sheet.task)) if not needed.asks_for(name)]
+        sheet.add({name: pa.nulls(sheet.rows) for name in blank if not sheet.find(name)})
+
+
+def _of_other_tasks(plan: Plan, task: str | None) -> list[str]:
+    """The columns that the metrics read only for other tasks."""
+    every: set[str] = set()
+    own: set[str] = set()
+    for metric in plan.metrics.values():
+        for source in filter(None, (metric.value, metric.per, metric.covariate)):
+            every |= columns_in(source)
+            if not excludes(metric.where, task):
+                own |= {str(node.value) for node in for_task(parse(source), task).walk() if node.is_column}
+    return sorted(every - own)
 
 
 class SideTable:

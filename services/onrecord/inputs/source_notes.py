@@ -40,13 +40,19 @@ def notes_on(
         partner = stored.get((CHALLENGER if part.arm == BASELINE else BASELINE, part.sheet.task), own)
         pair = {BASELINE: own, CHALLENGER: partner} if part.arm == BASELINE else {BASELINE: partner, CHALLENGER: own}
         figures = _departures(per_task, part, unselected[part.arm, part.sheet.task], ids, pair)
-        notes.append([*_completeness(plan, part), *_blanks(plan, part, own), *figures])
+        notes.append([*_completeness(plan, part), *_judges(part, parts), *_blanks(plan, part, own), *figures])
     return notes
 
 
 def _completeness(plan: Plan, part: ArmPart) -> Iterator[str]:
     if reason := unvouched(plan, part):
         yield f"nothing shows that the run finished ({reason}), so it opens no gate unless its plan counts the cases"
+
+
+def _judges(part: ArmPart, parts: Sequence[ArmPart]) -> Iterator[str]:
+    old = {one.logged.evaluator for one in parts if one.arm == BASELINE and one.sheet.task == part.sheet.task}
+    if part.logged.evaluator and old - {None, part.logged.evaluator}:
+        yield "it had another judge than the baseline, which may account for the difference"
 
 
 def _blanks(plan: Plan, part: ArmPart, rows: Rows) -> Iterator[str]:

@@ -6,6 +6,8 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from onrecord.inputs import jsontext
 from onrecord.inputs.arrays import repeated
 from onrecord.inputs.facts import ColumnFacts, LoggedArm
@@ -46,6 +48,10 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     records = islice(samples.records(), SAMPLES_TO_GUESS_FROM if wanted.guessing else None)
     sheet = from_log("inspect", records, wanted.also_under("metadata"), always=[QUESTION])
     sheet.place = lambda row: f"sample {sheet.columns[ID][row]}, epoch {sheet.columns[REPEAT][row]}"
+    if not samples.scorers and samples.counts["failed"]:
+        # Every sample may fail again when only those that are owed are run.
+        declared = {scorer.name.rpartition("/")[2] for scorer in log.header.eval.scorers or ()}
+        sheet.add({name: pa.nulls(sheet.rows) for name in wanted.columns if name.partition(".")[0] in declared})
     describe_scores(sheet, log, samples, wanted)
     cached = "the answer came from Inspect's cache" if samples.counts["cached"] else None
     spending = {name: ColumnFacts(blank_because=cached, is_expense=True) for name in (*SUMS, *TIMES)}
