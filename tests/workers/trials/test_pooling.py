@@ -207,7 +207,7 @@ def test_later_summaries_cannot_shed_a_segment(client):
         return [{"arm": a, "metric": "score", "part": p, "n": n, "mean": 0.1, "variance": 0.09} for a, p, n in rows]
 
     client.preregister(plan(design="randomized", evidence={"summaries": {}, "segment": "part"}))
-    client.run("trial", table(web=1_000, app=1_000))
+    client.run("trial", table(web=1_000, app=900))
     assert not client.run("trial", table(web=5_000)).checks["cumulative"].passed
 
 

@@ -148,10 +148,11 @@ class SummaryDataset(Dataset):
 
 def _adds_up(total: stats.Moments, parts: list[stats.Moments]) -> bool:
     """Whether the parts have the total's n and mean, but for a few stray units and for rounding."""
+    if len(parts) == 1:
+        # Two real segments are often much alike, so only an exact copy is taken for a total.
+        return parts == [total]
     whole = stats.merged(parts)
-    strays = abs(total.n - whole.n)
-    # Two real segments are often of nearly one size.
-    if strays > (_STRAY_SHARE * total.n if len(parts) > 1 else 0):
+    if (strays := abs(total.n - whole.n)) > _STRAY_SHARE * total.n:
         return False
     last_digit = 10.0 ** min(int(Decimal(str(part.mean)).as_tuple().exponent) for part in (total, *parts))
     rounding = min(last_digit, 0.02 * abs(total.mean))
