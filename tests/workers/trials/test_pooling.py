@@ -222,3 +222,13 @@ def test_a_table_of_every_unit_so_far_takes_the_place_of_a_full_pool(client):
     assert client.run("trial", **units(0, 110)).outcome == "INVALID"
     verdict = client.run("trial", **units(110, 120))
     assert (verdict.exit_status, verdict.primary.n, len(verdict.runs), client.verify().ok) == (0, 240, 2, True)
+
+
+def test_a_rerun_under_fresh_labels_does_not_double_a_total(client):
+    def turns(tables, *labels):
+        return {arm: [row | {"turn": label} for row in rows for label in labels] for arm, rows in tables.items()}
+
+    client.preregister(plan(metrics={"score": {"value": "score", "repeats": "sum"}}, evidence={"repeat": "turn"}))
+    first = client.run("trial", **turns(tie(), 1, 2))
+    again = client.run("trial", challenger=turns(tie(), 3, 4)["challenger"])
+    assert (len(again.runs), again.primary.challenger) == (2, pytest.approx(first.primary.challenger))

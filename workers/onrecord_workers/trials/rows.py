@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onrecord_schemas.plan import Plan
+from onrecord_schemas.plan import PICKS, Plan
 from onrecord_schemas.plan.columns import column_types, primary_columns
 from onrecord_schemas.plan.expression import columns
 from onrecord_workers.evidence import (
@@ -53,6 +53,7 @@ class PooledArm:
         # A column that a run lacks altogether was asked for later, so its blanks are no errors.
         lacks = [[name not in rows.columns for name in self._names] for rows in pieces]
         scored = np.isin(self._names, list(_scored_blanks(plan)))
+        self._combines_by_run = any(metric.repeats in (*PICKS, "sum") for metric in plan.metrics.values())
         self._fillable = np.repeat(lacks | ~scored, [len(rows.case) for rows in pieces], axis=0)
         self._unmeasured = _stacked(pieces, UNMEASURED)[1] == 1
         self.kept = np.zeros(len(self.case), bool)
@@ -139,6 +140,14 @@ class PooledArm:
         usual: Mask = 2 * held[self._repeats.codes[new] + 1] > known.sum()
         return usual
 
+    def _holds_rerun(self, which: Mask) -> bool:
+        """Whether any case has rows both from a further repeat and from a run before it."""
+        further = (index for index, addition in self.additions.items() if addition.is_repeat)
+        return any(
+            (self.cases(which & (self.run == index)) & self.cases(which & (self.run < index))).any()
+            for index in further
+        )
+
     def rows(self, which: Mask, *, first_attempts: bool = False) -> Rows:
         table = self._first_values if first_attempts else self._values
         found: dict[str, Column] = {
@@ -149,8 +158,8 @@ class PooledArm:
             found[UNMEASURED] = self._unmeasured[which].astype(np.float64)
         case, run, repeats = self.case[which], self.run[which], self._repeats.codes[which]
         labels = self._repeats.labels
-        if len(np.unique(self._key[which])) < len(case):
-            # Rows of one case and repeat now differ only in their run.
+        # Rows of one case and repeat may now differ only in their run, and a total or a max is taken within a run.
+        if len(np.unique(self._key[which])) < len(case) or (self._combines_by_run and self._holds_rerun(which)):
             names = ["", *labels.tolist()]
             used, codes = np.unique(run * len(names) + repeats + 1, return_inverse=True)
             found[REPEAT] = Text(

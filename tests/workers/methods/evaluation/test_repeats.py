@@ -92,6 +92,14 @@ def test_a_rerun_under_other_labels_is_picked_from_by_itself(labels_from):
     assert packet.primary.challenger == pytest.approx(np.mean([max(scores) for scores in first + second + third]))
 
 
+@pytest.mark.parametrize("baseline_too", [False, True])
+def test_a_rerun_with_fresh_seeds_is_not_the_best_of_both_runs(baseline_too):
+    old, again, first, second = (drawn(seed, 2) for seed in range(4))
+    rerun = (attempts(again, 3) if baseline_too else attempts(old), attempts(second, 3))
+    packet = pool_of(repeated(repeats="max"), (attempts(old), attempts(first)), rerun)
+    assert packet.primary.challenger == pytest.approx(np.mean([max(scores) for scores in first + second]))
+
+
 def test_a_repeat_that_only_the_baseline_had_can_be_sent_late():
     old, first, second = (attempts(drawn(seed, 2)) for seed in range(3))
     rule = repeated(repeats="max")
