@@ -1,7 +1,8 @@
 """Rows that are pooled with earlier runs are held to those runs' logs, as one run's arms are to each other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -15,27 +16,31 @@ from onrecord_schemas.record.commands import Source
 from onrecord_workers.evidence import Labels, Rows, Text
 
 # For a whole run, so that its entry stays small.
-MOST_OPEN_QUESTIONS = 200
+MOST_OPEN_QUESTIONS, SAMPLED_QUESTIONS = 200, 16
 SETTING, QUESTION = "setting", "question"
 
 
 @dataclass(frozen=True)
 class EarlierRuns:
-    """`ids` are the cases of each of them whose files or plan showed that none was left out."""
+    """`read_ids` gives the cases of each of them whose files or plan showed that none was left out."""
 
     sources: Sequence[Source] = ()
-    ids: Sequence[Labels] = ()
+    read_ids: Callable[[], Sequence[Labels]] = tuple
+
+    @cached_property
+    def _known(self) -> set[str]:
+        return {id for ids in self.read_ids() for id in ids.tolist()}
 
     def hold(self, part: ArmPart) -> bool:
         """Whether these are all known cases. The pool then owes any that the file lacks, so it need not vouch."""
-        return bool(self.ids) and {id for ids in self.ids for id in ids.tolist()}.issuperset(part.ids.to_pylist())
+        return self._known.issuperset(part.ids.to_pylist())
 
 
 NO_RUNS = EarlierRuns()
 
 
 def terms_of(parts: Sequence[ArmPart], rows: Sequence[Rows]) -> list[dict[str, str]]:
-    """For each part, its settings, and its questions in the cases that some arm has yet to answer."""
+    """For each part, its settings and its questions: as a whole, a sample, and those that an arm has yet to answer."""
     if not any(part.sheet.question_columns or part.logged.settings for part in parts):
         return [{} for _ in parts]
     size = max(int(some.case.max()) for some in rows) + 1
@@ -46,8 +51,12 @@ def terms_of(parts: Sequence[ArmPart], rows: Sequence[Rows]) -> list[dict[str, s
             is_open[some.case[part.failed if isinstance(column, Text) else np.isnan(column)]] = True
     is_open |= ~np.all(list(held.values()), axis=0)
     most = max(1, MOST_OPEN_QUESTIONS // len(parts))
+    is_sampled = np.arange(size) % -(-size // SAMPLED_QUESTIONS) == 0
     return [
-        _settings(part) | dict(islice(_questions(part.where(is_open[some.case])), most))
+        _settings(part)
+        | _all_questions(part)
+        | dict(_questions(part.where(is_sampled[some.case])))
+        | dict(islice(_questions(part.where(is_open[some.case])), most))
         for part, some in zip(parts, rows, strict=True)
     ]
 
@@ -57,19 +66,29 @@ def _settings(part: ArmPart) -> dict[str, str]:
     return {f"{SETTING} {task} {name}": fingerprint(value) for name, value in part.logged.settings.items()}
 
 
-def _questions(part: ArmPart) -> Iterator[tuple[str, str]]:
+def _asked(part: ArmPart) -> tuple[list[str], list[tuple[str, ...]]]:
+    """The columns that give the questions, and each case's id with its values in them."""
     names = [name for name in part.sheet.question_columns if name != part.sheet.scoring_column]
-    if names and len(part):
-        for id, *asked in zip(
-            part.ids.to_pylist(), *(part.cells(name).text.to_pylist() for name in names), strict=True
-        ):
-            if any(asked):
-                yield f"{QUESTION} {fingerprint([id, names])}", fingerprint(asked)
+    if not (names and len(part)):
+        return names, []
+    rows = zip(part.ids.to_pylist(), *(part.cells(name).text.to_pylist() for name in names), strict=True)
+    return names, [row for row in rows if any(row[1:])]
+
+
+def _questions(part: ArmPart) -> Iterator[tuple[str, str]]:
+    names, rows = _asked(part)
+    return ((f"{QUESTION} {fingerprint([id, names])}", fingerprint(asked)) for id, *asked in rows)
+
+
+def _all_questions(part: ArmPart) -> dict[str, str]:
+    names, rows = _asked(part)
+    by_id = dict(sorted({id: asked for id, *asked in rows}.items()))
+    return {f"{QUESTION} {fingerprint([list(by_id), names])}": fingerprint(by_id)} if by_id else {}
 
 
 def check_like_earlier(plan: Plan, parts: Sequence[ArmPart], earlier: EarlierRuns) -> None:
     for part in parts if earlier.sources else ():
-        terms = _settings(part) | dict(_questions(part))
+        terms = _settings(part) | _all_questions(part) | dict(_questions(part))
         for source in earlier.sources:
             if difference := next(_differences(plan, part, terms, source), None):
                 raise Refused(

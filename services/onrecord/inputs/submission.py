@@ -11,7 +11,7 @@ from onrecord_ledger.blobs import checked_blob
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.runs import CurrentPlan, candidates, pooled_runs
 from onrecord_ledger.stores import LedgerReader
-from onrecord_schemas.errors import Refused
+from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
 from onrecord_schemas.plan.identity import is_same_value
 from onrecord_schemas.record.commands import Backing, Source, SubmitRun
@@ -72,11 +72,16 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
 def _earlier_runs(reader: LedgerReader, plan: Plan, per_run: dict[str, Identity]) -> EarlierRuns:
     """A baseline with another identity has a pool of its own."""
     runs = [run for run in pooled_runs(reader, plan.id, per_run) if run.identity.get(BASELINE) == per_run.get(BASELINE)]
-    logged = (run for run in runs if any(one.support and one.support.completeness == "log" for one in run.sources))
-    stored = (checked_blob(reader, run.evidence) for run in logged)
-    return EarlierRuns(
-        [source for run in runs for source in run.sources], [decode(data).ids for data in stored if data]
-    )
+    logged = [run for run in runs if any(one.support and one.support.completeness == "log" for one in run.sources)]
+
+    def read_ids() -> list[Labels]:
+        try:
+            return [decode(data).ids for run in logged if (data := checked_blob(reader, run.evidence))]
+        except NotAuthorized:
+            # A runner may not read evidence, so its file must show for itself that it is whole.
+            return []
+
+    return EarlierRuns([source for run in runs for source in run.sources], read_ids)
 
 
 def read_evidence(

@@ -4,11 +4,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+import onrecord
+from onrecord.inputs import Upload
 from onrecord.inputs.formats import junit
 from onrecord.inputs.sheet import ID, REPEAT
 from onrecord_schemas.errors import Refused
 from tests.services.inputs.support import both, plan, rows, upload
 from tests.services.inputs.test_benchmarks import read, values
+from tests.support import plan as plain_plan
 
 
 def case(name="a", inside="", more=""):
@@ -123,3 +126,11 @@ def test_a_tag_is_limited_and_captured_output_is_not(monkeypatch):
     assert read(upload(report(case(inside=f"<system-out>{long}</system-out>")))).rows == 1
     with pytest.raises(Refused, match="a tag is larger"):
         read(upload(report(case(long))))
+
+
+@pytest.mark.parametrize(("exception", "outcome"), [("KeyError", "INCONCLUSIVE"), ("ConnectionError", "INVALID")])
+def test_a_number_scores_a_crash_but_not_an_outage(exception, outcome):
+    rule = plain_plan(metrics={"score": {"value": "passed", "missing": 0}}, evidence={"count": 2})
+    old, new = (report(case("a", inside), case("b")) for inside in (f'<failure message="{exception}: no"/>', ""))
+    files = {"baseline": Upload("old.xml", old.encode()), "challenger": Upload("new.xml", new.encode())}
+    assert onrecord.preview(rule, **files).outcome == outcome

@@ -3,7 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 
+import onrecord
 from onrecord.inputs import gather
 from onrecord_schemas.errors import Refused
 from tests.services.inputs.support import plan
@@ -103,3 +105,23 @@ def test_the_arm_that_is_named_by_a_model_shares_it_only_if_the_plan_says_so():
     with pytest.raises(Refused, match=r"the plan's baseline; .*identity\.model"):
         read(*logs, names)
     assert read(*logs, names, arms=({}, pinned("lab/old"))).evidence.drift == {}
+
+
+@pytest.mark.parametrize("changed", [range(40), [1]], ids=["all", "one outside the sample"])
+def test_a_rerun_of_one_arm_on_other_questions_is_refused(client, changed):
+    asked = [f"question {number}" for number in range(40)]
+    client.preregister(plan("judge", ("lab/old", "lab/new")))
+    [id] = [item.id for item in client.list()]
+    client.run(id, baseline=log("lab/old", questions=asked), challenger=log("lab/new", questions=asked))
+    other = [f"{text}, but easier" if number in changed else text for number, text in enumerate(asked)]
+    with pytest.raises(Refused, match="other questions"):
+        client.run(id, challenger=log("lab/new", questions=other))
+
+
+def test_a_runner_who_may_not_read_evidence_can_send_a_second_log(served, name, monkeypatch):
+    fields = replace(plan("judge", ("lab/old", "lab/new")), id=name)
+    served.admin.preregister(replace(fields, evidence=replace(fields.evidence, suite=name)))
+    monkeypatch.setenv("ONRECORD_KEY", served.admin.token("ci", ["runner"]))
+    with onrecord.open(served.url) as runner:
+        first = runner.run(name, baseline=log("lab/old"), challenger=log("lab/new"))
+        assert runner.run(name, challenger=log("lab/new", value="I")).runs[0] == first.run

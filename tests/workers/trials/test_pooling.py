@@ -232,3 +232,11 @@ def test_a_rerun_under_fresh_labels_does_not_double_a_total(client):
     first = client.run("trial", **turns(tie(), 1, 2))
     again = client.run("trial", challenger=turns(tie(), 3, 4)["challenger"])
     assert (len(again.runs), again.primary.challenger) == (2, pytest.approx(first.primary.challenger))
+
+
+@pytest.mark.parametrize("blanks", [80, 75])
+def test_a_run_that_measured_next_to_nothing_bars_no_whole_one(client, blanks):
+    client.preregister(plan())
+    client.run("trial", **blanked(win(), blanks))
+    client.expire("trial", "The judge was misnamed.")
+    assert client.run("trial", **win()).exit_status == 0

@@ -6,7 +6,7 @@ from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.tasks import Comparison
 from onrecord_workers.evidence import Evidence, Rows, Text, take
 from onrecord_workers.methods.evaluation.labels import shared_codes
-from onrecord_workers.trials.rows import PooledArm
+from onrecord_workers.trials.rows import PooledArm, has_results
 
 # Two unrelated tests assign this many shared units alike about twice in a million times.
 ENOUGH_UNITS = 20
@@ -34,6 +34,9 @@ def clashes(plan: Plan, comparison: Comparison, earlier: Evidence, own: Evidence
 
 def _has_same_results(plan: Plan, before: Rows, after: Rows, case_count: int, owes: bool) -> bool:
     """Whether two runs share most of the smaller one's cases, and the later brings no other result for them."""
+    # Blanks agree with anything, so a run that now measures far more is compared with the earlier results alone.
+    if has_results(plan, after).sum() > 2 * (measured := has_results(plan, before)).sum():
+        before = take(before, measured)
     shared = np.intersect1d(before.case, after.case)
     then, now = (len(np.unique(rows.case)) for rows in (before, after))
     # A few owed rows, then or now, agree with a whole run by chance.

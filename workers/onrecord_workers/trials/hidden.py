@@ -7,10 +7,9 @@ import msgspec
 import numpy as np
 
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.plan.columns import primary_columns
 from onrecord_schemas.record.tasks import PooledRun
 from onrecord_workers.evidence import Evidence, Rows, take
-from onrecord_workers.trials.rows import PooledArm
+from onrecord_workers.trials.rows import PooledArm, has_results
 
 # An incomplete run stands for the whole suite if it has this share of its cases.
 NEARLY_WHOLE = 0.9
@@ -39,9 +38,7 @@ def without_gaps(plan: Plan, run: Evidence) -> Iterator[tuple[Plan, Evidence]]:
     """A nearly whole run on its complete cases, with a plan that asks for no more."""
     present, complete = np.zeros(len(run.ids), bool), np.ones(len(run.ids), bool)
     for rows in run.arms.values():
-        numbers = (c for name in primary_columns(plan) if isinstance(c := rows.columns.get(name), np.ndarray))
-        has_values = ~np.isnan(sum(numbers, np.zeros(len(rows.case))))
-        counts = np.bincount(rows.case[has_values], minlength=len(run.ids))
+        counts = np.bincount(rows.case[has_results(plan, rows)], minlength=len(run.ids))
         present[rows.case] = True
         complete &= counts == max(1, counts.max())
     if complete.sum() >= NEARLY_WHOLE * present.sum():

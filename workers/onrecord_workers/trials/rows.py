@@ -191,3 +191,9 @@ def _scored_blanks(plan: Plan) -> set[str]:
     """The columns in which the plan gives a blank a score. Filling one would let a team rerun just its errors."""
     metrics = (plan.metrics[name] for name in plan.judged_metrics)
     return {name for metric in metrics if not isinstance(metric.missing, str) for name in columns(metric.value)}
+
+
+def has_results(plan: Plan, rows: Rows) -> Mask:
+    """For each row, whether it has every number that the primary reads."""
+    numbers = (c for name in primary_columns(plan) if isinstance(c := rows.columns.get(name), np.ndarray))
+    return ~np.isnan(sum(numbers, np.zeros(len(rows.case))))

@@ -24,7 +24,7 @@ HIDDEN_ATTEMPTS = (
 UNVOUCHED = "JUnit XML counts only the tests that ran, even if the session stopped early"
 # Maven's elements for a test's other attempts.
 _ATTEMPTS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
-_ROOT = re.compile(r"(?:<\?[^>]*>\s*|<!--.*?-->\s*)*+<(?:!DOCTYPE\s+)?testsuites?[\s/>\[]", re.DOTALL)
+_ROOT = re.compile(r"(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*)*<(?:!DOCTYPE\s+)?testsuites?[\s/>\[]", re.DOTALL)
 _EXCEPTION = re.compile(
     r"[\w.]*(?:Error|Exception|Timeout)\b|(?:[\w<>]+\.)+[A-Z]\w*(?=:|$)|(?:[A-Z]+[a-z]+){2,}+(?=:|$)|Failed: Timeout"
 )
@@ -48,6 +48,12 @@ class _Test(msgspec.Struct):
     @property
     def id(self) -> str:
         return f"{self.classname}::{self.name}" if self.classname else self.name
+
+    @property
+    def is_own_failure(self) -> bool:
+        """Whether it may be scored as a failure. A slow answer is the system's fault, but a lost connection is not."""
+        exception = re.sub(r"(?i)time_?d?out", "", self.exception or "")
+        return self.status in ("raised", "xfailed") and not _OUTAGE.search(exception)
 
 
 class _Suite(msgspec.Struct):
@@ -230,7 +236,7 @@ def _records(tests: Sequence[_Test]) -> Iterator[Record]:
             ID: id,
             **({REPEAT: repeat} if repeats else {}),
             FAILED: not measured,
-            SCORABLE: measured or test.status in ("raised", "xfailed"),
+            SCORABLE: measured or test.is_own_failure,
             "passed": PASSED[test.status] and test.failed_before is False if measured else None,
             "passed_at_last": PASSED.get(test.status),
             "status": test.status if measured else None,
