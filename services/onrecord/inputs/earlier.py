@@ -36,9 +36,6 @@ class EarlierRuns:
         return self._known.issuperset(part.ids.to_pylist())
 
 
-NO_RUNS = EarlierRuns()
-
-
 def terms_of(parts: Sequence[ArmPart], rows: Sequence[Rows]) -> list[dict[str, str]]:
     """For each part, its settings and its questions: as a whole, a sample, and those that an arm has yet to answer."""
     if not any(part.sheet.question_columns or part.logged.settings for part in parts):

@@ -1,7 +1,7 @@
 """Puts every arm's results together as the evidence for one plan."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
@@ -13,7 +13,7 @@ from onrecord.inputs.arms import ArmPart, split_by_arm
 from onrecord.inputs.arrays import repeated
 from onrecord.inputs.columns import ColumnFinder, SideTable, id_column, pad_tasks, stored_fields, wanted_by
 from onrecord.inputs.contradictions import check_facts, check_vouched
-from onrecord.inputs.earlier import NO_RUNS, EarlierRuns, check_like_earlier, terms_of
+from onrecord.inputs.earlier import EarlierRuns, check_like_earlier, terms_of
 from onrecord.inputs.failures import check_failures_show, with_unmeasured
 from onrecord.inputs.labels import as_array, coded
 from onrecord.inputs.provenance import check_one_scoring, check_same_questions, check_who_answered, drift_of, sources_of
@@ -48,7 +48,7 @@ def gather(
     manifest: Labels | None = None,
     progress: Progress = silent,
     every_arm: bool = True,
-    earlier: EarlierRuns = NO_RUNS,
+    read_earlier: Callable[[], EarlierRuns] = EarlierRuns,
 ) -> Gathered:
     """`arms` gives an arm its own table; `results` holds all the others. `side` adds columns by case id.
 
@@ -67,6 +67,9 @@ def gather(
     check_one_scoring(parts)
     check_same_settings(plan, parts)
     check_group_weights(plan, parts)
+    # A plain table says nothing that earlier runs could contradict, so it is spared reading them.
+    has_log = any(one.sheet.unvouched or one.sheet.question_columns or one.sheet.logged_arms for one in parts)
+    earlier = read_earlier() if has_log else EarlierRuns()
     check_vouched(plan, [part for part in parts if part.sheet.unvouched and not earlier.hold(part)])
     cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
     check_who_answered(plan, parts)

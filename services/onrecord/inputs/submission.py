@@ -1,12 +1,13 @@
 """From a user's tables to a run's command and its evidence."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import msgspec
 
 from onrecord.inputs import Table, gather
-from onrecord.inputs.earlier import NO_RUNS, EarlierRuns
+from onrecord.inputs.earlier import EarlierRuns
 from onrecord_ledger.blobs import checked_blob
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.runs import CurrentPlan, candidates, pooled_runs
@@ -58,7 +59,7 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
         key: msgspec.structs.replace(arm, identity={name: value.strip() for name, value in whole[key].identity.items()})
         for key, arm in plan.arms.items()
     }
-    earlier = _earlier_runs(reader, plan, per_run)
+    earlier = partial(_earlier_runs, reader, plan, per_run)
     data, sources = read_evidence(
         msgspec.structs.replace(plan, arms=arms), results, manifest, drift, progress, every_arm=False, earlier=earlier
     )
@@ -92,7 +93,7 @@ def read_evidence(
     progress: Progress,
     *,
     every_arm: bool = True,
-    earlier: EarlierRuns = NO_RUNS,
+    earlier: Callable[[], EarlierRuns] = EarlierRuns,
 ) -> tuple[bytes, tuple[Source, ...]]:
     gathered = gather(
         plan,
@@ -102,7 +103,7 @@ def read_evidence(
         manifest=manifest,
         progress=progress,
         every_arm=every_arm,
-        earlier=earlier,
+        read_earlier=earlier,
     )
     observed = {key: {**gathered.evidence.drift.get(key, {}), **drift.get(key, {})} for key in plan.arms}
     return encode(replace(gathered.evidence, drift=observed)), gathered.sources
