@@ -15,7 +15,7 @@ from onrecord_ledger.rules.publications import publication_id
 from onrecord_ledger.rules.usage import recent_evidence
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.messages import RunState
-from onrecord_schemas.plan import Identity, Plan
+from onrecord_schemas.plan import BASELINE, Identity, Plan
 from onrecord_schemas.record.commands import FailRun, Finding, Profile, Signed, SubmitRun, TrialReport
 from onrecord_schemas.record.events import Candidate, TrialStep, Try
 from onrecord_schemas.record.tasks import TrialTask
@@ -76,7 +76,7 @@ def pooled_runs(reader: LedgerReader, id: str, per_run: dict[str, Identity]) -> 
     experiment, version = experiment_of(state, id)
     arms = identities.candidates(version.plan, per_run)
     each = (trials.trial_of(state, experiment, version, arms[key]) for key in version.plan.challengers)
-    pools = (trial.pool for trial in each if trial.state == "undecided")
+    pools = (tasks.against(state, trial, arms[BASELINE]).pool for trial in each if trial.state == "undecided")
     seqs = sorted({part.seq for pool in pools for part in pool if part.validity != "spoilt"})
     commands = (record.entry.request.command for record in records_at(reader, seqs))
     return [command for command in commands if isinstance(command, SubmitRun)]

@@ -71,8 +71,7 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
 
 
 def _earlier_runs(reader: LedgerReader, plan: Plan, per_run: dict[str, Identity]) -> EarlierRuns:
-    """A baseline with another identity has a pool of its own."""
-    runs = [run for run in pooled_runs(reader, plan.id, per_run) if run.identity.get(BASELINE) == per_run.get(BASELINE)]
+    runs = pooled_runs(reader, plan.id, per_run)
     logged = [run for run in runs if any(one.support and one.support.completeness == "log" for one in run.sources)]
 
     def read_ids() -> list[Labels]:

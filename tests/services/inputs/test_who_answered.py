@@ -125,3 +125,17 @@ def test_a_runner_who_may_not_read_evidence_can_send_a_second_log(served, name, 
     with onrecord.open(served.url) as runner:
         first = runner.run(name, baseline=log("lab/old"), challenger=log("lab/new"))
         assert runner.run(name, challenger=log("lab/new", value="I")).runs[0] == first.run
+
+
+def test_a_rerun_is_held_to_the_pool_of_its_baseline_however_that_is_spelt(client):
+    def run(commit, questions):
+        logs = {"baseline": log("lab/old", questions=questions), "challenger": log("lab/new", questions=questions)}
+        return client.run(fields.id, **logs, arm_identity={"baseline": {"commit": commit}})
+
+    fields = plan("judge", ("lab/old", "lab/new"))
+    baseline = replace(fields.arms["baseline"], per_run=("commit",))
+    client.preregister(replace(fields, arms=fields.arms | {"baseline": baseline}))
+    run("abcdef1", "ab")
+    with pytest.raises(Refused, match="other questions"):
+        run("ABCDEF1", "xy")
+    assert len(run("1234567", "xy").runs) == 1
