@@ -17,7 +17,7 @@ from onrecord_schemas.record.versions import Versions
 from onrecord_schemas.views import RunStatus
 
 # Raise this when a document changes shape or meaning. A ledger with an earlier version is projected again.
-VERSION = 4
+VERSION = 5
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
