@@ -7,7 +7,7 @@ import msgspec
 
 from onrecord_schemas.base import Disposition, Kind, Outcome
 from onrecord_schemas.packet import Packet, Part
-from onrecord_schemas.plan import DesignStatement, Plan
+from onrecord_schemas.plan import DesignStatement, Metric, Plan, Primary
 from onrecord_schemas.record.commands import Credential, Finding, Ground, Role, Source
 from onrecord_schemas.record.events import Candidate, Change, NotBinding, RuleEffect
 
@@ -240,6 +240,30 @@ class KeyView(Part, frozen=True, kw_only=True):
     expires: datetime | None
 
 
+class KeyEnding(Part, frozen=True, kw_only=True):
+    """`seq` and `by` are null for a key that expired. A `used` key is an invitation that was taken up."""
+
+    how: Literal["revoked", "expired", "replaced", "used"]
+    time: datetime
+    seq: int | None = None
+    by: str | None = None
+    reason: str = ""
+
+
+class MemberView(KeyView, frozen=True, kw_only=True):
+    """`granted` is the entry that gave the key its roles. `ended` is null for as long as it can be used."""
+
+    granted: Stamped
+    ended: KeyEnding | None
+
+
+class Question(Part, frozen=True, kw_only=True):
+    """What a plan asked: its primary metric and bar."""
+
+    primary: Primary
+    metric: Metric
+
+
 class Explanation(Stamped, frozen=True, kw_only=True):
     cause: str
     reweighted_gap: float | None
@@ -247,22 +271,30 @@ class Explanation(Stamped, frozen=True, kw_only=True):
 
 
 class Side(Part, frozen=True, kw_only=True):
+    """`void` says why the finding of the entry `verdict` can no longer be relied on, if so."""
+
     experiment: str
     candidate: Candidate
     finding: Finding | None
+    question: Question
+    verdict: int | None = None
+    void: str | None = None
 
 
 class LinkView(Stamped, frozen=True, kw_only=True):
-    """`disagree` is null until both sides have a binding verdict."""
+    """`disagree` is true if just one side confirmed, and false if both did or both refuted. Otherwise it is null."""
 
     change: str
     offline: Side
     online: Side
     disagree: bool | None
+    reason: str
     explanations: tuple[Explanation, ...]
 
 
 class RungView(Stamped, frozen=True, kw_only=True):
+    """`next_rungs` are those that the gap's ladder lets one work on now, cheapest first."""
+
     gap: str
     rung: int
     name: str
@@ -271,6 +303,16 @@ class RungView(Stamped, frozen=True, kw_only=True):
     verdicts: tuple[str, ...]
     data: str
     economics: str
+    cited: tuple[Side, ...]
+    next_rungs: tuple[int, ...]
+    next_step: str
+
+
+class PredictionTally(Part, frozen=True, kw_only=True):
+    """Over the whole ledger."""
+
+    scored: int
+    hits: int
 
 
 class Prediction(Part, frozen=True, kw_only=True):
@@ -283,9 +325,15 @@ class Prediction(Part, frozen=True, kw_only=True):
     hit: bool
     score: float
     binding: bool
+    candidate: Candidate
+    question: Question
+    predicted_at: int
+    tally: PredictionTally
 
 
 class NegativeResult(Part, frozen=True, kw_only=True):
+    """Where `segments_known` is false, the challenger may have harmed more segments than are listed."""
+
     experiment: str
     seq: int
     time: datetime
@@ -295,6 +343,12 @@ class NegativeResult(Part, frozen=True, kw_only=True):
     finding: Finding
     binding: bool
     segments: tuple[str, ...]
+    segments_known: bool
+    arm: str
+    question: Question
+    reason: str
+    stands: bool
+    standing: str
 
 
 FaultKind = Literal["chain", "checkpoint", "signature", "rule", "evidence", "verdict", "projection"]

@@ -102,6 +102,14 @@ class ExperimentLink(Value, frozen=True):
     online: str
     offline_candidate: Candidate
     online_candidate: Candidate
+    explanation_seqs: tuple[int, ...] = ()
+
+
+class OpenPrediction(Value, frozen=True):
+    """The version of a plan that made, changed or dropped its prediction before the first run."""
+
+    plan_seq: int
+    time: datetime
 
 
 class Experiment(Document, frozen=True):
@@ -129,6 +137,8 @@ class Experiment(Document, frozen=True):
     # Its first draw of cases to label.
     first_draw_seq: int | None = None
     links: tuple[ExperimentLink, ...] = ()
+    # Oldest first, and none once one of them has been scored.
+    open_predictions: tuple[OpenPrediction, ...] = ()
     # The newest promotion, which may no longer stand.
     promotion_seq: int | None = None
     # The newest amendment after which results mean something else, and the newest such that the owner did not sign.
@@ -456,3 +466,13 @@ class Ladder(Document, frozen=True):
     prefix = "ladder"
     entered: tuple[int, ...] = ()
     cleared: tuple[int, ...] = ()
+    finding_seqs: tuple[int, ...] = ()
+
+
+class ScoredPrediction(Document, frozen=True):
+    """Its id is the number of the verdict that it met. `scored` and `hits` count the ledger's predictions so far."""
+
+    prefix = "prediction"
+    plan_seq: int
+    scored: int
+    hits: int
