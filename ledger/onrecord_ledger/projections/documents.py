@@ -175,6 +175,8 @@ class Run(Document, frozen=True):
     judged_against: dict[str, tuple[StoredResults, ...]] = {}
     # Whether it was promoted, or its baseline rows were shared.
     is_baseline: bool = False
+    # The hash of its kept text.
+    text: str | None = None
 
     @property
     def is_free(self) -> bool:
@@ -204,10 +206,13 @@ class FirstSubmission(Document, frozen=True):
 
 
 class StoredBlob(Document, frozen=True):
-    """Evidence or a case list, by its hash, with the packets that were computed from it."""
+    """Evidence, kept text or a case list, by its hash, with the packets and the texts that go with it."""
 
     prefix = "blob"
     packets: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    # For kept text, the hash of its evidence.
+    text_of: str | None = None
     erased: bool = False
     # It may have been sent again since.
     erased_at_seq: int | None = None

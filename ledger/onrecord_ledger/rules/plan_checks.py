@@ -10,6 +10,7 @@ import msgspec
 from onrecord_ledger.rules.preference_plans import preference_problems
 from onrecord_ledger.rules.proxy_checks import proxies
 from onrecord_ledger.rules.stopping_checks import batches
+from onrecord_ledger.rules.text import keep_problems
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, PICKS, Bound, Plan, id_part_of, passes_of, quantile_of
 from onrecord_schemas.plan.columns import column_types, expressions, filter_types
@@ -39,6 +40,7 @@ def check_plan(plan: Plan) -> None:
         _stopping,
         batches,
         _numbers,
+        keep_problems,
     )
     if problems := [problem for check in checks for problem in check(plan)]:
         raise Refused("; ".join(problems))

@@ -27,6 +27,7 @@ NOT_THE_RULE = frozenset(
         "due",
         "expires",
         "expires_on",
+        "keep",
     }
 )
 

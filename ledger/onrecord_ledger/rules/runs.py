@@ -14,7 +14,6 @@ from onrecord_ledger.projections.documents import (
     PlanVersion,
     Run,
     Sighting,
-    StoredBlob,
     Trial,
 )
 from onrecord_ledger.projections.state import Effect, Queue, State
@@ -32,6 +31,7 @@ from onrecord_ledger.rules.tasks import (
     against,
     never_binding,
 )
+from onrecord_ledger.rules.text import require_own_text, stored_by
 from onrecord_ledger.rules.trials import open_order, stored_trial, trial_of
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
@@ -44,6 +44,7 @@ def submit(state: State, context: CommandContext, command: SubmitRun) -> RunRequ
         return by
     experiment, version = current_plan(state, command)
     plan = version.plan
+    require_own_text(state, plan, command)
     declared = candidates(plan, {arm: checked_identity(state, values) for arm, values in command.identity.items()})
     trials = {arm: trial_of(state, experiment, version, declared[arm]) for arm in plan.challengers}
     if len({trial.id for trial in trials.values()}) < len(trials):
@@ -146,7 +147,7 @@ def requested(state: State, record: Record, command: SubmitRun, event: RunReques
         run = _as_batch(state, experiment, version, run)
         yield (run := replace(run, draws=draws_for(state, run)))
         yield FirstSubmission(submission_id(version, command, event.arms), run.seq)
-        yield replace(state.get(StoredBlob, run.evidence) or StoredBlob(run.evidence), erased=False, run_seq=run.seq)
+        yield from stored_by(state, run)
         yield from _sightings(state, run)
         yield from _wait(state, version.plan, run)
         yield from remember_spellings(state, run.arms.values())
@@ -172,6 +173,7 @@ def new_run(version: PlanVersion, seq: int, command: SubmitRun, event: RunReques
         line=command.line,
         attempt=event.attempt,
         same_results_as=event.same_results_as,
+        text=command.text,
     )
 
 

@@ -193,6 +193,8 @@ class Plan(Message, frozen=True):
     due: date | None = None
     expires: date | None = None
     expires_on: tuple[Label, ...] = ()
+    # Columns whose text is stored beside each run's evidence.
+    keep: tuple[Label, ...] = ()
 
     @property
     def challengers(self) -> list[str]:

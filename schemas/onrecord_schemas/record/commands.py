@@ -163,6 +163,7 @@ class SubmitRun(BaseCommand, frozen=True, tag="submit-run/1"):
     """`identity` holds each arm's `per_run` values. `publication` is present when a gateway relays the run.
 
     `line` names the line of work, such as a pull request, whose error budget pays for the run.
+    `text` is the hash of the columns that the plan keeps.
     """
 
     experiment: Slug
@@ -173,6 +174,7 @@ class SubmitRun(BaseCommand, frozen=True, tag="submit-run/1"):
     identity: dict[Slug, Identity] = {}
     publication: Signed | None = None
     line: Label | None = None
+    text: Hash | None = None
 
 
 class DrawOrder(BaseCommand, frozen=True, tag="draw-order/1"):
@@ -359,12 +361,16 @@ class AttachNote(BaseCommand, frozen=True, tag="attach-note/1"):
 
 
 class Erase(BaseCommand, frozen=True, tag="erase/1"):
-    """Erases a run's evidence and packets or, with no run, the case list of the plan at entry `plan`, or of today's."""
+    """Erases a run's evidence, packets and kept text, or with `text` only the last.
+
+    With no run, it erases the case list of the plan at entry `plan`, or of today's.
+    """
 
     experiment: Slug
     reason: Prose
     run: Seq | None = None
     plan: Seq | None = None
+    text: bool = False
 
 
 class Link(BaseCommand, frozen=True, tag="link/1"):

@@ -12,7 +12,7 @@ from onrecord_schemas.base import SLUG_IN_WORDS
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
 
-_LISTS = ("requires", "confounds", "prohibited_inferences", "dispositions", "expires_on")
+_LISTS = ("requires", "confounds", "prohibited_inferences", "dispositions", "expires_on", "keep")
 _PLAIN_WORDS = {
     r"`str` matching regex '.*'": SLUG_IN_WORDS,
     r" \| null": "",
