@@ -158,6 +158,8 @@ def _words(command: commands.Command, event: events.Event) -> str:
             return f"attached a {kind}: {text}"
         case commands.Erase(plan=int(seq), reason=reason), _:
             return f"erased the case list of the plan at entry {seq}: {reason}"
+        case commands.Erase(run=run, reason=reason, text=True), _:
+            return f"erased the kept text of run {run}: {reason}"
         case commands.Erase(run=run, reason=reason), _:
             return f"erased {f'the evidence of run {run}' if run else 'the case list'}: {reason}"
         case commands.Link(offline, online, change), _:

@@ -62,17 +62,20 @@ def note(experiment: str, text: str, kind: Literal["memo", "method-decision"], a
 
 @click.command()
 @click.argument("experiment")
-@click.option("--run", type=RUN, help="Erase this run's evidence and packets.")
+@click.option("--run", type=RUN, help="Erase this run's evidence, packets and kept text.")
+@click.option("--text", is_flag=True, help="With --run, erase only its kept text. That changes no verdict or gate.")
 @click.option("--manifest", is_flag=True, help="Erase every case list that the plan has had.")
 @click.option("--plan", type=RUN, help="With --manifest, erase only the list of the plan at this entry.")
 @reason_option
 @json_option
-def erase(experiment: str, run: int | None, manifest: bool, plan: int | None, reason: str, as_json: bool) -> None:
+def erase(
+    experiment: str, run: int | None, text: bool, manifest: bool, plan: int | None, reason: str, as_json: bool
+) -> None:
     """Delete evidence that holds personal data. Its verdict can then never be recomputed."""
     if manifest == (run is not None):
         raise click.UsageError("give one of --run and --manifest")
     from onrecord.client.remains import remains
 
-    recorded((client := open_client()).erase(experiment, reason, run=run, plan=plan), as_json)
+    recorded((client := open_client()).erase(experiment, reason, run=run, plan=plan, text=text), as_json)
     tell_of_baseline(client, experiment)
     click.echo(" ".join(remains(client.ledger, experiment if manifest else None)), err=True)

@@ -19,9 +19,10 @@ from onrecord_ledger.writer import Writer
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
 from onrecord_schemas.messages import RunState
-from onrecord_schemas.plan import Identity
+from onrecord_schemas.plan import Identity, Plan
 from onrecord_schemas.plan.identity import with_challenger
 from onrecord_schemas.record.commands import Cosign, Ground, Head, Override, Preregister, Promote, RetryRun, SubmitRun
+from onrecord_schemas.record.text import NOT_IN_GIT
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ class Decisions(Session):
 
         checked, design, blobs = prepared_plan(plan)
         self.create()
+        self._require_place_for_text(checked)
         return recorded_plan(self.ledger.reader, self.send(Preregister(checked, design), blobs))
 
     def amend(self, plan: "PlanSource", reason: str) -> PlanView:
@@ -58,7 +60,13 @@ class Decisions(Session):
 
         checked, design, blobs = prepared_plan(plan)
         reader = self._existing_reader()
+        self._require_place_for_text(checked)
         return recorded_plan(reader, self.send(amendment(reader, checked, reason, design, blobs), blobs))
+
+    def _require_place_for_text(self, plan: Plan) -> None:
+        """The store would refuse the first run, after its evaluation had been paid for."""
+        if plan.keep and self._git and not self._git.keeps_evidence_apart:
+            raise Refused(NOT_IN_GIT)
 
     def run(
         self,

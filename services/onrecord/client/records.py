@@ -78,16 +78,20 @@ class Records(Session):
     def note(self, experiment: str, text: str, *, kind: Literal["memo", "method-decision"] = "memo") -> views.Logged:
         return self._record(commands.AttachNote(experiment, text, kind))
 
-    def erase(self, experiment: str, reason: str, *, run: int | None, plan: int | None = None) -> views.Logged:
-        """Deletes a run's evidence and packets for good or, with `run=None`, every case list that the plan has had.
+    def erase(
+        self, experiment: str, reason: str, *, run: int | None, plan: int | None = None, text: bool = False
+    ) -> views.Logged:
+        """Deletes a run's evidence, packets and kept text for good or, with `run=None`, all of the plan's case lists.
 
-        With `plan`, it deletes only the list of the plan at that entry. Returns the newest of the erasures.
+        With `text`, it deletes only the run's kept text, and with `plan`, only the list of the plan at that entry.
+        Returns the newest of the erasures.
         """
         versions = () if run or plan else self.show(experiment).plans
         lists: dict[str, int | None] = {
             view.plan.evidence.manifest_hash: view.seq for view in versions if view.plan.evidence.manifest_hash
         }
-        erasures = [self._record(commands.Erase(experiment, reason, run, seq)) for seq in [*lists.values()] or [plan]]
+        plans = [*lists.values()] or [plan]
+        erasures = [self._record(commands.Erase(experiment, reason, run, seq, text)) for seq in plans]
         return max(erasures, key=lambda entry: entry.seq)
 
     def link(self, offline: str, online: str, change: str) -> views.Logged:

@@ -18,6 +18,7 @@ from onrecord_schemas.messages import HELD_LIMIT, READ_LIMIT, Diagnosis, Found, 
 from onrecord_schemas.packet import ToLabel
 from onrecord_schemas.plan import Identity
 from onrecord_schemas.record.commands import Signed
+from onrecord_schemas.record.text import TEXT_MAGIC
 from onrecord_schemas.views import NextCases
 
 # Proxies close a connection that is silent for long.
@@ -100,7 +101,8 @@ class RemoteLedger:
     def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record:
         """The service checks everything, whatever `own` says."""
         self.reader.ahead = {}
-        files = [("request", msgspec.json.encode(signed)), *(("blob", data) for data in blobs.values())]
+        named = (("text" if data.startswith(TEXT_MAGIC) else "blob", data) for data in blobs.values())
+        files = [("request", msgspec.json.encode(signed)), *named]
         form = encode_multipart_formdata([(name, (name, data, "application/octet-stream")) for name, data in files])
         return parse_entry(self.reader.transport.request("POST", "/api/requests", *form))
 

@@ -24,6 +24,7 @@ from onrecord_ledger.stores.git.index import Index
 from onrecord_ledger.stores.git.program import GitFailed
 from onrecord_ledger.stores.unfinished import PART_OF_A_CHAIN, marked, parse_mark
 from onrecord_schemas.errors import NotAuthorized, Refused, Tampered, Unreachable
+from onrecord_schemas.record.text import NOT_IN_GIT, TEXT_MAGIC
 
 # Whoever needs the very newest state calls `refresh`. This bounds the age of any other read, such as a page's.
 FRESH_SECONDS = 5.0
@@ -244,6 +245,8 @@ class GitStore(BaseStore):
             return False
 
     def _changes(self, batch: Batch, present: Mapping[str, str]) -> dict[str, bytes | None]:
+        if any(data.startswith(TEXT_MAGIC) for data in batch.blobs.values()):
+            raise Refused(NOT_IN_GIT)
         files: dict[str, bytes | None] = {layout.evidence_file(hash): data for hash, data in batch.blobs.items()}
         files |= {path: None for path in map(layout.evidence_file, batch.deleted) if path in present or path in files}
         for path, group in groupby(sorted(batch.lines), layout.chain_file):

@@ -19,10 +19,15 @@ from onrecord_schemas.messages import Found
 from onrecord_schemas.problems import TooLarge
 from onrecord_schemas.record.commands import Signed
 from onrecord_schemas.record.events import Entry
+from onrecord_schemas.record.text import TEXT_MAGIC
 
 MAX_JOINING_BYTES = 4_096
 _FORM = taking_form(
-    {"request": "JSON: actor, signature and body.", "blob": "The evidence, packet or case list that it names."},
+    {
+        "request": "JSON: actor, signature and body.",
+        "blob": "The evidence, packet or case list that it names.",
+        "text": "A run's kept text.",
+    },
     {},
     "request",
 )
@@ -35,7 +40,7 @@ async def send_signed_request(request: ApiRequest) -> Response[Entry]:
     if joining and not 0 < (request.content_length or 0) <= MAX_JOINING_BYTES:
         raise TooLarge("this credential is an invitation, or no longer valid; it can only be used to join")
     async with form_of(request) as form:
-        text, blob = form.content("request"), form.file("blob")
+        text, files = form.content("request"), [form.file("blob"), form.file("text")]
         form.finish()
         try:
             signed = msgspec.json.decode(text, type=Signed)
@@ -43,7 +48,7 @@ async def send_signed_request(request: ApiRequest) -> Response[Entry]:
             raise Refused(f"the field `request` is not a signed request: {error}") from error
         if joining and signed.actor != caller.access.key:
             raise NotAuthorized("an invitation can only be used to join")
-        line = await asyncio.to_thread(_submit, caller, signed, [blob[1]] if blob else [])
+        line = await asyncio.to_thread(_submit, caller, signed, [file[1] for file in files if file])
     return Response(line, media_type="application/json")  # type: ignore[arg-type]
 
 
@@ -79,12 +84,12 @@ def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
 
 @get("/api/store/{hash:str}", media_type="application/octet-stream", sync_to_thread=True)
 def read_blob(request: ApiRequest, hash: Annotated[str, PathParameter(pattern="^[0-9a-f]{64}$")]) -> bytes:
-    """Evidence, a packet or a case list, by its BLAKE3 hash."""
+    """Evidence, kept text, a packet or a case list, by its BLAKE3 hash."""
     from onrecord_workers.evidence import MAGIC
 
     if (data := request.user.store(VERDICT_ROLES).blob(hash)) is None:
         raise NotFound(f"the ledger does not hold {hash}")
-    if data.startswith(MAGIC):
+    if data.startswith((MAGIC, TEXT_MAGIC)):
         request.user.store(CASE_ROLES)
     return data
 
