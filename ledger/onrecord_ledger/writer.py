@@ -30,8 +30,10 @@ from onrecord_schemas.record.commands import (
     RecordVerdict,
     Request,
     Signed,
+    SubmitRun,
 )
 from onrecord_schemas.record.events import EvidenceErased
+from onrecord_schemas.record.text import text_header
 from onrecord_schemas.record.versions import latest
 
 if TYPE_CHECKING:
@@ -88,6 +90,13 @@ class _UploadFirst(Exception):
         self.hashes = hashes
 
 
+def _check_text(command: Command, blobs: Mapping[str, bytes]) -> None:
+    """Its first line is what keeps it from roles that may not read evidence."""
+    if isinstance(command, SubmitRun) and command.text:
+        if not blobs.get(command.text, b"").startswith(text_header(command.evidence)):
+            raise Refused("send the run's text with the request, in the form of docs/format.md")
+
+
 class Writer:
     """Callers that arrive during a write share the next one, and so share its wait for the disk."""
 
@@ -106,6 +115,7 @@ class Writer:
             raise NotAuthorized("the signature does not match the request")
         if not own and any(digest(data) != hash for hash, data in blobs.items()):
             raise Refused("the uploaded evidence does not match its hash")
+        _check_text(request.command, blobs)
         record = self._record(signed, request, blobs)
         if isinstance(event := record.entry.event, EvidenceErased):
             try:

@@ -1,4 +1,4 @@
-"""What an entry keeps beside the chain, by hash: evidence, packets and case lists."""
+"""What an entry keeps beside the chain, by hash: evidence, kept text, packets and case lists."""
 
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.stores import LedgerReader
@@ -11,8 +11,8 @@ from onrecord_schemas.record.events import Entry, RunRequested
 def blobs_of(entry: Entry) -> list[str]:
     """The hashes of what an entry keeps outside the chain. A repeated run must not bring erased evidence back."""
     match entry.request.command:
-        case SubmitRun(evidence=evidence) if isinstance(entry.event, RunRequested):
-            return [evidence]
+        case SubmitRun(evidence=evidence, text=text) if isinstance(entry.event, RunRequested):
+            return [text, evidence] if text else [evidence]
         case RecordVerdict(packet=packet):
             return [packet]
         case Preregister(plan) | Amend(plan) if plan.evidence.manifest_hash:

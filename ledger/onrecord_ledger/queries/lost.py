@@ -19,7 +19,7 @@ NEWEST_BLOBS = 10
 
 
 class Loss(NamedTuple):
-    """`run` is the run whose evidence or packet it is, and None for the case list of the plan at entry `plan`."""
+    """`run` is the run whose evidence, packet or text it is; None for the case list of the plan at entry `plan`."""
 
     hash: str
     experiment: str
@@ -27,16 +27,19 @@ class Loss(NamedTuple):
     is_packet: bool = False
     plan: int | None = None
     is_unjudged: bool = False
+    is_text: bool = False
 
     @property
     def what(self) -> str:
         if self.run is None:
             return f"the case list of {self.experiment}"
-        return f"the {'packet' if self.is_packet else 'evidence'} of run {self.run} of {self.experiment}"
+        kind = "packet" if self.is_packet else "kept text" if self.is_text else "evidence"
+        return f"the {kind} of run {self.run} of {self.experiment}"
 
     def __str__(self) -> str:
         again = "send the same rows again" if self.run else "send the plan again if it still has that list"
         which = f"--run {self.run}" if self.run else f"--manifest --plan {self.plan}"
+        which += " --text" if self.is_text else ""
         ways = RESTORE if self.is_packet else f"{RESTORE}, {again}"
         erase = f"`onrecord erase {self.experiment} {which} --reason TEXT`"
         if self.is_unjudged:
@@ -59,6 +62,8 @@ def named_by(record: Record, hash: str) -> Loss:
     match record.entry.request.command:
         case RecordVerdict(experiment, run):
             return Loss(hash, experiment, run, is_packet=True)
+        case SubmitRun(experiment, text=text) if text == hash:
+            return Loss(hash, experiment, record.seq, is_text=True)
         case Preregister(plan) | Amend(plan):
             return Loss(hash, plan.id, plan=record.seq)
     return Loss(hash, str(experiment_in(record)), record.seq)
@@ -91,13 +96,16 @@ def loss_of(reader: LedgerReader, record: Record, hash: str) -> Loss | None:
         return None
     return (
         _loss_of_evidence(state.need(Run, record.seq), state)
-        if isinstance(command, SubmitRun)
+        if isinstance(command, SubmitRun) and hash == command.evidence
         else named_by(record, hash)
     )
 
 
 def losses_in(reader: LedgerReader, records: Iterable[Record], held: Container[str] = ()) -> dict[int, Loss]:
-    """By entry, the missing blobs among those not known to be `held`. None is read, so an altered one passes."""
+    """By entry, the missing blobs among those not known to be `held`. None is read, so an altered one passes.
+
+    Where a run lacks both, its evidence is named and not its text.
+    """
     named = [(record, hash) for record in records for hash in blobs_of(record.entry) if hash not in held]
     absent = (blob for blob, found in zip(named, reader.has_blobs([h for _, h in named]), strict=True) if not found)
     return {record.seq: loss for record, hash in absent if (loss := loss_of(reader, record, hash))}

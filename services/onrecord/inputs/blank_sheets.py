@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +10,12 @@ import pyarrow.compute as pc
 from onrecord.inputs.arms import USUAL_ARM_COLUMN, ArmPart
 from onrecord.inputs.arrays import from_strings, to_mask
 from onrecord.inputs.cells import Cells
-from onrecord.inputs.columns import ColumnFinder, Field, SideTable, id_column, pad_tasks, stored_fields, wanted_by
-from onrecord.inputs.gathering import only_sheet, read_parts
+from onrecord.inputs.columns import ColumnFinder, Field, stored_fields
 from onrecord.inputs.label_sheets import ArmKeys, item_of, shows_challenger_first
 from onrecord.inputs.preferences import sides
-from onrecord.inputs.preferences.outcomes import OutcomeFinder
-from onrecord.inputs.selection import select
 from onrecord.inputs.sheet import ITEM, REPEAT, fold, listing
-from onrecord.inputs.tables import Table, read_sheets
+from onrecord.inputs.tables import Table
+from onrecord.inputs.text import read_with_columns
 from onrecord_ledger.log.hashing import id_of
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import ToLabel
@@ -93,19 +90,8 @@ class Outputs:
         progress: Progress,
     ) -> None:
         self.plan, self.shown = plan, Shown.of(plan, show)
-        is_pair, wanted = plan.design == "preference", wanted_by(plan)
         asked = [*self.shown.shared, *self.shown.own.values()]
-        asked += [arm.columns[name] for arm in plan.arms.values() for name in asked if name in arm.columns]
-        names = [*wanted.columns, *asked, *(sides.wanted_columns(plan) if is_pair else ())]
-        keys = [key for key in plan.arms if (table is not None or not arms or key in arms)]
-        keys = [key for key in keys if key != BASELINE or not is_pair]
-        wanted = replace(wanted, columns=names, text=[*wanted.text, *asked])
-        parts = read_parts(plan, wanted, keys, table, arms, progress, every_arm=False)
-        pad_tasks(plan, [part.sheet for part in parts])
-        beside = None if side is None else SideTable(only_sheet(read_sheets(side, wanted, progress)), id_column(plan))
-        self.finder = (OutcomeFinder if is_pair else ColumnFinder)(plan, beside)
-        selected = select(self.finder, parts, plan.evidence.where) if plan.evidence.where else parts
-        self.parts = [part for part in selected if len(part)]
+        self.finder, self.parts = read_with_columns(plan, asked, table, arms, side, progress)
         for part in self.parts:
             self._texts(part.where(np.arange(len(part)) == 0))
             self._require_named_aright(part)

@@ -101,7 +101,7 @@ def gather(
         check_facts(plan, part, some)
         check_failures_show(plan, part, some)
     rows = [Rows(case.codes, some) for case, some in zip(cases, columns, strict=False)]
-    by_arm = {key: _stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in keys}
+    by_arm = {key: stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in keys}
     if is_preference:
         by_arm[BASELINE] = baseline_rows(plan, by_arm, len(cases[0].labels))
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
@@ -139,7 +139,7 @@ def _labels(finder: ColumnFinder, parts: Sequence[ArmPart], manifest: Labels | N
     for part, case, some in zip(parts, cases, columns, strict=False):
         rows.setdefault(part.arm, []).append(Rows(case.codes, {k: v for k, v in some.items() if k != ORDER}))
     listed = None if manifest is None else np.bincount(cases[-1].codes, minlength=len(cases[-1].labels)) > 0
-    evidence = Evidence(cases[0].labels, {key: _stacked(some) for key, some in rows.items()}, listed)
+    evidence = Evidence(cases[0].labels, {key: stacked(some) for key, some in rows.items()}, listed)
     return Gathered(evidence, tuple(sources_of(parts, None, plan)))
 
 
@@ -198,7 +198,7 @@ def _stored_columns(
     return with_orders(plan, parts, columns) if plan.design == "preference" else columns
 
 
-def _stacked(pieces: Sequence[Rows]) -> Rows:
+def stacked(pieces: Sequence[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     columns = {name: _joined([piece.columns[name] for piece in pieces]) for name in pieces[0].columns}

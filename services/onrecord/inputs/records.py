@@ -61,6 +61,16 @@ def fingerprint(value: object) -> str:
     return blake3(json.dumps(value, sort_keys=True).encode()).hexdigest(8)
 
 
+def transcript(messages: Iterable[Record]) -> str:
+    """Chat messages without their ids, which differ from run to run, and without their images."""
+
+    def said(content: object) -> str:
+        parts = content if isinstance(content, list) else [content]
+        return "\n".join(as_text(part.get("text") if isinstance(part, dict) else part) for part in parts)
+
+    return "\n\n".join(f"{message.get('role')}: {said(message.get('content'))}" for message in messages)
+
+
 def from_records(format: str, batches: Iterable[Sequence[Record]], wanted: WantedColumns) -> Sheet:
     header: dict[str, None] = {}
     chunks: dict[str, list[Array]] = {}

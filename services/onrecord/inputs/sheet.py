@@ -19,6 +19,8 @@ FAILED = "@failed"
 # In a log, true where a plan's number may stand in for the row's blanks, as when the system under test failed.
 # In any other row, a blank that the log explains means that the case was not run, or that its measurement failed.
 SCORABLE = "@scorable"
+# In a log, what was asked and what was answered, as people would read them. They are given only when asked for.
+PROMPT, OUTPUT = "@prompt", "@output"
 OWN_COLUMNS = (ID, ARM, REPEAT, FAILED, SCORABLE)
 # The first column of a sheet of labels.
 ITEM = "item"
@@ -152,5 +154,8 @@ class Sheet:
     def require(self, name: str, stand_in: str | None = None) -> str:
         if found := self.find(name, stand_in):
             return found
-        has = listing((own for own in self.header if own.strip() and own not in OWN_COLUMNS), 40) or "none"
+        has = (
+            listing((own for own in self.header if own.strip() and own not in (*OWN_COLUMNS, PROMPT, OUTPUT)), 40)
+            or "none"
+        )
         raise Refused("; ".join([f"{self.name}: there is no column {name!r}", f"it has {has}", *self.notes]))

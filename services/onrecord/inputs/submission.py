@@ -6,9 +6,10 @@ from functools import partial
 
 import msgspec
 
-from onrecord.inputs import Table, gather
+from onrecord.inputs import Table, gather, rereadable
 from onrecord.inputs.earlier import EarlierRuns
 from onrecord.inputs.label_sheets import read_labels
+from onrecord.inputs.text import read_text
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.draws import arm_keys
 from onrecord_ledger.queries.lost import sound_blob, stored_case_list
@@ -17,14 +18,17 @@ from onrecord_ledger.queries.runs import CurrentPlan, candidates, pooled_runs
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Identity, Plan
+from onrecord_schemas.plan.columns import label_columns, proxy_columns
 from onrecord_schemas.plan.identity import is_same_value
 from onrecord_schemas.record.commands import Backing, Source, SubmitRun
 from onrecord_schemas.record.tasks import StoredBaseline
-from onrecord_workers.evidence import Evidence, Labels, decode, encode
+from onrecord_workers.evidence import MAX_EVIDENCE_BYTES, Evidence, Labels, decode, encode
 from onrecord_workers.evidence.manifest import Manifest
 from onrecord_workers.evidence.profile import profile_of
 from onrecord_workers.methods import method
 from onrecord_workers.progress import Progress, silent
+
+MAX_TEXT_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class Results:
     line: str | None = None
     # A filled sheet from `draw`, which is sent in place of any table.
     labels: Table | None = None
+
+    def rereadable(self) -> "Results":
+        table, side = (None if one is None else rereadable(one) for one in (self.table, self.side))
+        return replace(self, table=table, side=side, arms={key: rereadable(one) for key, one in self.arms.items()})
 
 
 @dataclass(frozen=True)
@@ -73,16 +81,9 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
         for key, arm in plan.arms.items()
     }
     earlier = partial(_earlier_runs, reader, plan, per_run)
+    as_run, results = msgspec.structs.replace(plan, arms=arms), results.rereadable() if plan.keep else results
     if results.labels is None:
-        data, sources = read_evidence(
-            msgspec.structs.replace(plan, arms=arms),
-            results,
-            manifest,
-            drift,
-            progress,
-            every_arm=False,
-            earlier=earlier,
-        )
+        data, sources = read_evidence(as_run, results, manifest, drift, progress, every_arm=False, earlier=earlier)
     elif results.table is not None or results.arms or results.side is not None:
         raise Refused("a sheet of labels is sent by itself; the judge's scores are on record already")
     else:
@@ -92,7 +93,35 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
     method(current.method).admit(plan, evidence)
     sources = tuple(_with_declared(source, plan, results, drift) for source in sources)
     command = SubmitRun(plan.id, current.plan_hash, hash, profile_of(evidence), sources, per_run, line=results.line)
-    return PreparedRun(command, {hash: data}, evidence)
+    blobs = {hash: data}
+    if plan.keep and results.labels is None and not _is_labels_alone(plan, evidence):
+        text = _text_to_keep(as_run, results, command, MAX_EVIDENCE_BYTES - len(data), progress)
+        command = msgspec.structs.replace(command, text=(text_hash := digest(text)))
+        blobs[text_hash] = text
+    return PreparedRun(command, blobs, evidence)
+
+
+def _is_labels_alone(plan: Plan, evidence: Evidence) -> bool:
+    """As a labelling tool's export is. Its cases' text came with the judge's scores."""
+    held = {name for rows in evidence.arms.values() for name in rows.columns}
+    return bool(label_columns(plan)) and not held & proxy_columns(plan)
+
+
+def _text_to_keep(plan: Plan, results: Results, command: SubmitRun, room: int, progress: Progress) -> bytes:
+    cure = "Amend the plan's `keep`, which loses no results"
+    try:
+        text, files = read_text(plan, plan.keep, results.table, results.arms, results.side, progress=progress)
+        data = text.format(command.evidence)
+    except Refused as error:
+        raise Refused(f"keep: {error}. {cure}") from error
+    digests = {source.digest for source in command.sources}
+    if changed := [file.name for file in files if file.digest not in digests]:
+        raise Refused(f"{changed[0]} changed while it was being read; send it once it is complete")
+    if len(data) > (limit := min(MAX_TEXT_BYTES, room)):
+        raise Refused(
+            f"keep: the text takes {len(data) / 2**20:,.1f} MiB, and a run can keep {limit >> 20} MiB. {cure}"
+        )
+    return data
 
 
 def _stored_baseline(reader: LedgerReader, plan: Plan, per_run: dict[str, Identity]) -> StoredBaseline:

@@ -4,10 +4,11 @@ import csv
 import os
 import sys
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeAlias
+from typing import IO, Any, Protocol, TypeAlias, cast
 
 import pyarrow as pa
 
@@ -46,9 +47,12 @@ def refusals_naming(name: object) -> Iterator[None]:
 
 
 def rereadable(table: Table) -> Table:
-    """The table in a form that can be read twice: standard input and pipes are taken into memory."""
+    """The table in a form that can be read twice: standard input, pipes and streams are taken into memory."""
     if not isinstance(table, str | os.PathLike):
-        return table
+        with refusals_naming("the table"):
+            if hasattr(table, "__arrow_c_stream__") and not isinstance(table, Sized):
+                return cast(ArrowStream, pa.RecordBatchReader.from_stream(table).read_all())
+            return list(islice(table, MAX_ROWS + 1)) if isinstance(table, Iterator) else table
     with refusals_naming(table):
         if table == "-":
             return _drain("standard input", sys.stdin.buffer)
@@ -67,7 +71,8 @@ def _drain(name: str, stream: IO[bytes]) -> Upload:
 
 def read_sheets(table: Table, wanted: WantedColumns, progress: Progress = silent) -> list[Sheet]:
     """One sheet, or one for each log in a folder."""
-    table = rereadable(table)
+    if isinstance(table, str | os.PathLike):
+        table = rereadable(table)
     if isinstance(table, Upload):
         return [_read_file(table, table.name, wanted, progress)]
     if not isinstance(table, Path):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -14,8 +14,8 @@ import msgspec
 from onrecord.inputs import jsontext
 from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.files import File
-from onrecord.inputs.records import Record, fingerprint, from_log, name_model, to_array
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns, fold
+from onrecord.inputs.records import Record, fingerprint, from_log, name_model, to_array, transcript
+from onrecord.inputs.sheet import FAILED, ID, OUTPUT, PROMPT, REPEAT, SCORABLE, Confidence, Sheet, WantedColumns, fold
 from onrecord_schemas.errors import Refused
 
 UNMEASURED = "a metric errored or was skipped"
@@ -68,6 +68,14 @@ class _Case(msgspec.Struct, rename="camel"):
     output_token_count: float | None = None
 
 
+_TEXTS: dict[str, Callable[[_Case], object]] = {
+    PROMPT: lambda case: case.input or case.scenario,
+    OUTPUT: lambda case: case.actual_output or transcript(case.turns),
+    "input": lambda case: case.input,
+    "expected_output": lambda case: case.expected_output,
+}
+
+
 class _Scores(msgspec.Struct):
     metric: str
     scores: list[float] = []
@@ -111,7 +119,7 @@ def logs(path: Path) -> list[Path]:
 
 
 def read(file: File, wanted: WantedColumns) -> Sheet:
-    run = _Run()
+    run = _Run(wanted)
     # A case can pass for a lower threshold, or for a metric that was skipped, which leaves no other trace.
     compared = [QUESTION, STRICT, *([THRESHOLDS] if "success" in wanted or "passed" in wanted else [])]
     with jsontext.document(file) as cursor:
@@ -136,7 +144,8 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
 
 
 class _Run:
-    def __init__(self) -> None:
+    def __init__(self, wanted: WantedColumns) -> None:
+        self._texts = [name for name in _TEXTS if wanted.asks_for(name)]
         self.others: dict[str, Any] = {}
         self.metrics: dict[str, _Seen] = defaultdict(_Seen)
         self.judges: set[str] = set()
@@ -192,6 +201,7 @@ class _Run:
             "flaky": case.flaky,
             "metadata": case.metadata or case.additional_metadata or {},
             **{name: None if crashed else getattr(case, name) for name in _COSTS},
+            **{name: _TEXTS[name](case) for name in self._texts},
         }
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from onrecord.inputs.formats.inspect_ai import usage
 from onrecord.inputs.formats.inspect_ai.log import Fields, Log, Output, Sample
 from onrecord.inputs.limits import MAX_ROWS, at_most
-from onrecord.inputs.records import fingerprint
-from onrecord.inputs.sheet import FAILED, ID, REPEAT, SCORABLE, WantedColumns, fold
+from onrecord.inputs.records import fingerprint, transcript
+from onrecord.inputs.sheet import FAILED, ID, PROMPT, REPEAT, SCORABLE, WantedColumns, fold
 from onrecord_schemas.errors import Refused
 
 QUESTION = "task_input"
@@ -79,6 +79,8 @@ class Samples:
         record = {"metadata": sample.metadata} | self._keys(sample.id, sample.epoch, failed)
         if not self._wanted.guessing:
             record |= {"input": sample.input, "target": sample.target}
+        if self._wanted.asks_for(PROMPT):
+            record[PROMPT] = transcript(sample.input) if isinstance(sample.input, list) else sample.input
         record[QUESTION] = _question(sample)
         if failed:
             return record | {SCORABLE: _system_failed(sample)}

@@ -17,11 +17,12 @@ from blake3 import blake3
 from onrecord.inputs import jsontext
 from onrecord.inputs.arrays import from_numpy, from_strings, repeated, to_numpy, unchunked
 from onrecord.inputs.files import File
+from onrecord.inputs.formats.lm_eval import text
 from onrecord.inputs.formats.lm_eval.metrics import LoggedMetric, logged_metric
 from onrecord.inputs.formats.lm_eval.results import ADDRESS, Count, Results, results_of
 from onrecord.inputs.limits import MAX_COLUMNS, MAX_FILTERS, MAX_ROWS, MIB, at_most
 from onrecord.inputs.records import from_records
-from onrecord.inputs.sheet import ARM, FAILED, ID, Sheet, WantedColumns
+from onrecord.inputs.sheet import ARM, FAILED, ID, OUTPUT, PROMPT, Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 
 STAMP = r"\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d(?:\.\d+)?"
@@ -75,11 +76,15 @@ def _sheet(
     fields.update(field for field in first if field in wanted and not (wanted.guessing and field in BULKY))
     # A metric that the first document lacks may be known only by the plan's name for it.
     fields.update(name for name in wanted.columns if "." not in name)
+    if wants_text := wanted.asks_for(PROMPT) or wanted.asks_for(OUTPUT):
+        fields |= text.FIELDS
     rehash = has_media or MEDIA.search(file.head) is not None
     converted = [metric for metric in asked if not metric.is_plain]
 
     def prepared(batch: list[Record]) -> list[Record]:
-        for record in batch if converted or rehash else ():
+        for record in batch if converted or rehash or wants_text else ():
+            if wants_text:
+                record |= text.texts_of(record)
             for metric in converted:
                 metric.convert(record)
             if rehash:

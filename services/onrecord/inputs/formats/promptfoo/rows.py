@@ -8,7 +8,7 @@ from onrecord.inputs.formats.promptfoo import grading
 from onrecord.inputs.formats.promptfoo.names import Arm, Case, arm_of, case_of, checks_of, quotes
 from onrecord.inputs.formats.promptfoo.schema import Fields, Grade, Row, Test
 from onrecord.inputs.jsontext import typed
-from onrecord.inputs.sheet import FAILED, SCORABLE, WantedColumns
+from onrecord.inputs.sheet import FAILED, OUTPUT, PROMPT, SCORABLE, WantedColumns
 
 # The `failureReason` of a row that could not be answered or graded.
 ERROR = 2
@@ -51,7 +51,11 @@ class Rows:
         record[SCORABLE] = failure == PROVIDER or not (failure or cached)
         if not self._wanted.guessing:
             record |= {"vars": row.vars, "description": test.description}
+        if self._wanted.asks_for(PROMPT):
+            record[PROMPT] = (row.prompt or {}).get("raw")
         scores, weights = grading.named_scores(row, grade)
+        if self._wanted.asks_for(OUTPUT):
+            record["output"] = response.get("output")
         if failure:
             return dict.fromkeys(scores) | record | dict.fromkeys((*RESULTS, "latencyMs", "cost"))
         self.counts["rated"] += grading.rated_by_hand(grade)
