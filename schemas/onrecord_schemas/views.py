@@ -176,7 +176,29 @@ class VerdictView(Stamped, frozen=True, kw_only=True):
     runs_on_cases: int
 
 
+class Declined(Part, frozen=True, kw_only=True):
+    """A cosigner's refusal, and its entry."""
+
+    seq: int
+    by: str
+    reason: str
+
+
+class CosignRequestView(Part, frozen=True, kw_only=True):
+    """An override that can still be cosigned. `verdict` is the number of the entry that it cites."""
+
+    seq: int
+    hash: str
+    by: str
+    candidate: Candidate
+    disposition: Disposition
+    verdict: int
+    awaiting: tuple[str, ...]
+
+
 class OverrideView(Stamped, frozen=True, kw_only=True):
+    """`awaiting` have not signed it, and `waiting` says whether they still can."""
+
     verdict: str
     candidate: Candidate
     disposition: Disposition
@@ -184,6 +206,8 @@ class OverrideView(Stamped, frozen=True, kw_only=True):
     reason: str
     awaiting: tuple[str, ...]
     in_force: bool
+    waiting: bool = False
+    declined: Declined | None = None
 
 
 class PromotionView(Stamped, frozen=True, kw_only=True):
@@ -212,6 +236,8 @@ class Summary(Part, frozen=True, kw_only=True):
     verdict: int | None
     attempts: int
     waiting_on: tuple[str, ...]
+    # For any of its candidates, oldest first.
+    requests: tuple[CosignRequestView, ...] = ()
 
 
 class Dossier(Summary, frozen=True, kw_only=True):
@@ -230,6 +256,8 @@ class Dossier(Summary, frozen=True, kw_only=True):
     promotions: tuple[PromotionView, ...] = ()
     # What is amiss with the stored baseline or the anchor, each with the way on.
     baseline_notes: tuple[str, ...] = ()
+    # Where only the recent runs were asked for, the entry before which some are left out.
+    complete_from: int | None = None
 
 
 class KeyView(Part, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from onrecord_schemas.record.commands import Credential, Finding, Profile, Role
 from onrecord_schemas.record.events import Candidate, NotBinding, Try
 from onrecord_schemas.record.tasks import Draw, StoredResults, TrialState, Validity
 from onrecord_schemas.record.versions import Versions
-from onrecord_schemas.views import RunStatus
+from onrecord_schemas.views import Declined, RunStatus
 
 # Raise this when a document changes shape or meaning. A ledger with an earlier version is projected again.
 VERSION = 5
@@ -144,6 +144,8 @@ class Experiment(Document, frozen=True):
     # The newest amendment after which results mean something else, and the newest such that the owner did not sign.
     remeasured_seq: int = 0
     remeasured_by_other_seq: int = 0
+    # The candidates whose trials may hold an override that waits for cosigners.
+    proposed_for: tuple[Candidate, ...] = ()
 
 
 class Run(Document, frozen=True):
@@ -275,6 +277,7 @@ class WrittenOverride(Document, frozen=True):
     # The public keys that have signed it.
     keys: tuple[str, ...]
     awaiting: tuple[str, ...] = ()
+    declined: Declined | None = None
 
 
 class TrialRun(Value, frozen=True):

@@ -319,6 +319,14 @@ class Cosign(BaseCommand, frozen=True, tag="cosign/1"):
     override: Hash
 
 
+class Decline(BaseCommand, frozen=True, tag="decline/1"):
+    """A cosigner's refusal, after which that override can never take effect."""
+
+    experiment: Slug
+    override: Hash
+    reason: Prose
+
+
 class Promote(BaseCommand, frozen=True, tag="promote/1"):
     """Makes an adopted candidate's results the baseline. With `anchor`, the owner makes them the anchor too."""
 
@@ -414,6 +422,7 @@ Command = (
     | DrawLabels
     | Override
     | Cosign
+    | Decline
     | Promote
     | Expire
     | ResetBudget

@@ -193,6 +193,10 @@ class OverrideCosigned(BaseEvent, frozen=True, tag="override-cosigned/1"):
     awaiting: tuple[Slug, ...] = ()
 
 
+class OverrideDeclined(BaseEvent, frozen=True, tag="override-declined/1"):
+    pass
+
+
 class CandidatePromoted(BaseEvent, frozen=True, tag="candidate-promoted/1"):
     """`runs` hold the results that become the baseline."""
 
@@ -256,6 +260,7 @@ Event = (
     | LabelsDrawn
     | VerdictOverridden
     | OverrideCosigned
+    | OverrideDeclined
     | CandidatePromoted
     | EvidenceExpired
     | BudgetReset
