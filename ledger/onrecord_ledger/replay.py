@@ -19,6 +19,8 @@ from onrecord_ledger.projections.position import (
 )
 from onrecord_ledger.projections.state import Delete, Index, Queue, State
 from onrecord_ledger.rules import evolve, versions_of
+from onrecord_ledger.rules.context import experiment_under
+from onrecord_ledger.rules.listing import stage_cards
 from onrecord_ledger.stores import PAGE, POSITION, Batch, LedgerReader, Store, chain_end
 from onrecord_ledger.stores.sqlite import ScratchStore
 from onrecord_ledger.stores.unfinished import (
@@ -50,6 +52,7 @@ class Projector:
         self.versions = position.versions if position else None
         self.batch = Batch(_encode(position) if position else None)
         self._changed: set[str] = set()
+        self._touched: set[str | None] = set()
 
     @classmethod
     def resume(cls, store: LedgerReader) -> "Projector":
@@ -61,6 +64,7 @@ class Projector:
         for effect in evolve(self.state, record):
             if type(effect) is Index:
                 batch.topics.append((effect.topic, entry.seq))
+                self._touched.add(experiment_under(effect))
             elif type(effect) is Queue:
                 batch.queue[effect.run] = effect.waiting
             elif type(effect) is Delete:
@@ -75,8 +79,14 @@ class Projector:
         self.apply(record := next_record(line, self.seq, self.hash))
         return record
 
+    def file_cards(self) -> None:
+        """Once for each experiment, however many entries it has had since the last time."""
+        touched, self._touched = self._touched, set()
+        self._changed.update(map(self.state.put, stage_cards(self.state, filter(None, touched))))
+
     def take(self) -> Batch:
         """Everything since the last batch."""
+        self.file_cards()
         batch = self.batch
         batch.documents = {key: _encode(self.state.known[key]) for key in self._changed}
         if self.seq:

@@ -144,6 +144,8 @@ def _words(command: commands.Command, event: events.Event) -> str:
             return f"overrode the verdict on {event.candidate} with {disposition} ({ground}): {reason}"
         case commands.Cosign(override=override), _:
             return f"cosigned the override {override[:12]}"
+        case commands.Decline(override=override, reason=reason), _:
+            return f"declined to cosign the override {override[:12]}: {reason}"
         case commands.Promote(anchor=anchor, reason=reason), events.CandidatePromoted(candidate=candidate):
             return f"promoted {candidate} to be the baseline{' and the anchor' * anchor}{reason and f': {reason}'}"
         case commands.Expire(reason=reason, trigger=trigger), events.EvidenceExpired(by_owner=by_owner):

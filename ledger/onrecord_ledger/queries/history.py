@@ -35,6 +35,7 @@ _EVENTS = (
     commands.Amend,
     commands.Override,
     commands.Cosign,
+    commands.Decline,
     commands.Expire,
     commands.MarkAffected,
     commands.ResetBudget,

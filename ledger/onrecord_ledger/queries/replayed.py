@@ -70,6 +70,9 @@ class ReplayedLedger:
             self.spill()
 
     def spill(self) -> None:
+        # An altered entry can leave a state that the rules never made. The fault is reported there.
+        with suppress(Exception):
+            self._projector.file_cards()
         self.store.append(self._projector.take())
         self._projector.state = State(self.store.documents)
 

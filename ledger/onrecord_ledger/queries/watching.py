@@ -58,7 +58,7 @@ class GateReader:
             return [event.candidate]
         if isinstance(event, events.ExperimentsLinked):
             return [event.offline]
-        if isinstance(command, commands.Cosign):
+        if isinstance(command, commands.Cosign | commands.Decline):
             return [self._state.need(WrittenOverride, command.override).candidate]
         run = getattr(event, "run", record.seq) if isinstance(command, commands.SubmitRun) else None
         return [*self.run(run)[0].values()] if (run := run or getattr(command, "run", None)) else []

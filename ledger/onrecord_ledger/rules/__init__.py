@@ -7,11 +7,19 @@ from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import HandledRequest, LedgerInfo
-from onrecord_ledger.projections.state import Effect, State
+from onrecord_ledger.projections.state import Effect, Index, State
 from onrecord_ledger.rules import members
-from onrecord_ledger.rules.context import CommandContext, Unchanged, access_of, require_role
+from onrecord_ledger.rules.context import (
+    CommandContext,
+    Unchanged,
+    access_of,
+    experiment_under,
+    landmarks_topic,
+    require_role,
+)
 from onrecord_ledger.rules.rulebook import RULES_2, Rulebook
 from onrecord_schemas.errors import NotAuthorized, Refused
+from onrecord_schemas.record import commands
 from onrecord_schemas.record.commands import CreateLedger, Request
 from onrecord_schemas.record.events import Entry, Event
 from onrecord_schemas.record.versions import Versions, latest
@@ -24,6 +32,15 @@ def _rules_1() -> Rulebook:
 
 
 RULEBOOKS: dict[int, Callable[[], Rulebook]] = {1: _rules_1, 2: lambda: RULES_2}
+_ROUTINE = (
+    commands.SubmitRun,
+    commands.RecordVerdict,
+    commands.FailRun,
+    commands.RetryRun,
+    commands.DrawOrder,
+    commands.DrawLabels,
+    commands.Promote,
+)
 
 
 def request_id(actor: str, idempotency_key: str) -> str:
@@ -85,6 +102,9 @@ def evolve(state: State, record: Record) -> list[Effect]:
         effects = list(members.created(record, command, versions))
     else:
         effects = list(handlers[type(command)].evolve(state, record, command, entry.event))
+    if not isinstance(command, _ROUTINE):
+        ids = [experiment_under(effect) for effect in effects if isinstance(effect, Index)]
+        effects += map(landmarks_topic, filter(None, ids))
     if entry.event.raises:
         info = next((effect for effect in effects if isinstance(effect, LedgerInfo)), None)
         info = info or state.need(LedgerInfo, "")

@@ -103,5 +103,16 @@ def history_topic(experiment: str) -> Index:
     return Index(f"experiment:{experiment}")
 
 
+def experiment_under(index: Index) -> str | None:
+    """The experiment whose history this is, if it is one."""
+    kind, _, experiment = index.topic.partition(":")
+    return experiment if kind == "experiment" else None
+
+
+def landmarks_topic(experiment: str) -> Index:
+    """Its history without the entries that every commit brings."""
+    return Index(f"landmarks:{experiment}")
+
+
 def past_expiry(plan: Plan, time: datetime) -> bool:
     return plan.expires is not None and time.astimezone(UTC).date() > plan.expires

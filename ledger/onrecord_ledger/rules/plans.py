@@ -21,6 +21,7 @@ from onrecord_ledger.rules.context import (
     require_text,
 )
 from onrecord_ledger.rules.ladder import require_descent
+from onrecord_ledger.rules.listing import described
 from onrecord_ledger.rules.stored_results import remeasures
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.plan import Plan
@@ -75,7 +76,8 @@ def _manifest(plan: Plan) -> Iterator[Effect]:
 def registered(state: State, record: Record, command: Preregister, event: PlanRegistered) -> Iterator[Effect]:
     plan, seq, time = command.plan, record.seq, record.entry.time
     yield PlanVersion(str(seq), plan, event.plan_hash, event.rule_hash, event.method, seq, time, seq, time, seq)
-    yield Experiment(plan.id, seq, seq, event.by, event.owner, _declared(plan))
+    yield (experiment := Experiment(plan.id, seq, seq, event.by, event.owner, _declared(plan)))
+    yield from described(state, experiment, plan)
     yield from _manifest(plan)
     yield history_topic(plan.id)
     yield EXPERIMENTS
@@ -135,7 +137,8 @@ def amended(state: State, record: Record, command: Amend, event: PlanAmended) ->
         experiment = replace(experiment, remeasured_seq=seq, remeasured_by_other_seq=by_other)
     yield version
     expired_at_seq = seq if event.lapsed else experiment.expired_at_seq
-    yield replace(experiment, plan_seq=seq, owner=event.owner, expired_at_seq=expired_at_seq)
+    yield (experiment := replace(experiment, plan_seq=seq, owner=event.owner, expired_at_seq=expired_at_seq))
+    yield from described(state, experiment, plan)
     yield from _manifest(plan)
     yield history_topic(plan.id)
 

@@ -62,6 +62,7 @@ HANDLERS: dict[type, Handler] = {
     commands.DrawLabels: Handler(draws.draw, draws.drawn, ("runner",)),
     commands.Override: Handler(overrides.override, overrides.overridden, ("owner",), own_key=True),
     commands.Cosign: Handler(overrides.cosign, overrides.cosigned, ("owner",), own_key=True),
+    commands.Decline: Handler(overrides.decline, overrides.declined, ("owner",), own_key=True),
     commands.Promote: Handler(promotions.promote, promotions.promoted, ("runner", "owner")),
     commands.Expire: Handler(lifecycle.expire, lifecycle.expired, (*_MAINTAINERS, "runner")),
     commands.ResetBudget: Handler(budget.reset, budget.was_reset, ("owner",), own_key=True),

@@ -25,6 +25,7 @@ from onrecord_ledger.rules.comparisons import newly_used, remember_comparisons
 from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, live_experiment, run_of
 from onrecord_ledger.rules.draws import draws_for, require_scores
 from onrecord_ledger.rules.gate import clearance
+from onrecord_ledger.rules.listing import new_identities
 from onrecord_ledger.rules.publications import publication_id, runner_of
 from onrecord_ledger.rules.sightings import marks_of
 from onrecord_ledger.rules.tasks import (
@@ -151,6 +152,7 @@ def requested(state: State, record: Record, command: SubmitRun, event: RunReques
         yield from _sightings(state, run)
         yield from _wait(state, version.plan, run)
         yield from remember_spellings(state, run.arms.values())
+        yield from new_identities(state, experiment, version.plan, run)
     current = experiment.candidates | {key: run.arms[key] for key in run.challengers}
     yield replace(experiment, candidates=current, arm=run.selected_arm, last_run_seq=run.seq)
     if command.publication:

@@ -68,13 +68,11 @@ _DIFFERING: dict[type, tuple[Any, Any]] = {
     commands.Link: (_link, links.linked),
 }
 
+_LATER = commands.ResetBudget, commands.DrawOrder, commands.DrawLabels, commands.Promote, commands.Decline
+
 RULES_1 = Rulebook(
     PlanRules(check_plan, rule_hash, changes_between, _effect_on_rule),
-    {
-        kind: handler
-        for kind, handler in HANDLERS.items()
-        if kind not in (commands.ResetBudget, commands.DrawOrder, commands.DrawLabels, commands.Promote)
-    }
+    {kind: handler for kind, handler in HANDLERS.items() if kind not in _LATER}
     | {kind: HANDLERS[kind]._replace(decide=decide, evolve=evolve) for kind, (decide, evolve) in _DIFFERING.items()},
     gate,
 )
