@@ -88,8 +88,18 @@ def remember_spellings(state: State, arms: Iterable[Candidate]) -> Iterator[Effe
     yield from changed.values()
 
 
+def load_spellings(state: State, arms: Iterable[Candidate]) -> None:
+    """Fetches in one trip what the keys of these candidates depend on."""
+    values = ((key, normalized(value)) for arm in arms for key, value in arm.identity.items())
+    state.load(HexIds, {_spellings_id(key, value) for key, value in values if is_hex_id(value)})
+
+
+def _spellings_id(key: str, value: str) -> str:
+    return f"{value[:SHORTEST_HEX_ID]}:{key}"
+
+
 def _hex_ids(state: State, key: str, value: str) -> HexIds:
-    id = f"{value[:SHORTEST_HEX_ID]}:{key}"
+    id = _spellings_id(key, value)
     return state.get(HexIds, id) or HexIds(id)
 
 
