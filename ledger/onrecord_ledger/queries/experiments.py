@@ -1,8 +1,7 @@
 """Where each experiment stands, and one experiment's whole record, now or at a past entry."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 import msgspec
 
@@ -12,58 +11,45 @@ from onrecord_ledger.projections.documents import (
     CaseFamily,
     Experiment,
     LedgerInfo,
-    PlanVersion,
     Run,
     StoredBlob,
-    Trial,
     WrittenOverride,
 )
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
-from onrecord_ledger.queries.entries import experiment_in, logged, newest_first, oldest_first, records_at, stamp
+from onrecord_ledger.queries.entries import logged, oldest_first, records_at, stamp, topic_entries
 from onrecord_ledger.queries.lost import likely_losses
+from onrecord_ledger.queries.overrides import open_requests
 from onrecord_ledger.queries.plans import plan_view
 from onrecord_ledger.queries.promotions import baseline_notes, promotion_views
 from onrecord_ledger.replay import Projector
 from onrecord_ledger.rules import rulebook_for
+from onrecord_ledger.rules.baselines import standing
 from onrecord_ledger.rules.candidates import candidate_key
-from onrecord_ledger.rules.context import experiment_of, history_topic
+from onrecord_ledger.rules.context import experiment_of, history_topic, landmarks_topic
 from onrecord_ledger.rules.gate import clearance, gate
+from onrecord_ledger.rules.listing import standing_of
 from onrecord_ledger.rules.members import MEMBERS
-from onrecord_ledger.rules.overrides import can_be_cosigned
-from onrecord_ledger.rules.plans import EXPERIMENTS
-from onrecord_ledger.rules.trials import trial_id, trial_of
+from onrecord_ledger.rules.overrides import is_open
 from onrecord_ledger.stores import LedgerReader
+from onrecord_schemas.base import Kind
 from onrecord_schemas.errors import NotFound
 from onrecord_schemas.record import commands, events
-from onrecord_schemas.views import UNDECIDED, Dossier, OverrideView, RunView, Stage, Summary, VerdictView
+from onrecord_schemas.views import Dossier, OverrideView, PlanView, RunView, Stage, Summary, VerdictView
 
-_STAGES: dict[str, Stage] = {
-    "withdrawn": "withdrawn",
-    "expired": "expired",
-    "affected": "affected",
-    "override": "overridden",
-    "pending": "pending",
-}
+RECENT_ENTRIES = 100
+
+
+def needs_owner(stage: Stage, kind: Kind) -> bool:
+    return stage == "unreported" or (stage == "undecided" and kind in ("confirmatory", "diagnostic"))
 
 
 def summary(state: State, id: str, time: datetime) -> Summary:
     experiment, version = experiment_of(state, id)
-    plan, ruling = version.plan, clearance(state, id, time)
-    trial = trial_of(state, experiment, version, ruling.candidate)
-    is_current = trial.verdict and (trial.state == "refuted" or trial.verdict.rule_seq == version.rule_seq)
-    verdict = (
-        trial.verdict if is_current and not (ruling.basis == "breach" and trial.state != "refuted") else trial.newest
-    )
-    if ruling.basis == "override" and trial.override:
-        verdict = trial.override.verdict
-    proposal = trial.proposed if can_be_cosigned(state, time, version, trial) else None
-    stage: Stage = "undecided" if ruling.exit_status == UNDECIDED else "decided"
-    if ruling.basis == "untested":
-        overdue = not experiment.runs and plan.due and time.astimezone(UTC).date() > plan.due
-        stage = "unreported" if overdue else "planned"
-    stage = _STAGES.get(ruling.basis, stage)
-    needs_owner = stage == "unreported" or (stage == "undecided" and plan.kind in ("confirmatory", "diagnostic"))
+    plan, (ruling, stage, verdict, trial) = version.plan, standing_of(state, id, time)
+    requests = open_requests(state, experiment, time)
+    has_asked = any(trial.proposed and trial.proposed.seq == request.seq for request in requests)
+    owner = [experiment.owner] if needs_owner(stage, plan.kind) and not has_asked else []
     return Summary(
         id=id,
         seq=experiment.registered_seq,
@@ -77,7 +63,8 @@ def summary(state: State, id: str, time: datetime) -> Summary:
         effective=ruling.disposition,
         verdict=verdict.seq if verdict else None,
         attempts=experiment.runs,
-        waiting_on=proposal.awaiting if proposal else (experiment.owner,) if needs_owner else (),
+        waiting_on=tuple(sorted({*owner, *(name for request in requests for name in request.awaiting)})),
+        requests=requests,
     )
 
 
@@ -85,46 +72,29 @@ def summary_of(reader: LedgerReader, id: str) -> Summary:
     return summary(State(reader.documents), id, clock.now(reader))
 
 
-def experiments(
-    reader: LedgerReader,
-    *,
-    search: str = "",
-    stage: Stage | None = None,
-    waiting_on: str | None = None,
-    limit: int = 50,
-    before: int | None = None,
-) -> list[Summary]:
-    """The newest registrations that match. For the next page, pass the last one's `seq` as `before`."""
-    now, words = clock.now(reader), search.casefold().split()
+def experiments(reader, **options):
+    from onrecord_ledger.queries import listing
 
-    def matches(item: Summary) -> bool:
-        text = f"{item.id} {item.decision} {item.owner} {item.candidate}".casefold()
-        wanted = stage in (None, item.stage) and (waiting_on is None or waiting_on in item.waiting_on)
-        return wanted and all(word in text for word in words)
-
-    def summaries() -> Iterator[Summary]:
-        ids = (str(experiment_in(record)) for record in newest_first(reader, EXPERIMENTS.topic, before))
-        while page := list(islice(ids, min(max(limit, 20), 200))):
-            state = State(reader.documents)
-            _prefetch(state, page)
-            yield from (summary(state, id, now) for id in page)
-
-    return list(islice(filter(matches, summaries()), limit))
+    return listing.experiments(reader, **options)
 
 
-def _prefetch(state: State, ids: list[str]) -> None:
-    state.load(Experiment, ids)
-    found = [state.need(Experiment, id) for id in ids]
-    state.load(PlanVersion, [item.plan_seq for item in found])
-    state.load(Run, [item.last_run_seq for item in found if item.last_run_seq])
-    state.load(Trial, [trial_id(state, item.id, item.candidates[item.arm]) for item in found])
-    state.load(Breach, [candidate_key(state, item.candidates[item.arm]) for item in found])
+def amendments(reader: LedgerReader, id: str) -> list[PlanView]:
+    """Oldest first."""
+    experiment_of(State(reader.documents), id)
+    views = map(plan_view, oldest_first(reader, landmarks_topic(id).topic))
+    return [view for view in views if view and view.changes]
 
 
-def dossier(reader: LedgerReader, id: str, at: int | None = None) -> Dossier:
+def dossier(
+    reader: LedgerReader, id: str, at: int | None = None, *, recent: bool = False, including: Iterable[int | None] = ()
+) -> Dossier:
+    """With `recent`, older runs are left out, but for those whose verdicts are cited or are among `including`."""
     state, time = State(reader.documents), clock.now(reader)
     experiment_of(state, id)
-    records = oldest_first(reader, history_topic(id).topic, None if at is None else at + 1)
+    if recent and at is None:
+        records, complete_from = _recent_records(reader, state, id, time, including)
+    else:
+        records, complete_from = oldest_first(reader, history_topic(id).topic, None if at is None else at + 1), None
     if at is not None:
         if not records or reader.lines_at([at]) == [None]:
             raise NotFound(f"the ledger has no entry {at} at which {id} was on record")
@@ -153,7 +123,48 @@ def dossier(reader: LedgerReader, id: str, at: int | None = None) -> Dossier:
         candidates_tried=use.candidates,
         runs_on_cases=use.runs,
         lost=tuple(f"T{str(loss)[1:]}." for loss in losses),
+        complete_from=complete_from,
     )
+
+
+def _recent_records(
+    reader: LedgerReader, state: State, id: str, time: datetime, including: Iterable[int | None]
+) -> tuple[list[Record], int | None]:
+    """Every landmark, the newest entries, and what those cite; and the entry from which none is left out."""
+    newest = reader.topic(history_topic(id).topic, RECENT_ENTRIES + 1)
+    if len(newest) <= RECENT_ENTRIES:
+        return records_at(reader, newest[::-1]), None
+    experiment, version = experiment_of(state, id)
+    promotion = standing(state, experiment, version.plan)
+    verdict = standing_of(state, id, time).verdict
+    landmarks = list(topic_entries(reader, landmarks_topic(id).topic))
+    wanted = {
+        *newest[:RECENT_ENTRIES],
+        *landmarks,
+        verdict.seq if verdict else None,
+        promotion.seq if promotion else None,
+    }
+    # `including` is the caller's word, and may name another experiment's entry or none.
+    wanted |= {seq for seq in including if seq and reader.topic(history_topic(id).topic, 1, seq + 1) == [seq]}
+    found: dict[int, Record] = {}
+    while missing := [seq for seq in wanted if seq and seq not in found]:
+        found |= {record.seq: record for record in records_at(reader, missing)}
+        wanted = set(_companions(state, [found[seq] for seq in missing]))
+    return [found[seq] for seq in sorted(found)], newest[RECENT_ENTRIES - 1]
+
+
+def _companions(state: State, records: list[Record]) -> Iterator[int | None]:
+    """A verdict's run, a run's verdict, and the verdict that an override cites."""
+    state.load(Run, [record.seq for record in records if isinstance(record.entry.event, events.RunRequested)])
+    state.load(WrittenOverride, [one.hash for one in records if isinstance(one.entry.event, events.VerdictOverridden)])
+    for record in records:
+        match record.entry.request.command, record.entry.event:
+            case commands.RecordVerdict(run=run), _:
+                yield run
+            case _, events.RunRequested():
+                yield state.need(Run, record.seq).verdict_seq
+            case _, events.VerdictOverridden():
+                yield state.need(WrittenOverride, record.hash).verdict.seq
 
 
 def _state_at(reader: LedgerReader, now: State, id: str, own: list[Record], at: int) -> State:
@@ -229,6 +240,7 @@ def _override_view(state: State, record: Record, time: datetime) -> OverrideView
     command, event = record.entry.request.command, record.entry.event
     if not (isinstance(command, commands.Override) and isinstance(event, events.VerdictOverridden)):
         return None
+    written = state.need(WrittenOverride, record.hash)
     return OverrideView(
         **stamp(record),
         verdict=command.verdict,
@@ -236,6 +248,8 @@ def _override_view(state: State, record: Record, time: datetime) -> OverrideView
         disposition=command.disposition,
         ground=command.ground,
         reason=command.reason,
-        awaiting=state.need(WrittenOverride, record.hash).awaiting,
+        awaiting=written.awaiting,
+        waiting=is_open(state, time, written),
+        declined=written.declined,
         in_force=clearance(state, command.experiment, time, event.candidate).seq == record.seq,
     )

@@ -31,9 +31,9 @@ from onrecord_ledger.rules.trials import reopened, stored_trial, trial_of, verdi
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import NotAuthorized, NotFound, Refused
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.record.commands import Cosign, Override
-from onrecord_schemas.record.events import OverrideCosigned, VerdictOverridden
-from onrecord_schemas.views import OPENING, UNDECIDING
+from onrecord_schemas.record.commands import Cosign, Decline, Override
+from onrecord_schemas.record.events import OverrideCosigned, OverrideDeclined, VerdictOverridden
+from onrecord_schemas.views import OPENING, UNDECIDING, Declined
 
 _AGAINST: tuple[Disposition, ...] = ("retain-baseline", "reject-challenger", "reduce-scope", "revise", *UNDECIDING)
 _BY_KIND: dict[str, tuple[Disposition, ...]] = {
@@ -156,18 +156,34 @@ def written_override(state: State, record: Record, command: Override, event: Ver
 
 
 def cosign(state: State, context: CommandContext, command: Cosign) -> OverrideCosigned:
-    experiment, version, written = proposal_for(state, context, command)
-    trial = stored_trial(state, written.experiment, written.candidate)
-    require_current(state, context.time, version, trial.newest, trial.pending, written.verdict.seq)
-    if trial.proposed != written:
-        raise Refused("a later override has superseded that one")
-    if problem := void_because(state, context.time, experiment, written):
-        raise Refused(f"that override is void, since {problem}; {experiment.owner} can write it again")
+    written = proposal_for(state, context, command)[2]
+    require_open(state, context.time, written)
     return OverrideCosigned(context.by, tuple(name for name in written.awaiting if name != context.by))
 
 
+def decline(state: State, context: CommandContext, command: Decline) -> OverrideDeclined:
+    require_open(state, context.time, proposal_for(state, context, command)[2])
+    require_text(command.reason)
+    return OverrideDeclined(context.by)
+
+
+def require_open(state: State, time: datetime, proposal: WrittenOverride) -> None:
+    """Raises unless those whom it awaits can still answer it."""
+    experiment, version = live_experiment(state, proposal.experiment)
+    trial = stored_trial(state, experiment.id, proposal.candidate)
+    if refusal := proposal.declined:
+        raise Refused(
+            f"{refusal.by} declined that override at entry {refusal.seq}; {experiment.owner} can write another"
+        )
+    require_current(state, time, version, trial.newest, trial.pending, proposal.verdict.seq)
+    if trial.proposed != proposal:
+        raise Refused("a later override has superseded that one")
+    if problem := void_because(state, time, experiment, proposal):
+        raise Refused(f"that override is void, since {problem}; {experiment.owner} can write it again")
+
+
 def proposal_for(
-    state: State, context: CommandContext, command: Cosign
+    state: State, context: CommandContext, command: Cosign | Decline
 ) -> tuple[Experiment, PlanVersion, WrittenOverride]:
     experiment, version = live_experiment(state, command.experiment)
     written = state.get(WrittenOverride, command.override)
@@ -190,14 +206,22 @@ def void_because(state: State, time: datetime, experiment: Experiment, proposal:
     return None
 
 
-def can_be_cosigned(state: State, time: datetime, version: PlanVersion, trial: Trial) -> bool:
-    if (proposal := trial.proposed) is None:
-        return False
+def is_open(state: State, time: datetime, proposal: WrittenOverride) -> bool:
     try:
-        require_current(state, time, version, trial.newest, trial.pending, proposal.verdict.seq)
+        require_open(state, time, proposal)
     except Refused:
         return False
-    return void_because(state, time, state.need(Experiment, proposal.experiment), proposal) is None
+    return True
+
+
+def can_be_cosigned(state, time, version, trial):
+    return trial.proposed is not None and is_open(state, time, trial.proposed)
+
+
+def unanswered(state: State, experiment: Experiment) -> list[WrittenOverride]:
+    """The proposals that nothing has replaced, oldest first. Some may not be open, for now or for good."""
+    trials = (stored_trial(state, experiment.id, candidate) for candidate in experiment.proposed_for)
+    return [trial.proposed for trial in trials if trial.proposed and not trial.proposed.declined]
 
 
 def cosigned(state: State, record: Record, command: Cosign, event: OverrideCosigned) -> Iterator[Effect]:
@@ -209,8 +233,18 @@ def with_cosignature(state: State, record: Record, command: Cosign, event: Overr
     return replace(written, awaiting=event.awaiting, keys=(*written.keys, record.entry.actor))
 
 
+def declined(state: State, record: Record, command: Decline, event: OverrideDeclined) -> Iterator[Effect]:
+    refusal = Declined(seq=record.seq, by=event.by, reason=command.reason)
+    return signed(state, replace(state.need(WrittenOverride, command.override), declined=refusal))
+
+
 def signed(state: State, written: WrittenOverride) -> Iterator[Effect]:
-    trial = trial_of(state, *experiment_of(state, written.experiment), written.candidate)
+    """A declined override still awaits whoever declined it, and so stays a proposal."""
+    experiment, version = experiment_of(state, written.experiment)
+    trial = trial_of(state, experiment, version, written.candidate)
+    others = [one for one in unanswered(state, experiment) if one != trial.proposed]
+    waiting = sorted([*others, written] if written.awaiting else others, key=lambda one: one.seq)
+    yield replace(experiment, proposed_for=tuple(one.candidate for one in waiting))
     yield written
     if written.awaiting:
         yield replace(trial, proposed=written)
