@@ -15,7 +15,7 @@ from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound
 from onrecord_schemas.plan import Identity
 from onrecord_schemas.record.commands import Cosign, Decline, Override, Request
-from onrecord_schemas.record.events import OverrideCosigned, VerdictOverridden
+from onrecord_schemas.record.events import Candidate, OverrideCosigned, VerdictOverridden
 from onrecord_schemas.record.versions import latest
 from onrecord_schemas.views import CosignRequestView
 
@@ -30,8 +30,11 @@ class NewestVerdict(NamedTuple):
 
 def newest_verdict(reader: LedgerReader, id: str, identity: Identity, arm: str | None = None) -> NewestVerdict:
     """The one verdict on a candidate that can be overridden."""
+    return newest_verdict_on(reader, id, candidate_for(State(reader.documents), id, identity, arm))
+
+
+def newest_verdict_on(reader: LedgerReader, id: str, candidate: Candidate) -> NewestVerdict:
     state = State(reader.documents)
-    candidate = candidate_for(state, id, identity, arm)
     if (newest := stored_trial(state, id, candidate).newest) is None:
         raise NotFound(f"{id} has no verdict on {candidate}")
     arm = arm_of(state, state.need(Run, newest.run_seq), candidate_key(state, candidate))
