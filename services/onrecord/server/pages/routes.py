@@ -9,7 +9,7 @@ from litestar import Response, Router, get
 from litestar.connection import ASGIConnection
 from litestar.di import Provide
 from litestar.handlers import BaseRouteHandler
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromPath
 
 from onrecord.render.html import stylesheet
 from onrecord.server.pages import audit, cases, experiment, listing, override, registers, signin
@@ -84,8 +84,8 @@ def static(name: FromPath[str]) -> Response[bytes]:
 
 
 @get("/changes", sync_to_thread=True)
-def changes(visit: Visiting, experiment: FromQuery[str] = "") -> Response[str]:
-    return answer(visit.mark(experiment), media_type="text/plain")
+def changes(visit: Visiting) -> Response[str]:
+    return answer(visit.mark_before, media_type="text/plain")
 
 
 @get("/{rest:path}", sync_to_thread=False)
