@@ -478,9 +478,15 @@ class Ladder(Document, frozen=True):
 
 
 class ScoredPrediction(Document, frozen=True):
-    """Its id is the number of the verdict that it met. `scored` and `hits` count the ledger's predictions so far."""
+    """Its id is the number of the verdict that it met, and `plan_seq` is the entry that made it."""
 
     prefix = "prediction"
     plan_seq: int
-    scored: int
-    hits: int
+
+
+class PredictionCount(Document, frozen=True):
+    """There is one, and its id is empty."""
+
+    prefix = "predictions"
+    scored: int = 0
+    hits: int = 0

@@ -8,6 +8,7 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import plan_hash
 from onrecord_ledger.projections.documents import Access, Experiment, Member, PlanVersion, StoredBlob
 from onrecord_ledger.projections.state import Effect, Index, State
+from onrecord_ledger.rules import predictions
 from onrecord_ledger.rules.amendments import makes_easier
 from onrecord_ledger.rules.context import (
     CommandContext,
@@ -76,7 +77,7 @@ def _manifest(plan: Plan) -> Iterator[Effect]:
 def registered(state: State, record: Record, command: Preregister, event: PlanRegistered) -> Iterator[Effect]:
     plan, seq, time = command.plan, record.seq, record.entry.time
     yield PlanVersion(str(seq), plan, event.plan_hash, event.rule_hash, event.method, seq, time, seq, time, seq)
-    yield (experiment := Experiment(plan.id, seq, seq, event.by, event.owner, _declared(plan)))
+    yield (experiment := predictions.after_plan(Experiment(plan.id, seq, seq, event.by, event.owner, _declared(plan)), record, plan))
     yield from described(state, experiment, plan)
     yield from _manifest(plan)
     yield history_topic(plan.id)
@@ -136,6 +137,7 @@ def amended(state: State, record: Record, command: Amend, event: PlanAmended) ->
         by_other = experiment.remeasured_by_other_seq if event.by_owner else seq
         experiment = replace(experiment, remeasured_seq=seq, remeasured_by_other_seq=by_other)
     yield version
+    experiment = predictions.after_plan(experiment, record, plan, before.plan)
     expired_at_seq = seq if event.lapsed else experiment.expired_at_seq
     yield (experiment := replace(experiment, plan_seq=seq, owner=event.owner, expired_at_seq=expired_at_seq))
     yield from described(state, experiment, plan)

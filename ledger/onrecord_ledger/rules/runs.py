@@ -17,6 +17,7 @@ from onrecord_ledger.projections.documents import (
     Trial,
 )
 from onrecord_ledger.projections.state import Effect, Queue, State
+from onrecord_ledger.rules import predictions
 from onrecord_ledger.rules.attempts import attempt_of, is_answered, trials_in
 from onrecord_ledger.rules.baselines import require_promoted_identity
 from onrecord_ledger.rules.budget import budget_of, without_pending
@@ -145,6 +146,7 @@ def requested(state: State, record: Record, command: SubmitRun, event: RunReques
         run = state.need(Run, event.run)
     else:
         run, experiment = new_run(version, record.seq, command, event), replace(experiment, runs=experiment.runs + 1)
+        experiment = predictions.after_run(state, experiment, run, command)
         run = _as_batch(state, experiment, version, run)
         yield (run := replace(run, draws=draws_for(state, run)))
         yield FirstSubmission(submission_id(version, command, event.arms), run.seq)

@@ -1,6 +1,6 @@
 """Recognising a challenger's results by their marks: their columns' fingerprints and their files' digests."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from onrecord_ledger.projections.documents import ConfirmedResults, PlanVersion, Run, Sighting, Trial
 from onrecord_ledger.projections.state import State
@@ -55,6 +55,11 @@ def seen_before_the_rule(state: State, version: PlanVersion, run: Run, arm: str,
         # Renaming the challenger must not turn the luckiest of its further tries into a first one.
         return sighting.denied and arm_of(state, first, key) is None
 
+    return are_results_seen(plan, run, arm, seen)
+
+
+def are_results_seen(plan: Plan, run: Run, arm: str, seen: Callable[[str], bool]) -> bool:
+    """Whether the marks that were `seen` are enough to recognise the arm's results."""
     telling = _telling_columns(plan, run, arm)
     # Commit after commit may score just as the baseline does, and a batch may be a single case.
     if (plan.arms[arm].per_run or plan.runs_in_batches) and not telling:

@@ -21,12 +21,14 @@ from onrecord_ledger.projections.documents import (
     StoredBlob,
     Trial,
 )
-from onrecord_ledger.projections.state import Effect, Index, Queue, State
+from onrecord_ledger.projections.state import Effect, Queue, State
 from onrecord_ledger.rules import budget as budgets
+from onrecord_ledger.rules import predictions
 from onrecord_ledger.rules.attempts import first_results_id
 from onrecord_ledger.rules.baselines import sharing, with_watch
 from onrecord_ledger.rules.breaches import breach_id, breaches_of, with_breach
 from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, run_of
+from onrecord_ledger.rules.negatives import file_negatives
 from onrecord_ledger.rules.sightings import confirmed_id, marks_of
 from onrecord_ledger.rules.tasks import baseline_of, runs_ahead, tasks_for, trial_at, trial_before
 from onrecord_ledger.rules.trials import advanced, is_vetoed, lapse, part_of, step_for, with_lapsed
@@ -35,9 +37,6 @@ from onrecord_schemas.errors import Refused, StaleTask
 from onrecord_schemas.plan import BASELINE
 from onrecord_schemas.record.commands import Finding, RecordVerdict
 from onrecord_schemas.record.events import UNTRIED, NotBinding, TrialStep, VerdictRecorded
-
-NEGATIVE_RESULTS = Index("negative-results")
-PREDICTIONS = Index("predictions")
 
 
 def record(state: State, context: CommandContext, command: RecordVerdict) -> VerdictRecorded | Unchanged:
@@ -51,7 +50,7 @@ def record(state: State, context: CommandContext, command: RecordVerdict) -> Ver
     if command.trials.keys() != tasks.keys():
         raise Refused("a verdict must report on the trial of each of the run's challengers")
     steps = {arm: step_for(task, result.findings[arm], command.trials[arm]) for arm, task in tasks.items()}
-    not_binding = _not_binding(result.finding, steps[result.arm])
+    not_binding = not_binding_for(result.finding, steps[result.arm])
     pool = tasks[result.arm].pool if command.trials[result.arm].pooled else ()
     first = min((part.seq for part in pool if part.validity != "spoilt"), default=run.seq)
     use = usage_after(state, version.plan, run, command.overlaps)
@@ -72,7 +71,7 @@ def require_fitting(state: State, run: Run, command: RecordVerdict) -> PlanVersi
     return version
 
 
-def _not_binding(finding: Finding, step: TrialStep) -> NotBinding | None:
+def not_binding_for(finding: Finding, step: TrialStep) -> NotBinding | None:
     return "invalid" if finding.outcome == "INVALID" else step.reason
 
 
@@ -98,7 +97,7 @@ def recorded(state: State, record: Record, command: RecordVerdict, event: Verdic
             version.rule_seq,
             (*pool, run.seq),
             finding,
-            _not_binding(finding, step),
+            not_binding_for(finding, step),
             report.aborted,
             None if finding.outcome == "INVALID" else report.harmed,
             promotion_seq=baselines[arm].promotion if arm in baselines else None,
@@ -144,7 +143,7 @@ def record_verdicts(
     yield verdict
     pooled_with = {arm: earlier for arm in command.trials if (earlier := verdicts[arm].rests_on[:-1])}
     yield replace(run, verdict_seq=verdict.seq, selected_arm=result.arm, pooled_with=pooled_with, failure=None)
-    yield replace(experiment, arm=result.arm) if experiment.last_run_seq == run.seq else experiment
+    yield (experiment := replace(experiment, arm=result.arm) if experiment.last_run_seq == run.seq else experiment)
     # The packet names cases of every run that it rests on, so erasing any of them erases it.
     pooled = set(run.owes_to).union(*pooled_with.values(), run.baseline_runs)
     state.load(Run, pooled)
@@ -159,10 +158,8 @@ def record_verdicts(
     yield from count_use(state, plan, run, event)
     yield Queue(run.seq, waiting=False)
     yield history_topic(run.experiment)
-    if any(map(command.is_negative, result.findings)):
-        yield NEGATIVE_RESULTS
-    if plan.prediction and result.finding.estimate is not None:
-        yield PREDICTIONS
+    yield from file_negatives(state, verdict.seq, plan, run, command)
+    yield from predictions.after_verdict(state, experiment, verdict.seq, run, command, event)
 
 
 def _used_up(state: State, order: CaseOrder) -> Iterator[Effect]:

@@ -272,15 +272,6 @@ class RecordVerdict(BaseCommand, frozen=True, tag="record-verdict/1"):
     task: Hash | None = None
     trials: dict[Slug, TrialReport] = {}
 
-    def harmed_by(self, arm: str) -> tuple[str, ...]:
-        """Rules 1 recorded that for the verdict's own challenger alone."""
-        return self.result.harmed if arm == self.result.arm else self.trials.get(arm, TrialReport()).harmed
-
-    def is_negative(self, arm: str) -> bool:
-        finding = self.result.findings[arm]
-        goes_on = arm in self.trials and self.trials[arm].more_batches
-        return not (finding.passes or finding.outcome == "RANKED" or goes_on) or bool(self.harmed_by(arm))
-
 
 class FailRun(BaseCommand, frozen=True, tag="fail-run/1"):
     experiment: Slug

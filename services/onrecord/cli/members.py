@@ -27,12 +27,13 @@ def key(as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--ended", is_flag=True, help="With --json, also list those that can no longer be used.")
 @json_option
-def members(as_json: bool) -> None:
-    """List the keys, tokens and invitations that can be used."""
+def members(ended: bool, as_json: bool) -> None:
+    """List the keys, tokens and invitations, and how any of them ended."""
     from onrecord.render.screens.registers import members_screen
 
-    keys = open_client().members()
+    keys = open_client().members(ended=ended or not as_json)
     emit(keys, as_json, lambda: members_screen(keys))
 
 

@@ -14,15 +14,16 @@ from onrecord_ledger.queries.ledger import ledger_id
 from onrecord_ledger.writer import Sender
 from onrecord_schemas.errors import NotAuthorized, Refused, naming
 from onrecord_schemas.record.commands import Credential, Grant, Revoke, Role, Rotate
-from onrecord_schemas.views import KeyView, Logged
+from onrecord_schemas.views import Logged, MemberView
 
 TOKEN_DAYS = 90
 INVITATION_DAYS = 7
 
 
 class Members(Session):
-    def members(self) -> Sequence[KeyView]:
-        return members.members(self.reader())
+    def members(self, *, ended: bool = False) -> Sequence[MemberView]:
+        """The keys, tokens and invitations that can be used; with `ended`, the revoked and expired ones too."""
+        return members.members(self.reader(), ended=ended)
 
     def grant(self, name: str, key: str, roles: Sequence[Role]) -> Logged:
         """Gives a member a public key with these roles, or sets the roles of one that they have."""

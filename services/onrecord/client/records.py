@@ -5,6 +5,7 @@ from typing import Literal, Unpack
 
 from onrecord.client.session import Session
 from onrecord_ledger.queries import entries, experiments, plans, registers, verdicts
+from onrecord_ledger.queries.negatives import negative_results
 from onrecord_schemas import views
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import Plan
@@ -122,15 +123,15 @@ class Records(Session):
         return self._record(commands.LogRung(gap, rung, finding, evidence, cited, data, economics))
 
     def links(self) -> Sequence[views.LinkView]:
-        return registers.links(self.reader())
+        return registers.links(self.reader()).items
 
     def ladder(self, gap: str | None = None) -> Sequence[views.RungView]:
-        return registers.ladder(self.reader(), gap)
+        return registers.ladder(self.reader(), gap).items
 
     def predictions(self, *, limit: int = 50, before: int | None = None) -> Sequence[views.Prediction]:
-        return registers.predictions(self.reader(), limit, before)
+        return registers.predictions(self.reader(), limit, before).items
 
     def negatives(
         self, *, system: str = "", segment: str = "", limit: int = 50, before: int | None = None
     ) -> Sequence[views.NegativeResult]:
-        return registers.negative_results(self.reader(), system=system, segment=segment, limit=limit, before=before)
+        return negative_results(self.reader(), system=system, segment=segment, limit=limit, before=before).items

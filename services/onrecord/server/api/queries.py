@@ -15,6 +15,7 @@ from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES, may_read_cases
 from onrecord_ledger.queries import entries, experiments, members, plans, registers, verdicts
 from onrecord_ledger.queries.gate import gate
 from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.queries.negatives import negative_results
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas import views
 from onrecord_schemas.errors import Refused
@@ -156,27 +157,27 @@ def list_entries(
 
 
 @get("/api/members", sync_to_thread=True)
-def list_members(request: ApiRequest) -> list[views.KeyView]:
-    """The keys, tokens and invitations that can be used, by their public halves."""
-    return members.members(_reader(request))
+def list_members(request: ApiRequest, ended: FromQuery[bool] = False) -> list[views.MemberView]:
+    """The keys, tokens and invitations that can be used, by their public halves; with `ended`, all that ever could."""
+    return members.members(_reader(request), ended=ended)
 
 
 @get("/api/links", sync_to_thread=True)
 def list_links(request: ApiRequest) -> list[views.LinkView]:
     """Offline experiments beside their online ones."""
-    return registers.links(_reader(request))
+    return registers.links(_reader(request)).items
 
 
 @get("/api/ladder", sync_to_thread=True)
 def list_rungs(request: ApiRequest, gap: Text = None) -> list[views.RungView]:
     """The findings on one gap's ladder, or on all."""
-    return registers.ladder(_reader(request), gap)
+    return registers.ladder(_reader(request), gap).items
 
 
 @get("/api/predictions", sync_to_thread=True)
 def list_predictions(request: ApiRequest, limit: Limit = 50, before: Before = None) -> Page[views.Prediction]:
-    """Predictions, scored against their verdicts."""
-    return _page(registers.predictions(_reader(request), limit, before), limit)
+    """The predictions that came before their results, each scored once."""
+    return registers.predictions(_reader(request), limit, before)
 
 
 @get("/api/negatives", sync_to_thread=True)
@@ -184,9 +185,7 @@ def list_negative_results(
     request: ApiRequest, system: Text = None, segment: Text = None, limit: Limit = 50, before: Before = None
 ) -> Page[views.NegativeResult]:
     """Verdicts that did not confirm, or that harmed a segment."""
-    reader = _reader(request)
-    found = registers.negative_results(reader, system=system or "", segment=segment or "", limit=limit, before=before)
-    return _page(found, limit)
+    return negative_results(_reader(request), system=system or "", segment=segment or "", limit=limit, before=before)
 
 
 HANDLERS = [
