@@ -73,6 +73,16 @@ class AboutOverride(AboutExperiment, frozen=True):
     awaiting: tuple[str, ...]
 
 
+class AboutDecline(AboutExperiment, frozen=True):
+    """`by` declined at the entry `seq`, which holds the reason. `owner` wrote the override."""
+
+    override: str
+    seq: int
+    candidate: Candidate
+    by: str
+    owner: str
+
+
 class AboutDuePlan(AboutExperiment, frozen=True):
     owner: str
     due: date
@@ -116,6 +126,10 @@ class CosignRequest(BaseNotification, frozen=True, tag="cosign.requested"):
     data: AboutOverride
 
 
+class DeclinedCosign(BaseNotification, frozen=True, tag="cosign.declined"):
+    data: AboutDecline
+
+
 class UnreportedPlan(BaseNotification, frozen=True, tag="plan.unreported"):
     data: AboutDuePlan
 
@@ -129,6 +143,14 @@ class AddressTest(BaseNotification, frozen=True, tag="address.tested"):
 
 
 Notification = (
-    NewVerdict | FailedRun | ChangedGate | OutdatedGates | CosignRequest | UnreportedPlan | FailedAudit | AddressTest
+    NewVerdict
+    | FailedRun
+    | ChangedGate
+    | OutdatedGates
+    | CosignRequest
+    | DeclinedCosign
+    | UnreportedPlan
+    | FailedAudit
+    | AddressTest
 )
 TYPES = tuple(str(kind.__struct_config__.tag) for kind in get_args(Notification))

@@ -51,6 +51,11 @@ class GateReader:
         run = self._state.need(Run, seq)
         return {arm: run.arms[arm] for arm in run.challengers}, run.line
 
+    def override(self, hash: str) -> tuple[Candidate, str]:
+        """Its candidate, and who wrote it."""
+        written = self._state.need(WrittenOverride, hash)
+        return written.candidate, written.by
+
     def named_by(self, record: Record) -> list[Candidate]:
         """Empty for an entry that is about a whole experiment."""
         command, event = record.entry.request.command, record.entry.event
@@ -59,7 +64,7 @@ class GateReader:
         if isinstance(event, events.ExperimentsLinked):
             return [event.offline]
         if isinstance(command, commands.Cosign | commands.Decline):
-            return [self._state.need(WrittenOverride, command.override).candidate]
+            return [self.override(command.override)[0]]
         run = getattr(event, "run", record.seq) if isinstance(command, commands.SubmitRun) else None
         return [*self.run(run)[0].values()] if (run := run or getattr(command, "run", None)) else []
 

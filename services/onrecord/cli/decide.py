@@ -191,17 +191,24 @@ def override(experiment: str, as_json: bool, **options: Any) -> None:
     client = open_client()
     entry = client.override(experiment, **options)
     recorded(entry, as_json)
-    if not as_json and (written := client.show(experiment).overrides[-1]).awaiting:
+    requests = () if as_json else client.show(experiment, recent=True).requests
+    if written := next((request for request in requests if request.seq == entry.seq), None):
         emit(None, False, f"It waits for {', '.join(written.awaiting)}: onrecord cosign {experiment} {written.hash}")
 
 
 @click.command()
 @click.argument("experiment")
 @click.argument("override")
+@click.option("--decline", is_flag=True, help="Refuse to sign, so that this override can never take effect.")
+@click.option("--reason", metavar="TEXT", help="With --decline, why; it goes on record.")
 @json_option
-def cosign(experiment: str, override: str, as_json: bool) -> None:
-    """Add your signature to an override that waits for it. `show` prints the OVERRIDE's hash."""
-    recorded(open_client().cosign(experiment, override), as_json)
+def cosign(experiment: str, override: str, decline: bool, reason: str | None, as_json: bool) -> None:
+    """Sign an override that waits for you, or decline. `list --waiting-on NAME` prints the OVERRIDE's hash."""
+    if decline != (reason is not None):
+        raise click.UsageError("--decline and --reason TEXT go together")
+    client = open_client()
+    entry = client.cosign(experiment, override) if reason is None else client.decline(experiment, override, reason)
+    recorded(entry, as_json)
 
 
 @click.command()

@@ -83,6 +83,7 @@ class AsyncClient:
     promote = _awaitable(Client.promote)
     override = _awaitable(Client.override)
     cosign = _awaitable(Client.cosign)
+    decline = _awaitable(Client.decline)
     show = _awaitable(Client.show)
     plan = _awaitable(Client.plan)
     verdict = _awaitable(Client.verdict)

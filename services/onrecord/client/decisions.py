@@ -21,7 +21,17 @@ from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import Identity, Plan
 from onrecord_schemas.plan.identity import with_challenger
-from onrecord_schemas.record.commands import Cosign, Ground, Head, Override, Preregister, Promote, RetryRun, SubmitRun
+from onrecord_schemas.record.commands import (
+    Cosign,
+    Decline,
+    Ground,
+    Head,
+    Override,
+    Preregister,
+    Promote,
+    RetryRun,
+    SubmitRun,
+)
 from onrecord_schemas.record.text import NOT_IN_GIT
 from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
@@ -237,3 +247,7 @@ class Decisions(Session):
     def cosign(self, experiment: str, override: str) -> Logged:
         """Adds a signature that the plan demands to the override with this hash."""
         return entries.logged(self.send(Cosign(experiment, override)))
+
+    def decline(self, experiment: str, override: str, reason: str) -> Logged:
+        """Refuses that signature, on the record. The owner can write another override."""
+        return entries.logged(self.send(Decline(experiment, override, reason)))

@@ -77,6 +77,12 @@ def _words(notification: n.Notification, quote: Quote) -> str:
                 f"{quote(override.candidate)}. It waits for {several([*map(quote, override.awaiting)])} to cosign: "
                 f"{quote(f'onrecord cosign {override.experiment} {override.override}')}"
             )
+        case n.DeclinedCosign(data=refusal):
+            return (
+                f"{quote(refusal.by)} declined to cosign the override of {quote(refusal.experiment)} for "
+                f"{quote(refusal.candidate)}, so it will not take effect. {quote(refusal.owner)} can read why, and "
+                f"write another: {quote(f'onrecord show {refusal.experiment}')}"
+            )
         case n.UnreportedPlan(data=due):
             return f"{quote(due.experiment)} was due on {due.due}, and has no run. Its owner is {quote(due.owner)}."
         case n.FailedAudit(data=audit) if audit.faults:

@@ -84,6 +84,9 @@ def _told_by(record: Record, gates: GateRound) -> Iterator[n.Notification]:
                 *place, record.hash, record.seq, event.candidate, command.disposition, event.by, event.awaiting
             ),
         )
+    elif isinstance(command, commands.Decline):
+        place, (candidate, owner) = gates.place_of(command.experiment), gates.reader.override(command.override)
+        yield n.DeclinedCosign(time, n.AboutDecline(*place, command.override, record.seq, candidate, event.by, owner))
 
 
 def _judged(
