@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, Unpack
 
 from onrecord.client.session import Session
-from onrecord_ledger.queries import entries, experiments, plans, registers, verdicts
+from onrecord_ledger.queries import entries, experiments, listing, plans, registers, verdicts
 from onrecord_ledger.queries.negatives import negative_results
 from onrecord_schemas import views
 from onrecord_schemas.packet import CasePage
@@ -18,9 +18,9 @@ class Records(Session):
     def _record(self, command: commands.Command) -> views.Logged:
         return entries.logged(self.send(command))
 
-    def show(self, experiment: str, *, at: int | None = None) -> views.Dossier:
-        """Every plan, attempt and override; with `at`, as they stood at that entry."""
-        return experiments.dossier(self._existing_reader(), experiment, at)
+    def show(self, experiment: str, *, at: int | None = None, recent: bool = False) -> views.Dossier:
+        """Every plan, attempt and override; with `at`, as they stood at that entry. `recent` leaves out old runs."""
+        return experiments.dossier(self._existing_reader(), experiment, at, recent=recent)
 
     def plan(self, experiment: str, run: int | None = None) -> Plan:
         """The current plan, or the one under which a run was judged."""
@@ -57,7 +57,7 @@ class Records(Session):
         before: int | None = None,
     ) -> Sequence[views.Summary]:
         """Experiments, newest first."""
-        return experiments.experiments(
+        return listing.experiments(
             self.reader(), search=search, stage=stage, waiting_on=waiting_on, limit=limit, before=before
         )
 

@@ -12,7 +12,7 @@ from onrecord.render.memo import memo
 from onrecord.server.api.callers import ApiRequest
 from onrecord.server.api.parameters import Before, Entry, Id, Limit, Text
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES, may_read_cases
-from onrecord_ledger.queries import entries, experiments, members, plans, registers, verdicts
+from onrecord_ledger.queries import entries, experiments, listing, members, plans, registers, verdicts
 from onrecord_ledger.queries.gate import gate
 from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.queries.negatives import negative_results
@@ -63,16 +63,16 @@ def list_experiments(
     before: Before = None,
 ) -> Page[views.Summary]:
     """Experiments, newest first."""
-    found = experiments.experiments(
+    found = listing.experiments(
         _reader(request), search=search or "", stage=stage, waiting_on=waiting_on, limit=limit, before=before
     )
     return _page(found, limit)
 
 
 @get("/api/experiments/{id:str}", sync_to_thread=True)
-def show_experiment(request: ApiRequest, id: Id, at: Entry = None) -> views.Dossier:
-    """Every plan, attempt and override; with `at`, as they stood at that entry."""
-    return experiments.dossier(_reader(request), id, at)
+def show_experiment(request: ApiRequest, id: Id, at: Entry = None, recent: FromQuery[bool] = False) -> views.Dossier:
+    """Every plan, attempt and override; with `at`, as they stood at that entry. `recent` leaves out old runs."""
+    return experiments.dossier(_reader(request), id, at, recent=recent)
 
 
 @get("/api/experiments/{id:str}/plan", sync_to_thread=True)
