@@ -8,7 +8,7 @@ from datetime import timedelta
 from onrecord.client import Client
 from onrecord.client.session import Session
 from onrecord_ledger.queries.clock import ledger_time
-from onrecord_ledger.queries.members import valid_key
+from onrecord_ledger.queries.members import known_key, valid_key
 from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.record.commands import Grant
 from onrecord_schemas.views import Audit, KeyView
@@ -19,10 +19,22 @@ BROWSER_KEY_DAYS = 90
 
 class LocalEntry:
     def __init__(self, session: Session, port: int, *, read_only: bool = False) -> None:
-        self._session, self._token, self._spent = session, secrets.token_urlsafe(32), threading.Lock()
+        self._session, self._port, self._lock = session, port, threading.Lock()
+        self._token = secrets.token_urlsafe(32)
         self.hosts = {f"{name}:{port}".removesuffix(":80") for name in ("127.0.0.1", "localhost")}
-        self.link = f"http://127.0.0.1:{port}/sign-in#local={self._token}"
         self.read_only = read_only
+
+    @property
+    def link(self) -> str:
+        """Each link that is used gives way to a new one, which only the terminal can show."""
+        return f"http://127.0.0.1:{self._port}/sign-in#local={self._token}"
+
+    def is_users(self, key: str) -> bool:
+        """Whether a key belongs to the member who started the command."""
+        if self.read_only:
+            return False
+        own, other = (known_key(self._session.ledger.reader, public) for public in (self._session.key.public, key))
+        return own is not None and other is not None and own.name == other.name
 
     def sponsor(self) -> KeyView | None:
         """The user's own access, where it lets them give a browser the right to override in their name."""
@@ -44,14 +56,17 @@ class LocalEntry:
             return client.verify()
 
     def spend(self, token: str) -> None:
-        if not (hmac.compare_digest(token.encode(), self._token.encode()) and self._spent.acquire(blocking=False)):
-            raise NotAuthorized(
-                "that link has been used, or is from an earlier start; restart `onrecord ui` for a new one"
-            )
+        with self._lock:
+            if not hmac.compare_digest(token.encode(), self._token.encode()):
+                raise NotAuthorized(
+                    "that link has been used, or is from an earlier start; "
+                    "for a new one, press Enter where `onrecord ui` runs, or start it again"
+                )
+            self._token = secrets.token_urlsafe(32)
 
     def enrol(self, key: str) -> bool:
         """The browser gets the role of owner alone, and for no longer than its sponsor has it."""
-        if (access := self.sponsor()) is None:
+        if (access := self.sponsor()) is None or known_key(self._session.reader(), key):
             return False
         expires = ledger_time(self._session.reader()) + timedelta(days=BROWSER_KEY_DAYS)
         self._session.send(Grant(access.name, key, ("owner",), expires=min(expires, access.expires or expires)))

@@ -56,5 +56,9 @@ class Sessions:
             return self._visitors.get(token)
 
     def close(self, token: str) -> None:
+        """Ends this session, and every other that the same browser's key has opened."""
         with self._lock:
-            self._visitors.pop(token, None)
+            if (visitor := self._visitors.pop(token, None)) and visitor.key:
+                for other in list(self._visitors):
+                    if self._visitors.get(other) == visitor:
+                        self._visitors.pop(other, None)

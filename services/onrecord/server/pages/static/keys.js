@@ -11,24 +11,35 @@ const fromHex = (text) => Uint8Array.from(text.match(/../g), (pair) => parseInt(
 
 export const nonce = () => crypto.randomUUID();
 
-function inStore(action) {
+export const NO_STORAGE = "this browser does not let these pages store a key; allow cookies and site data for this address, or use another browser";
+
+function inStore(name, action) {
   return new Promise((resolve, reject) => {
-    const opening = indexedDB.open("onrecord");
-    opening.onupgradeneeded = () => opening.result.createObjectStore("keys", { keyPath: "public" });
+    const opening = indexedDB.open("onrecord", 2);
+    opening.onupgradeneeded = ({ oldVersion }) => {
+      if (oldVersion < 1) opening.result.createObjectStore("keys", { keyPath: "public" });
+      opening.result.createObjectStore("user");
+    };
     opening.onerror = () => reject(opening.error);
     opening.onsuccess = () => {
-      const transaction = opening.result.transaction("keys", "readwrite", { durability: "strict" });
-      const request = action(transaction.objectStore("keys"));
+      const transaction = opening.result.transaction(name, "readwrite", { durability: "strict" });
+      const request = action(transaction.objectStore(name));
       transaction.oncomplete = () => resolve(request.result);
       transaction.onabort = () => reject(transaction.error);
       opening.result.close();
     };
+  }).catch((cause) => {
+    throw new Error(NO_STORAGE, { cause });
   });
 }
 
+// Who last signed in, as { ledger, name, key }, or { signedOut: true }. In localStorage, other tabs would see a change late.
+export const storedUser = () => inStore("user", (store) => store.get("current"));
+export const storeUser = (user) => inStore("user", (store) => store.put(user, "current"));
+
 // Newest first.
 export async function keysFor(ledger) {
-  const keys = await inStore((store) => store.getAll());
+  const keys = await inStore("keys", (store) => store.getAll());
   return keys.filter((key) => key.ledger === ledger).sort((a, b) => b.made - a.made);
 }
 
@@ -37,11 +48,13 @@ export async function makeKey(ledger) {
   const pair = await crypto.subtle.generateKey(ED25519, false, ["sign", "verify"]);
   const raw = await crypto.subtle.exportKey("raw", pair.publicKey);
   const key = { public: toHex(raw), private: pair.privateKey, ledger, made: Date.now() };
-  await inStore((store) => store.add(key));
+  await inStore("keys", (store) => store.add(key));
+  // Asks the browser not to evict it when the disk fills. Some ask their user, so nothing waits for the answer.
+  navigator.storage.persist();
   return key;
 }
 
-export const dropKey = (key) => inStore((store) => store.delete(key.public));
+export const dropKey = (key) => inStore("keys", (store) => store.delete(key.public));
 
 export async function invitationKey(text) {
   const seed = text.match(/onrecord-secret-([0-9a-f]{64})(?![0-9a-f])/i)?.[1];
@@ -58,7 +71,8 @@ export async function sign(key, purpose, document) {
   return { actor: key.public, signature: toHex(await crypto.subtle.sign(ED25519, key.private, message)), body };
 }
 
-export async function signIn(key, link) {
+// Shows the server that this browser holds a key. `link` is the secret of the local link.
+export async function prove(path, key, link) {
   const { challenge } = await post("/sign-in/challenge");
-  return post("/sign-in", await sign(key, "access", { challenge, link }));
+  return post(path, await sign(key, "access", { challenge, link }));
 }

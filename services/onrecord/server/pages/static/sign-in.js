@@ -1,83 +1,105 @@
-import { Refusal, SIGNED_OUT, attempt, post } from "./http.js";
-import { dropKey, invitationKey, keysFor, makeKey, nonce, sign, signIn } from "./keys.js";
+import { Refusal, attempt, post } from "./http.js";
+import { NO_STORAGE, dropKey, invitationKey, keysFor, makeKey, nonce, sign } from "./keys.js";
+import { confirmForgetting, forget, holderOf, onChange, resume, signIn, standing } from "./session.js";
 
 const area = document.querySelector("#sign-in");
 const form = area.querySelector("form");
-const returning = area.querySelector("#returning");
+const invited = area.querySelector("#invited");
 const { ledger } = area.dataset;
 
 // This page stands in for whichever one was asked for, so signing in ends by asking again.
 async function enter() {
-  if (!(await fetch("/changes")).ok) throw new Error("this browser did not keep the session's cookie");
-  localStorage.removeItem(SIGNED_OUT);
+  if ((await fetch("/changes")).status === 401) throw new Error("this browser did not keep the session's cookie; allow cookies for this address");
   if (location.pathname === "/sign-in") location.replace("/");
   else location.reload();
 }
 
-// The key that signed in, if there is one to try.
-async function withOwnKey() {
-  let refusal;
-  for (const key of await keysFor(ledger)) {
-    try {
-      await signIn(key);
-      return key;
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      refusal ??= error;
-    }
-  }
-  if (refusal) throw refusal;
+// Each key that this browser holds, with its member. A damaged ledger cannot say, and must still let a guest in.
+async function heldKeys() {
+  const unknown = (error) => ({ refusal: error.message });
+  return Promise.all((await keysFor(ledger)).map(async (key) => ({ key, ...(await holderOf(key).catch(unknown)) })));
 }
 
+function keyRow({ key, name, refusal }, current) {
+  const row = area.querySelector("template").content.cloneNode(true);
+  const [use, remove] = row.querySelectorAll("button");
+  use.textContent = `${key.public === current?.public ? "Continue" : "Sign in"} as ${name}`;
+  use.hidden = Boolean(refusal);
+  row.querySelector(".sentence").textContent = refusal ? `${refusal}.` : "";
+  remove.textContent = name ? `Forget ${name} on this browser` : "Forget this key";
+  use.addEventListener("click", () => attempt(area, () => signIn(key).then(enter)));
+  remove.addEventListener("click", () => {
+    if (refusal || confirmForgetting(`this browser's key of ${name}`)) attempt(area, () => forget(key).then(listKeys));
+  });
+  return row;
+}
+
+async function listKeys() {
+  const [held, { key: current }] = await Promise.all([heldKeys(), standing()]);
+  area.querySelector("#held").replaceChildren(...held.map((item) => keyRow(item, current)));
+}
+
+// `enrol` says whether the ledger took the key. After a lost reply it may have, so the key then stays.
 async function withNewKey(enrol) {
   const key = await makeKey(ledger);
   try {
-    if (!(await enrol(key)).enrolled) await dropKey(key);
+    if (!(await enrol(key))) await dropKey(key);
   } catch (error) {
     if (error instanceof Refusal) await dropKey(key);
     throw error;
   }
+  return key;
 }
 
 async function withLink(link) {
-  const own = await withOwnKey().catch(() => undefined);
+  const own = (await heldKeys()).find((item) => item.started_ui && !item.refusal)?.key;
   // The link is spent even where it was not needed; one that was spent already does no harm then.
-  if (own) await signIn(own, link).catch(() => undefined);
+  if (own) await signIn(own, link).catch(() => signIn(own));
   else await withNewKey((key) => signIn(key, link));
   await enter();
 }
 
 async function withInvitation(text) {
   const invitation = await invitationKey(text);
-  let enrolled;
-  await withNewKey(async (key) => {
+  const key = await withNewKey(async (key) => {
     const request = { ledger, key: nonce(), command: { type: "rotate/1", key: key.public } };
-    await post("/sign-in/enrol", await sign(invitation, "request", request));
-    return { enrolled: (enrolled = key) };
+    return post("/sign-in/enrol", await sign(invitation, "request", request));
   });
-  await signIn(enrolled);
+  await signIn(key);
   await enter();
 }
 
-const resume = async () => (await withOwnKey()) && enter();
+async function nameTheInvited() {
+  const text = form.invitation.value;
+  const { name, refusal } = await invitationKey(text).then(holderOf).catch(() => ({}));
+  if (text !== form.invitation.value) return;
+  invited.textContent = name && !refusal ? `This invitation is for ${name}. Enrolling signs this browser in as ${name}, and signs out anyone else.` : "";
+}
 
 // A secret travels in the fragment, which a browser never sends, and is taken out of the history at once.
 async function start() {
   const secret = location.hash.slice(1);
   history.replaceState(null, "", location.pathname + location.search);
   if (!isSecureContext) throw new Error("a browser can hold a key only over HTTPS, or on localhost");
+  if (!navigator.cookieEnabled) throw new Error(NO_STORAGE);
   if (!ledger) throw new Error("there is no ledger here yet");
-  returning.hidden = !(await keysFor(ledger)).length;
-  if (secret.startsWith("local=")) await withLink(secret.slice("local=".length));
-  // An invitation waits for a click, so that a link preview cannot use it up.
-  else if (secret.startsWith("onrecord-secret-")) form.invitation.value = secret;
-  else if (!localStorage.getItem(SIGNED_OUT)) await resume();
+  if (secret.startsWith("local=")) return withLink(secret.slice("local=".length));
+  if (secret.startsWith("onrecord-secret-")) {
+    // An invitation waits for a click, so that a link preview cannot use it up.
+    form.invitation.value = secret;
+    await nameTheInvited();
+  } else if (location.pathname !== "/sign-in" && (await resume())) await enter();
 }
+
+// The keys are listed whatever fails, so that a lost reply or a spent link leaves a way in.
+const listing = (action) => attempt(area, () => action().catch((error) => listKeys().finally(() => Promise.reject(error))));
+const arrive = () => listing(() => start().then(listKeys));
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  attempt(area, () => withInvitation(form.invitation.value));
+  listing(() => withInvitation(form.invitation.value));
 });
-returning.addEventListener("click", () => attempt(area, resume));
-addEventListener("hashchange", () => location.hash !== "#content" && attempt(area, start));
-attempt(area, start);
+form.addEventListener("input", nameTheInvited);
+onChange(listKeys);
+addEventListener("hashchange", () => location.hash !== "#content" && arrive());
+arrive();
