@@ -72,12 +72,6 @@ def summary_of(reader: LedgerReader, id: str) -> Summary:
     return summary(State(reader.documents), id, clock.now(reader))
 
 
-def experiments(reader, **options):
-    from onrecord_ledger.queries import listing
-
-    return listing.experiments(reader, **options)
-
-
 def amendments(reader: LedgerReader, id: str) -> list[PlanView]:
     """Oldest first."""
     experiment_of(State(reader.documents), id)

@@ -172,9 +172,7 @@ def require_open(state: State, time: datetime, proposal: WrittenOverride) -> Non
     experiment, version = live_experiment(state, proposal.experiment)
     trial = stored_trial(state, experiment.id, proposal.candidate)
     if refusal := proposal.declined:
-        raise Refused(
-            f"{refusal.by} declined that override at entry {refusal.seq}; {experiment.owner} can write another"
-        )
+        raise Refused(f"{refusal.by} declined that override; {experiment.owner} can write another")
     require_current(state, time, version, trial.newest, trial.pending, proposal.verdict.seq)
     if trial.proposed != proposal:
         raise Refused("a later override has superseded that one")
@@ -212,10 +210,6 @@ def is_open(state: State, time: datetime, proposal: WrittenOverride) -> bool:
     except Refused:
         return False
     return True
-
-
-def can_be_cosigned(state, time, version, trial):
-    return trial.proposed is not None and is_open(state, time, trial.proposed)
 
 
 def unanswered(state: State, experiment: Experiment) -> list[WrittenOverride]:

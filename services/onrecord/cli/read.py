@@ -17,7 +17,7 @@ from onrecord_schemas.views import Stage
 @click.option("--before", type=click.IntRange(1, 2**53), metavar="SEQ", help="With --history, only older verdicts.")
 @json_option
 def show(experiment: str, at: int | None, history: bool, limit: int | None, before: int | None, as_json: bool) -> None:
-    """Show an experiment: what stands, and every plan, attempt and override."""
+    """Show an experiment: what stands, every plan and override, and the recent attempts."""
     from onrecord.render.screens.experiments import dossier_screen, history_screen
 
     if history and at:
@@ -28,18 +28,18 @@ def show(experiment: str, at: int | None, history: bool, limit: int | None, befo
         return
     if limit or before:
         raise click.UsageError("--limit and --before go with --history")
-    dossier = open_client().show(experiment, at=at)
+    dossier = open_client().show(experiment, at=at, recent=not as_json)
     emit(dossier, as_json, lambda: dossier_screen(dossier))
 
 
 @click.command("list")
 @click.argument("search", default="")
 @click.option("--stage", type=click.Choice(get_args(Stage)), help="Only experiments at this stage.")
-@click.option("--waiting-on", metavar="NAME", help="Only those that wait for this member.")
+@click.option("--waiting-on", metavar="NAME", help="Only those that wait for this member to cosign or decide.")
 @paging_options
 @json_option
 def list_experiments(search: str, as_json: bool, **options: Any) -> None:
-    """List experiments, newest first. SEARCH looks in ids, decisions, owners and candidates."""
+    """List experiments, newest first. SEARCH looks in ids, decisions, owners, arms, commits and outcomes."""
     from onrecord.render.screens.experiments import list_screen
 
     experiments = open_client().list(search, **options)

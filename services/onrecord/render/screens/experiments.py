@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from onrecord.render.parts.record import attempts_table, log_table
-from onrecord.render.report import Block, Paragraph, Report, Table
+from onrecord.render.report import Block, Commands, Paragraph, Report, Table
 from onrecord.render.terminal import compact, screen
 from onrecord.render.wording import gate_line
 from onrecord_schemas.history import History
 from onrecord_schemas.views import Dossier, Logged, Summary
-from onrecord_schemas.words import count
+from onrecord_schemas.words import called, count, shortened
+
+WIDEST_ID = 28
 
 
 def list_screen(experiments: Sequence[Summary], limit: int) -> Report:
@@ -16,10 +18,23 @@ def list_screen(experiments: Sequence[Summary], limit: int) -> Report:
         return screen([Paragraph("No experiments.")])
     header = ("experiment", "kind", "stage", "computed", "effective", "runs", "owner")
     rows = [
-        (e.id, e.kind, e.stage, e.computed or "-", e.effective or "-", str(e.attempts), e.owner) for e in experiments
+        (shortened(e.id, WIDEST_ID), e.kind, e.stage, e.computed or "-", e.effective or "-", str(e.attempts), e.owner)
+        for e in experiments
     ]
     more = [Paragraph(f"For older ones, add --before {experiments[-1].seq}")] if len(experiments) == limit else []
-    return screen([Table("", header, rows), *more])
+    whole = [e.id for e in experiments if len(e.id) > WIDEST_ID]
+    ids = [Paragraph("The long ids in full:"), Commands(whole)] if whole else []
+    return screen([Table("", header, rows), *more], ids, [block for item in experiments for block in _requests(item)])
+
+
+def _requests(item: Summary) -> Iterator[Block]:
+    for request in item.requests:
+        what = f"{request.by} proposes {request.disposition} for {called(request.candidate)}"
+        yield Paragraph(f"{what}, and waits for {', '.join(request.awaiting)}. To read the verdict, sign or decline:")
+        cosign = f"onrecord cosign {item.id} {request.hash}"
+        yield Commands(
+            [f"onrecord report {item.id} --verdict {request.verdict}", cosign, f"{cosign} --decline --reason TEXT"]
+        )
 
 
 def log_screen(entries: Sequence[Logged]) -> Report:
@@ -28,7 +43,8 @@ def log_screen(entries: Sequence[Logged]) -> Report:
 
 def dossier_screen(dossier: Dossier) -> Report:
     timeline = log_table(dossier.timeline).without("Experiment", "Hash")
-    return screen(map(Paragraph, _standing(dossier)), _attempts(dossier), [compact(timeline)])
+    standing = [*map(Paragraph, _standing(dossier)), *_requests(dossier)]
+    return screen(standing, _attempts(dossier), [compact(timeline)])
 
 
 def history_screen(history: History) -> Report:
@@ -49,9 +65,12 @@ def _standing(dossier: Dossier) -> Iterator[str]:
     if dossier.verdicts and dossier.plans and dossier.plans[-1].plan.is_standing:
         yield f"For its readings by commit and its flaky cases: onrecord show {dossier.id} --history"
     yield from dossier.lost
-    for override in dossier.overrides:
-        if override.awaiting and override.awaiting == dossier.waiting_on:
-            yield f"An override waits for {', '.join(override.awaiting)}: onrecord cosign {dossier.id} {override.hash}"
+    for override in dossier.overrides[-1:]:
+        if refusal := override.declined:
+            yield f"{refusal.by} declined to cosign the override at entry {override.seq}: {refusal.reason}"
+            yield f"It will never take effect. {dossier.owner} can write another, or leave the verdict as it is."
+    if start := dossier.complete_from:
+        yield f"Most runs before entry {start} are left out. For those: onrecord log {dossier.id} --before {start}"
 
 
 def _attempts(dossier: Dossier) -> Iterator[Block]:

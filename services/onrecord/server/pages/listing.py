@@ -9,10 +9,11 @@ from litestar.params import FromQuery, QueryParameter
 from onrecord.render.report import Tag
 from onrecord.render.wording import tag
 from onrecord.server.pages.site import Entry, Visiting
-from onrecord_ledger.queries.experiments import experiments, summary_of
-from onrecord_ledger.queries.window import Window
+from onrecord_ledger.queries.experiments import summary_of
+from onrecord_ledger.queries.listing import experiments
 from onrecord_schemas.errors import NotFound
 from onrecord_schemas.views import Summary
+from onrecord_schemas.words import called
 
 PAGE = 25
 
@@ -34,26 +35,24 @@ def listing(
     before: Entry = None,
 ) -> Response[str]:
     reader, me = visit.reader, visit.access.name if visit.access else ""
-    window = Window(reader, before)
     stage, waiting_on = None if show in ("", "mine") else show, me if show == "mine" else None
-    matching = experiments(window, search=search, stage=stage, waiting_on=waiting_on, limit=PAGE + 1)
-    # An id is found at once, however long ago it was registered.
+    matching = experiments(reader, search=search, stage=stage, waiting_on=waiting_on, limit=PAGE + 1, before=before)
+    # A whole id comes first, however many newer ones begin like it.
     exact = []
     with suppress(NotFound):
         exact = [] if show else [summary_of(reader, search.strip())]
     shown = [*(exact if before is None else ()), *(item for item in matching[:PAGE] if item not in exact)]
-    older = matching[PAGE - 1].seq if len(matching) > PAGE else window.older
     return visit.page(
         "listing.html",
         "Experiments",
-        live=True,
+        me=me,
         search=search,
         show=show,
         filters={name: label for name, label in FILTERS.items() if me or name != "mine"},
         rows=[(item, _stands(item)) for item in shown],
-        older=older,
-        unfinished=older and len(matching) <= PAGE,
-        page_size=PAGE,
+        older=matching[PAGE - 1].seq if len(matching) > PAGE else None,
+        is_first_page=before is None,
+        called=called,
     )
 
 
