@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import plan_hash
 from onrecord_ledger.projections.documents import Access, Experiment, Member, PlanVersion, StoredBlob
-from onrecord_ledger.projections.state import Effect, Index, State
+from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules import predictions
 from onrecord_ledger.rules.amendments import makes_easier
 from onrecord_ledger.rules.context import (
@@ -29,8 +29,6 @@ from onrecord_schemas.plan import Plan
 from onrecord_schemas.record.commands import Amend, Preregister
 from onrecord_schemas.record.events import Candidate, Change, PlanAmended, PlanRegistered
 from onrecord_schemas.record.versions import first_method_for
-
-EXPERIMENTS = Index("experiments")
 
 
 def _admit(state: State, context: CommandContext, plan: Plan) -> None:
@@ -81,7 +79,6 @@ def registered(state: State, record: Record, command: Preregister, event: PlanRe
     yield from described(state, experiment, plan)
     yield from _manifest(plan)
     yield history_topic(plan.id)
-    yield EXPERIMENTS
 
 
 def amend(state: State, context: CommandContext, command: Amend) -> PlanAmended | Unchanged:
