@@ -116,14 +116,14 @@ def _words(command: commands.Command, event: events.Event) -> str:
             return f"preregistered ({plan.kind}): {plan.decision}"
         case commands.Amend(reason=reason), events.PlanAmended(changes=changes, easier=easier, runs_seen=runs):
             effect = {True: "easier to pass", False: "no easier to pass", None: "may be easier to pass"}[easier]
-            when = f"after {count(runs, 'run')}" if runs else "before any run"
+            when = f"after {count(runs, 'run')}" if runs else "before this experiment's first run"
             return f"amended {', '.join(change.path for change in changes)} ({effect}, {when}): {reason}"
         case commands.SubmitRun(profile=profile), events.RunRequested():
             line = f", on line {command.line}" if command.line else ""
             if event.attempt and event.attempt.free and not event.same_results_as:
                 # The profile counts a whole case list, of which a batch or a look holds only a part.
                 return f"submitted results for {event.challenger}{line}, as part of an open try"
-            return f"submitted {profile.count:,} cases for {event.challenger}{line}"
+            return f"submitted {count(profile.count, 'case')} for {event.challenger}{line}"
         case commands.DrawOrder(), events.OrderDrawn(arms=arms, attempt=attempt):
             names = ", ".join(str(arm) for key, arm in arms.items() if key != "baseline")
             return f"drew the order of the cases for {names}, which opens try {attempt.number}"

@@ -38,13 +38,14 @@ def ci_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--output", "-o", type=Path, metavar="FILE", help="A .md or .html file; by default, Markdown is printed.")
 @click.option("--blind", is_flag=True, help="Leave out the conclusion, for a reviewer to derive.")
 @verdict_option
+@click.option("--arm", help="Which challenger, where the plan has several; by default, the one that did best.")
 @json_option
-def report(experiment: str, output: Path | None, blind: bool, seq: int | None, as_json: bool) -> None:
+def report(experiment: str, output: Path | None, blind: bool, seq: int | None, arm: str | None, as_json: bool) -> None:
     """Write the decision memo."""
     format = FORMATS.get(output.suffix.lower()) if output else "markdown"
     if format is None:
         raise click.BadParameter("its name must end in .md or .html", param_hint="--output")
-    memo = open_client().report(experiment, seq, format=format, blind=blind)
+    memo = open_client().report(experiment, seq, arm=arm, format=format, blind=blind)
     if output is None:
         emit({"format": format, "memo": memo}, as_json, memo.rstrip())
         return

@@ -10,10 +10,10 @@ from onrecord_schemas.packet import Reading
 from onrecord_schemas.plan import Bound, Plan, Primary, Tolerance
 from onrecord_schemas.record.commands import Finding
 from onrecord_schemas.views import OPEN, SHUT, UNDECIDED, Ruling
-from onrecord_schemas.words import number
+from onrecord_schemas.words import number, shortened
 
 CASES_LISTED = 20
-LONGEST_ID = 120
+LONGEST_ID = 60
 FIGURES = ("Baseline", "Challenger", "Estimate", "Interval", "Cases")
 GATE_WORDS = {OPEN: "OPEN", SHUT: "SHUT", UNDECIDED: "UNDECIDED"}
 
@@ -144,7 +144,7 @@ def figures(reading: Reading, bound: Bound, judged_by: JudgedBy = "interval") ->
 def case_list(cases: Sequence[str], total: int, limit: int = CASES_LISTED) -> tuple[Span, ...]:
     if total and not limit:
         return ("ids withheld",)
-    shown = [Code(case if len(case) <= LONGEST_ID else f"{case[:LONGEST_ID]}…") for case in cases[:limit]]
+    shown = [Code(shortened(case, LONGEST_ID)) for case in cases[:limit]]
     return joined(shown) + ((f" and {total - len(shown):,} more",) if total > len(shown) else ())
 
 
