@@ -412,3 +412,4 @@ class CaseFilters(TypedDict, total=False):
     segment: str | None
     transition: tuple[str, str] | None
     guardrail: str | None
+    case: str | None

@@ -17,7 +17,7 @@ from onrecord_ledger.rules.usage import recent_evidence
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import BASELINE, Identity, Plan
-from onrecord_schemas.record.commands import FailRun, Finding, Profile, Signed, SubmitRun, TrialReport
+from onrecord_schemas.record.commands import FailRun, Finding, Profile, Signed, Source, SubmitRun, TrialReport
 from onrecord_schemas.record.events import Candidate, TrialStep, Try
 from onrecord_schemas.record.tasks import TrialTask
 from onrecord_schemas.views import RunStatus
@@ -88,6 +88,12 @@ def pooled_runs(reader: LedgerReader, id: str, per_run: dict[str, Identity]) -> 
     seqs = sorted({part.seq for pool in pools for part in pool if part.validity != "spoilt"})
     commands = (record.entry.request.command for record in records_at(reader, seqs))
     return [command for command in commands if isinstance(command, SubmitRun)]
+
+
+def sources_on_record(reader: LedgerReader, run: int) -> tuple[Source, ...]:
+    """The files that a run was read from."""
+    command = records_at(reader, [run])[0].entry.request.command
+    return command.sources if isinstance(command, SubmitRun) else ()
 
 
 def published(reader: LedgerReader, publication: Signed) -> Record | None:

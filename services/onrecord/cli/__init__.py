@@ -21,7 +21,7 @@ COMMANDS: dict[str, dict[str, tuple[str, ...]]] = {
         "design": ("design",),
         "ci": ("ci",),
     },
-    "Read": {"read": ("show", "list", "log"), "reports": ("report", "cases", "ui")},
+    "Read": {"read": ("show", "list", "log"), "reports": ("report", "ui"), "cases": ("cases",)},
     "Supersede": {"supersede": ("expire", "affect", "reset-budget", "withdraw", "note", "erase")},
     "Registers": {"registers": ("link", "explain", "links", "rung", "ladder", "predictions", "negatives")},
     "Audit": {

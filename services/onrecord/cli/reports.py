@@ -1,9 +1,8 @@
-"""The decision memo, the cases behind it, and the pages."""
+"""The decision memo, and the pages."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -51,30 +50,6 @@ def report(experiment: str, output: Path | None, blind: bool, seq: int | None, a
         return
     output.write_text(memo, encoding="utf-8", newline="\n")
     emit({"format": format, "output": str(output)}, as_json, plain(f"Wrote {output}"))
-
-
-@click.command()
-@click.argument("experiment")
-@verdict_option
-@click.option("--segment", help="Only this segment.")
-@click.option("--transition", nargs=2, metavar="FROM TO", help="Only cases that moved so, such as: pass fail.")
-@click.option("--guardrail", help="Only cases that count against this guardrail.")
-@click.option("--arm", help="Which challenger, where the plan has several.")
-@click.option("--offset", type=click.IntRange(0, 2**53), default=0, help="How many to skip.")
-@click.option("--limit", type=click.IntRange(1, 2**53), default=50, show_default=True, help="How many to show.")
-@click.option("--csv", "as_csv", is_flag=True, help="Print all that match, as CSV that is safe in a spreadsheet.")
-@json_option
-def cases(experiment: str, offset: int, limit: int, as_csv: bool, as_json: bool, **filters: Any) -> None:
-    """List a verdict's cases, with each arm's value of the primary metric."""
-    if as_csv and as_json:
-        raise click.UsageError("give --csv or --json, not both")
-    if as_csv:
-        open_client().write_cases(experiment, sys.stdout.buffer, **filters)
-        return
-    from onrecord.render.screens.cases import cases_screen
-
-    page = open_client().cases(experiment, offset=offset, limit=limit, **filters)
-    emit(page, as_json, lambda: cases_screen(page, offset))
 
 
 @click.command()

@@ -2,6 +2,7 @@
 
 from onrecord.client.audits import Audits
 from onrecord.client.batches import Batches
+from onrecord.client.cases import Cases
 from onrecord.client.evidence import Evidence
 from onrecord.client.labels import Labelling
 from onrecord.client.members import Members
@@ -9,5 +10,5 @@ from onrecord.client.records import Records
 from onrecord.client.reports import Reports
 
 
-class Client(Batches, Labelling, Records, Reports, Members, Audits, Evidence):
+class Client(Batches, Cases, Labelling, Records, Reports, Members, Audits, Evidence):
     """The command line's verbs as methods. Failures raise the subclasses of `onrecord.OnrecordError`."""

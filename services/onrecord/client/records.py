@@ -1,17 +1,14 @@
 """Reading the record, and superseding parts of it."""
 
 from collections.abc import Sequence
-from typing import Literal, Unpack
+from typing import Literal
 
 from onrecord.client.session import Session
 from onrecord_ledger.queries import entries, experiments, listing, plans, registers, verdicts
 from onrecord_ledger.queries.negatives import negative_results
 from onrecord_schemas import views
-from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record import commands
-from onrecord_schemas.views import CaseFilters
-from onrecord_workers.cases import verdict_cases
 
 
 class Records(Session):
@@ -29,18 +26,6 @@ class Records(Session):
     def verdict(self, experiment: str, seq: int | None = None) -> views.Verdict:
         """The verdict that stands, or the one at, or for the run at, entry `seq`."""
         return verdicts.verdict(self.reader(), experiment, seq)
-
-    def cases(
-        self,
-        experiment: str,
-        seq: int | None = None,
-        *,
-        offset: int = 0,
-        limit: int = 100,
-        **filters: Unpack[CaseFilters],
-    ) -> CasePage:
-        """A page of a verdict's cases."""
-        return verdict_cases(self.reader(), experiment, seq, offset=offset, limit=limit, **filters)
 
     def log(
         self, experiment: str | None = None, *, limit: int = 50, before: int | None = None

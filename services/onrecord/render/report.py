@@ -26,6 +26,7 @@ class Code(Struct, frozen=True):
 class Hyperlink(Struct, frozen=True):
     text: str
     href: str
+    is_code: bool = False
 
 
 class Formula(Struct, frozen=True):

@@ -127,6 +127,8 @@ def list_cases(
     baseline_state: Text = None,
     challenger_state: Text = None,
     guardrail: Text = None,
+    case: Annotated[str | None, QueryParameter(description="One case's id.")] = None,
+    show: Annotated[str, QueryParameter(description="Columns of text that the plan keeps, with commas.")] = "",
     offset: Annotated[int, QueryParameter(ge=0, le=2**53)] = 0,
     limit: Limit = 100,
 ) -> CasePage:
@@ -143,6 +145,8 @@ def list_cases(
         segment=segment,
         transition=transition,
         guardrail=guardrail,
+        case=case,
+        show=show,
         offset=offset,
         limit=limit,
     )
