@@ -60,6 +60,12 @@ def paging_options(command: Callable[..., None]) -> Callable[..., None]:
     return click.option("--limit", type=entry, default=50, show_default=True, help="How many.")(before(command))
 
 
+def tell_of_more(before: int | None) -> None:
+    """On standard error, so that JSON stays JSON."""
+    if before is not None:
+        click.echo(f"There are more; add --before {before} for the next.", err=True)
+
+
 def recorded(entry: "Logged", as_json: bool) -> None:
     emit(entry, as_json, plain(f"Entry {entry.seq}: {entry.by} {entry.summary}"))
 

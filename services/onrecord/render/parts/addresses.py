@@ -7,5 +7,6 @@ def address(id: str) -> str:
     return f"/experiments/{id}"
 
 
-def experiment_link(id: str, verdict: int | None = None) -> Hyperlink:
-    return Hyperlink(id, f"{address(id)}?verdict={verdict}" if verdict else address(id))
+def experiment_link(id: str, verdict: int | None = None, arm: str | None = None) -> Hyperlink:
+    query = f"?verdict={verdict}{f'&arm={arm}' if arm else ''}" if verdict else ""
+    return Hyperlink(id, address(id) + query)
