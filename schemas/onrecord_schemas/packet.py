@@ -1,5 +1,7 @@
 """The packet: everything that the evaluator computes from a plan and its evidence (docs/verdicts.md)."""
 
+from collections.abc import Sequence
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -258,8 +260,16 @@ class ToLabel(Part, frozen=True, kw_only=True):
     marks: dict[str, str] = {}
 
 
+class CaseOutput(Part, frozen=True, kw_only=True):
+    """The text of one row of a run's results, by column."""
+
+    run: int
+    repeat: str | None
+    columns: dict[str, str | None]
+
+
 class CaseRow(Part, frozen=True, kw_only=True):
-    """One case of the primary metric. A value or state is null in an arm to which the unit was not assigned."""
+    """One case of its page's metric. A value or state is null in an arm to which the unit was not assigned."""
 
     id: str
     segment: str | None
@@ -270,8 +280,56 @@ class CaseRow(Part, frozen=True, kw_only=True):
     challenger_state: str | None
     # The baseline's and the challenger's proxy, for a metric that has one. The values above are then labels.
     proxies: tuple[float | None, float | None] | None = None
+    # For a case that is asked for by its id, both arms' values of every metric that the rule reads.
+    metrics: dict[str, tuple[float | None, float | None]] = {}
+    # Where text is asked for: a row for each repeat and run, oldest first.
+    baseline_text: tuple[CaseOutput, ...] = ()
+    challenger_text: tuple[CaseOutput, ...] = ()
 
 
 class CasePage(Part, frozen=True, kw_only=True):
+    """The values are those of `metric`: the primary's, or that of the `guardrail` which the cases count against."""
+
     total: int
     rows: tuple[CaseRow, ...] = ()
+    metric: str | None = None
+    guardrail: str | None = None
+    # The limits that the guardrail sets on the challenger's own value.
+    limits: tuple[float, ...] = ()
+    # The names of the baseline and of the challenger.
+    systems: tuple[str, str] = ("baseline", "challenger")
+    # The columns of text that were asked for.
+    shown: tuple[str, ...] = ()
+    # Which cases these are, why there are none, and what text is lacking.
+    notes: tuple[str, ...] = ()
+
+    def columns(self) -> dict[str, list[str | float | None]]:
+        """The page as one flat table, for a spreadsheet or a data frame."""
+        rows = self.rows
+        own = ("id", "segment", "cluster", "baseline", "challenger", "baseline_state", "challenger_state")
+        table: dict[str, list[str | float | None]] = {name: list(map(attrgetter(name), rows)) for name in own}
+        if rows and rows[0].proxies:
+            for at, side in enumerate(("baseline", "challenger")):
+                table[f"{side}_proxy"] = [row.proxies[at] if row.proxies else None for row in rows]
+        if self.guardrail:
+            table |= {"guardrail": [self.guardrail] * len(rows), "metric": [self.metric] * len(rows)}
+        for name in self.shown:
+            table[f"baseline.{name}"] = [in_one_cell(row.baseline_text, name) for row in rows]
+            table[f"challenger.{name}"] = [in_one_cell(row.challenger_text, name) for row in rows]
+        return table
+
+
+def labelled_texts(rows: Sequence[CaseOutput], column: str) -> list[tuple[str, str]]:
+    """Each row's text under a label such as "run 7, repeat 2". A text that all of them share needs none."""
+    texts = [row.columns.get(column) or "" for row in rows]
+    if len(set(texts)) < 2:
+        return [("", text) for text in texts[:1] if text]
+    has_runs = len({row.run for row in rows}) > 1
+    labels = ([f"run {row.run}"] * has_runs + [f"repeat {row.repeat}"] * bool(row.repeat) for row in rows)
+    return [
+        (", ".join(label) or f"row {at}", text) for at, (label, text) in enumerate(zip(labels, texts, strict=True), 1)
+    ]
+
+
+def in_one_cell(rows: Sequence[CaseOutput], column: str) -> str | None:
+    return "\n".join(f"[{label}] {text}" if label else text for label, text in labelled_texts(rows, column)) or None

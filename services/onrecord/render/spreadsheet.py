@@ -5,9 +5,12 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
+
+from msgspec.structs import replace
 
 from onrecord.render.terminal import plain
-from onrecord_schemas.packet import CaseRow
+from onrecord_schemas.packet import CasePage
 
 ALL = 2**53
 ROWS_PER_CHUNK = 10_000
@@ -22,35 +25,27 @@ def _text(cell: str | None, keep: str = "") -> str | None:
     return cell and _FORMULA.sub("'", plain(cell, keep))
 
 
+def _prose(cell: str | None) -> str | None:
+    """Text for people to read, so it keeps its lines, and an answer such as 007 or 1/2 keeps its spelling."""
+    return f"'{cell}" if cell and _NUMERAL.fullmatch(cell) else _text(cell, "\n")
+
+
 def sheet_csv(rows: Sequence[Mapping[str, str | None]]) -> bytes:
-    """Rows for people to read and fill in, so their text keeps its lines."""
+    """Rows for people to read and fill in."""
     sheet = io.StringIO()
     lines: list[Iterable[str | None]] = [rows[0].keys(), *(row.values() for row in rows)]
-    csv.writer(sheet).writerows(
-        [f"'{cell}" if cell and _NUMERAL.fullmatch(cell) else _text(cell, "\n") for cell in row] for row in lines
-    )
+    csv.writer(sheet).writerows(map(_prose, row) for row in lines)
     return sheet.getvalue().encode("utf-8-sig")
 
 
-def csv_chunks(rows: Sequence[CaseRow]) -> Iterator[bytes]:
+def csv_chunks(page: CasePage) -> Iterator[bytes]:
     """UTF-8 with the mark by which Excel knows it."""
     label = lru_cache(ROWS_PER_CHUNK)(_text)
-    header = [name for name in CaseRow.__struct_fields__ if name != "proxies"]
-    header += ["baseline_proxy", "challenger_proxy"] if rows and rows[0].proxies else []
-    yield f"{','.join(header)}\r\n".encode("utf-8-sig")
-    for start in range(0, len(rows), ROWS_PER_CHUNK):
-        chunk = io.StringIO()
-        csv.writer(chunk).writerows(
-            (
-                _text(row.id),
-                label(row.segment),
-                label(row.cluster),
-                row.baseline,
-                row.challenger,
-                label(row.baseline_state),
-                label(row.challenger_state),
-                *(row.proxies or ()),
-            )
-            for row in rows[start : start + ROWS_PER_CHUNK]
-        )
-        yield chunk.getvalue().encode()
+    for start in range(0, max(1, len(page.rows)), ROWS_PER_CHUNK):
+        table, chunk = replace(page, rows=page.rows[start : start + ROWS_PER_CHUNK]).columns(), io.StringIO()
+        columns = []
+        for name, cells in table.items():
+            escape = _prose if name.partition(".")[2] in page.shown else label
+            columns.append([escape(cell) if isinstance(cell, str) else cell for cell in cells])
+        csv.writer(chunk).writerows(chain([] if start else [map(_text, table)], zip(*columns, strict=True)))
+        yield chunk.getvalue().encode("utf-8" if start else "utf-8-sig")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onrecord_schemas.packet import CaseList, Transition
-from onrecord_schemas.plan import BASELINE
+from onrecord_schemas.plan import BASELINE, Bound
 from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import Codes, Text
 from onrecord_workers.methods.evaluation.cases import CaseDataset
@@ -37,13 +37,18 @@ def states(dataset: CaseDataset, arm: str) -> tuple[States, States]:
     """The baseline's states and the arm's: those that the plan declares, or else those of the primary metric."""
     if source := dataset.plan.states:
         return _declared(dataset, source, BASELINE), _declared(dataset, source, arm)
-    primary, layout = dataset.plan.primary, dataset.layout
-    old, new = measures = dataset.measure(primary.metric, BASELINE), dataset.measure(primary.metric, arm)
-    totalled = dataset.plan.metrics[primary.metric].repeats == "sum"
-    if all(
+    return metric_states(dataset, dataset.plan.primary, arm)
+
+
+def metric_states(dataset: CaseDataset, bound: Bound, arm: str, *, as_moves: bool = False) -> tuple[States, States]:
+    """Pass or fail where the bound's metric is 0 or 1, and otherwise which way it moved."""
+    layout = dataset.layout
+    old, new = measures = dataset.measure(bound.metric, BASELINE), dataset.measure(bound.metric, arm)
+    totalled = dataset.plan.metrics[bound.metric].repeats == "sum"
+    if not as_moves and all(
         measure.per is None and is_binary(measure.values if totalled else measure.rows.values) for measure in measures
     ):
-        names = ["pass", _MIXED, "fail"] if primary.direction < 0 else ["fail", _MIXED, "pass"]
+        names = ["pass", _MIXED, "fail"] if bound.direction < 0 else ["fail", _MIXED, "pass"]
         by_arm = [States(names, (measure.values > 0).astype(np.int8) + (measure.values >= 1)) for measure in measures]
     else:
         by_arm = [States(["scored"], np.zeros(len(measure.values), np.int8)) for measure in measures]
@@ -55,13 +60,17 @@ def states(dataset: CaseDataset, arm: str) -> tuple[States, States]:
             moved = Comparison(layout, was, now).movement()
             moves = ["loss", "tie", "win"] if dataset.plan.design == "preference" else ["lower", "same", "higher"]
             by_arm[1] = States(moves, moved + 1).marked("scored", ~old.counted & new.counted)
-    before, after = (
+    return with_gaps(dataset, bound, BASELINE, by_arm[0]), with_gaps(dataset, bound, arm, by_arm[1])
+
+
+def with_gaps(dataset: CaseDataset, bound: Bound, arm: str, named: States) -> States:
+    """Marks the cases that have no value under the bound."""
+    measure, inside = dataset.measure(bound.metric, arm), in_segment(dataset.layout, bound.segment)
+    return (
         named.marked(_UNLABELLED, measure.scored.counted & ~measure.counted)
-        .marked(_EXCLUDED, ~(measure.scored.counted & in_segment(layout, primary.segment)[layout.frames[key].cases]))
+        .marked(_EXCLUDED, ~(measure.scored.counted & inside[dataset.layout.frames[arm].cases]))
         .marked(_MISSING, measure.lost == 1)
-        for key, named, measure in zip((BASELINE, arm), by_arm, measures, strict=True)
     )
-    return before, after
 
 
 def _declared(dataset: CaseDataset, source: str, arm: str) -> States:
