@@ -75,8 +75,17 @@ def revoke(state: State, context: CommandContext, command: Revoke) -> KeysRevoke
     keys = tuple(key for key in state.need(Member, command.name).keys if command.key in (None, key))
     if not keys:
         raise NotFound(f"{command.name} has no such key left to revoke")
+    if "admin" not in context.access.roles and not _is_own_key(state, context.access, command):
+        raise NotAuthorized("without the role admin, a key revokes only one of its member's own, that has no further role")
     _keep_an_admin(state, _revoked(state, keys))
     return KeysRevoked(context.by, keys)
+
+
+def _is_own_key(state: State, signer: Access, command: Revoke) -> bool:
+    """A browser's key, which has few roles, must not be able to lock its member out of the others."""
+    if command.name != signer.name or command.key is None:
+        return False
+    return set(state.need(Access, command.key).roles) <= set(signer.roles)
 
 
 def _revoked(state: State, keys: tuple[str, ...]) -> list[Access]:

@@ -51,7 +51,7 @@ _MAINTAINERS: tuple[Role, ...] = ("author", "owner", "admin")
 HANDLERS: dict[type, Handler] = {
     commands.Grant: Handler(members.grant, members.granted, ("admin",), own_key=True),
     commands.Rotate: Handler(members.rotate, members.rotated),
-    commands.Revoke: Handler(members.revoke, members.revoked, ("admin",), own_key=True),
+    commands.Revoke: Handler(members.revoke, members.revoked, commands.ROLES, own_key=True),
     commands.Preregister: Handler(plans.preregister, plans.registered, ("author",)),
     commands.Amend: Handler(plans.amend, plans.amended, _MAINTAINERS),
     commands.SubmitRun: Handler(runs.submit, runs.requested),

@@ -73,6 +73,7 @@ _LATER = commands.ResetBudget, commands.DrawOrder, commands.DrawLabels, commands
 RULES_1 = Rulebook(
     PlanRules(check_plan, rule_hash, changes_between, _effect_on_rule),
     {kind: handler for kind, handler in HANDLERS.items() if kind not in _LATER}
+    | {commands.Revoke: HANDLERS[commands.Revoke]._replace(roles=("admin",))}
     | {kind: HANDLERS[kind]._replace(decide=decide, evolve=evolve) for kind, (decide, evolve) in _DIFFERING.items()},
     gate,
 )
