@@ -12,7 +12,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.params import FromPath
 
 from onrecord.render.html import stylesheet
-from onrecord.server.pages import audit, cases, experiment, listing, override, registers, signin
+from onrecord.server.pages import audit, cases, experiment, listing, override, own_keys, registers, signin
 from onrecord.server.pages.auditor import Audited, Auditor
 from onrecord.server.pages.local import LocalEntry
 from onrecord.server.pages.site import HEADERS, Asking, SignInNeeded, Site, Visiting, answer, current_visit, render
@@ -47,7 +47,7 @@ def router(ledger: Ledger, local: LocalEntry | None = None, audited: Audited | N
         title = "Evidence is lost" if isinstance(error, Lost) else title
         return render("problem.html", title, status, message=problem.content.message, damaged=damaged)
 
-    modules = (signin, listing, experiment, cases, override, registers, audit)
+    modules = (signin, own_keys, listing, experiment, cases, override, registers, audit)
     return Router(
         "/",
         route_handlers=[static, changes, missing, *(route for module in modules for route in module.ROUTES)],
