@@ -43,11 +43,14 @@ def launch(session: Session, port: int, read_only: bool, announce: Callable[[str
     announce(local.link, f"This link works once, and lets a browser {right}:\n\n  {local.link}\n\n{keys}")
     sys.stdout.flush()
     if asked:
-        threading.Thread(target=_open_on_enter, args=[local.link], daemon=True).start()
+        threading.Thread(target=_open_on_enter, args=[local], daemon=True).start()
     listen(app, listener)
 
 
-def _open_on_enter(link: str) -> None:
+def _open_on_enter(local: LocalEntry) -> None:
+    shown = local.link
     # Unbuffered, since a thread that holds the lock of `sys.stdin` aborts the interpreter at exit.
-    if os.read(sys.stdin.fileno(), 1024):
-        webbrowser.open(link)
+    while os.read(sys.stdin.fileno(), 1024):
+        if (link := local.link) != shown:
+            print(f"A new link, which also works once:\n\n  {link}\n", file=sys.stderr)
+        webbrowser.open(shown := link)
