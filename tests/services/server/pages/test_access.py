@@ -107,7 +107,7 @@ def test_only_the_signed_in_keys_overrides_are_passed_on(client, session, verdic
 def test_the_local_link_works_once_and_only_under_the_local_name(client, verdict):
     with served(client, local=True) as (address, link), http(address) as session:
         assert sign_in(session, Key(), link + "x").status_code == 403
-        assert sign_in(session, Key(), link).json() == {"enrolled": True}
+        assert sign_in(session, Key(), link).json() == {"name": "founder"}
         assert sign_in(session, Key(), link).status_code == 403
         assert session.get("/").status_code == 200
         assert session.get("/sign-in", headers={"Host": "rebound.invalid"}).status_code == 403
@@ -115,7 +115,7 @@ def test_the_local_link_works_once_and_only_under_the_local_name(client, verdict
 
 def test_read_only_pages_write_nothing(client, verdict):
     with served(client, local=True, read_only=True) as (address, link), http(address) as session:
-        assert sign_in(session, Key(), link).json() == {"enrolled": False}
+        assert sign_in(session, Key(), link).json() == {"name": None}
         sign_in(session, client.key)
         assert send(session, client, client.key, Override("trial", verdict.hash, "revise", "No.")).status_code == 403
     assert client.log()[-1].seq == verdict.seq

@@ -87,7 +87,7 @@ def test_two_invited_owners_sign_through_the_service(tmp_path, new_page):
         assert admin.gate("trial").open and admin.verify().ok
 
         second.get_by_role("button", name="Sign out").click()
-        second.get_by_role("button", name="Sign in with this browser's key").click()
+        second.get_by_role("button", name="Sign in as safety-owner").click()
         heading(second, "Experiments").to_be_visible()
 
         admin.revoke("release-owner", "Left the team.")
