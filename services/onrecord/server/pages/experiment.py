@@ -1,6 +1,7 @@
 """One experiment: its memo, its history, its timeline and the versions of its plan."""
 
 from typing import Literal
+from urllib.parse import urlencode
 
 from litestar import Response, get
 from litestar.params import FromPath, FromQuery
@@ -18,24 +19,44 @@ from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visit, Visiting, answer
 from onrecord.server.read_roles import may_read_cases
 from onrecord_ledger.queries import entries, experiments, plans
+from onrecord_ledger.queries.overrides import cosign_requests
 from onrecord_ledger.queries.reports import declared_arms
-from onrecord_ledger.queries.window import Window
+from onrecord_schemas.views import CosignRequestView
 from onrecord_workers.flips import history_with_flips
 
 LOG_PAGE = 50
 
 
+def citing(verdict: object, arm: object) -> str:
+    """The query that keeps the tabs on one verdict and one challenger."""
+    query = urlencode({name: value for name, value in {"verdict": verdict, "arm": arm}.items() if value})
+    return query and f"?{query}"
+
+
+def awaiting(visit: Visit, id: str) -> list[CosignRequestView]:
+    """The requests that wait for this visitor's signature."""
+    return [item for item in cosign_requests(visit.reader, id) if visit.access and visit.access.name in item.awaiting]
+
+
 def experiment_page(visit: Visit, id: str, template: str, tab: str, **context: object) -> Response[str]:
-    plan = plans.plan(visit.reader, id)
-    return visit.page(template, f"{tab}: {id}", experiment=plan, address=address(id), tab=tab, **context)
+    query = visit.request.query_params
+    shared = {
+        "experiment": plans.plan(visit.reader, id),
+        "address": address(id),
+        "tab": tab,
+        "cited": citing(query.get("verdict"), query.get("arm")),
+        # A request to cosign would give a blind memo's conclusion away.
+        "awaited": [] if context.get("blind") else awaiting(visit, id),
+    }
+    return visit.page(template, f"{tab}: {id}", **shared | context)
 
 
 @get("/experiments/{id:str}", sync_to_thread=True)
 def memo_page(
-    visit: Visiting, id: FromPath[str], verdict: Entry = None, blind: FromQuery[bool] = False
+    visit: Visiting, id: FromPath[str], verdict: Entry = None, arm: FromQuery[str] = "", blind: FromQuery[bool] = False
 ) -> Response[str]:
-    about = report_context(Window(visit.reader), id, verdict, blind=blind, address=address(id))
-    return experiment_page(visit, id, "memo.html", "Memo", live=True, memo=memo(visit.reader, about), blind=blind)
+    about = report_context(visit.reader, id, verdict, arm=arm or None, blind=blind, address=address(id))
+    return experiment_page(visit, id, "memo.html", "Memo", memo=memo(visit.reader, about), blind=blind)
 
 
 @get("/experiments/{id:str}/memo", sync_to_thread=True)
@@ -44,9 +65,10 @@ def memo_file(
     id: FromPath[str],
     format: FromQuery[Literal["html", "md"]] = "html",
     verdict: Entry = None,
+    arm: FromQuery[str] = "",
     blind: FromQuery[bool] = False,
 ) -> Response[str]:
-    written = memo(visit.reader, report_context(visit.reader, id, verdict, blind=blind))
+    written = memo(visit.reader, report_context(visit.reader, id, verdict, arm=arm or None, blind=blind))
     text, kind = (html(written), "text/html") if format == "html" else (markdown(written), "text/markdown")
     response = answer(text, media_type=kind)
     name = f"{id}-blind" if blind else id
@@ -59,34 +81,32 @@ def history(visit: Visiting, id: FromPath[str], before: Entry = None) -> Respons
     allowed = visit.access is None or may_read_cases(visit.access.roles)
     found = history_with_flips(visit.reader, id, before=before, may_read_cases=allowed)
     sections = history_sections(found, address(id))
-    return experiment_page(visit, id, "sections.html", "History", live=True, sections=sections, older=found.older)
+    return experiment_page(visit, id, "sections.html", "History", sections=sections, older=found.older)
 
 
 @get("/experiments/{id:str}/timeline", sync_to_thread=True)
 def timeline(visit: Visiting, id: FromPath[str], before: Entry = None) -> Response[str]:
-    logged = entries.log(Window(visit.reader, before), id, LOG_PAGE + 1)
+    logged = entries.log(visit.reader, id, LOG_PAGE + 1, before)
     table = log_table(reversed(logged[-LOG_PAGE:]), "Entries, newest first")
     sections = [Section("", [table.without("Experiment")])]
     older = logged[1].seq if len(logged) > LOG_PAGE else None
-    return experiment_page(visit, id, "sections.html", "Timeline", live=True, sections=sections, older=older)
+    return experiment_page(visit, id, "sections.html", "Timeline", sections=sections, older=older)
 
 
 @get("/experiments/{id:str}/plan", sync_to_thread=True)
-def plan(visit: Visiting, id: FromPath[str], version: Entry = None, before: Entry = None) -> Response[str]:
+def plan(visit: Visiting, id: FromPath[str], version: Entry = None) -> Response[str]:
     reader = visit.reader
     current = plans.plan_at(reader, id)
     view = plans.plan_at(reader, id, version) if version else current
     seq = view.seq
-    window = Window(reader, before or seq + 1)
-    earlier = [item for item in reversed(experiments.dossier(window, id).plans) if item.changes]
+    earlier = [item for item in reversed(experiments.amendments(reader, id)) if item.seq <= seq]
     changes = [block for item in earlier for block in amendment(item)]
-    none = "None in this stretch of the record." if window.older or before else "This is the plan as first registered."
     title = "The current plan" if seq == current.seq else f"The plan at entry {seq}, since amended"
     sections = [
-        Section("Amendments", changes or [Paragraph(none)]),
+        Section("Amendments", changes or [Paragraph("This is the plan as first registered.")]),
         Section(title, rule(view, declared_arms(view.plan))),
     ]
-    return experiment_page(visit, id, "sections.html", "Plan", live=True, sections=sections, older=window.older)
+    return experiment_page(visit, id, "sections.html", "Plan", sections=sections)
 
 
 ROUTES = (memo_page, memo_file, history, timeline, plan)

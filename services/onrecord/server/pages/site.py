@@ -14,10 +14,10 @@ from onrecord.server.pages.auditor import Auditor
 from onrecord.server.pages.local import LocalEntry
 from onrecord.server.pages.sessions import Sessions
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
-from onrecord_ledger.queries.entries import newest_seq
+from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of
 from onrecord_ledger.queries.members import require_role, valid_key
-from onrecord_ledger.stores import LedgerReader, chain_end
+from onrecord_ledger.stores import LedgerReader, chain_end, clocks
 from onrecord_ledger.writer import Ledger
 from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.record.commands import Signed
@@ -33,6 +33,9 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+
+# A date passes and evidence is lost without any entry. This divides a day, so the mark changes at midnight.
+RECHECK_SECONDS = 30
 
 T = TypeVar("T")
 Asking = Request[Any, Any, Any]
@@ -55,10 +58,9 @@ class Site:
         """From the chain, so that the pages open on a ledger whose projections are damaged."""
         return claimed_ledger_id(self.ledger.reader) or ""
 
-    @property
-    def cookie(self) -> str:
-        """Cookies are shared among a host's ports, so each ledger has its own."""
-        return f"onrecord-{self.ledger_id[:16]}"
+    def cookie(self, request: Asking) -> str:
+        """Cookies are shared among a host's ports, and a browser's keys are not."""
+        return f"onrecord-{self.ledger_id[:16]}-{request.url.port or 0}"
 
     def access(self, key: str) -> KeyView:
         """Read from the ledger at every request, so that a revocation takes effect at once."""
@@ -101,12 +103,10 @@ class Visit:
         if self.access:
             require_role(self.access, CASE_ROLES)
 
-    def mark(self, experiment: str | None = None) -> str:
-        """Changes whenever a page about this experiment, or about the whole ledger, might."""
-        reader = self.site.ledger.reader
-        if experiment:
-            return str(newest_seq(reader, experiment))
-        return f"{chain_end(reader)[0]} {self.site.auditor.mark}"
+    def mark(self) -> str:
+        """Changes whenever any page might: an entry of one experiment can shut the gate of another."""
+        length, newest = chain_end(self.site.ledger.reader)
+        return f"{length} {digest(newest)} {self.site.auditor.mark} {clocks.own_time().timestamp() // RECHECK_SECONDS}"
 
     def url(self, path: str = "", **changes: object) -> str:
         """This address with other query parameters. None takes one out."""
@@ -118,7 +118,7 @@ class Visit:
 
 
 def current_visit(site: NamedDependency[Site], request: Asking) -> Visit:
-    visitor = site.sessions.visitor(request.cookies.get(site.cookie, ""))
+    visitor = site.sessions.visitor(request.cookies.get(site.cookie(request), ""))
     if visitor is None:
         raise SignInNeeded("sign in first")
     try:
@@ -128,7 +128,7 @@ def current_visit(site: NamedDependency[Site], request: Asking) -> Visit:
     request.state["member"] = access.name if access else None
     visit = Visit(site, request, access)
     # Taken before the page reads anything, so that what is written meanwhile counts as a change.
-    visit.mark_before = visit.mark(request.path_params.get("id"))
+    visit.mark_before = visit.mark()
     return visit
 
 
@@ -140,7 +140,7 @@ def answer(content: T, status: int = 200, media_type: str = "application/json") 
 
 
 def render(template: str, title: str, status: int = 200, **context: object) -> Response[str]:
-    defaults = {"visit": None, "experiment": None, "live": False, "older": None, "title": title}
+    defaults = {"visit": None, "experiment": None, "older": None, "title": title}
     return answer(
         environment("onrecord.server.pages").get_template(template).render(defaults | context), status, "text/html"
     )

@@ -1,80 +1,113 @@
-// Keeps a signed-in page current without a reload.
+// Keeps a signed-in page the same as a reload would show it, or else says that it is out of date.
 
-import { SIGNED_OUT, post } from "./http.js";
+import { NoAnswer, post, request } from "./http.js";
+import { morph } from "./morph.js";
+import { resume } from "./session.js";
 
 const POLL_MS = 2000;
-const main = document.querySelector("main");
-const news = document.querySelector("#news");
-const live = document.querySelector("#live");
-let { mark } = main.dataset;
-let rendered = live?.innerHTML;
-let searching = 0;
+const TRUSTED_MS = 10_000;
+const NEWS_MS = 6000;
+// On a busy ledger, a page rests for this many times as long as it took to fetch.
+const REST = 4;
+const UNAVAILABLE = [429, 502, 503, 504];
 
-const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const [live, news, stale] = ["#live", "#news", "#stale"].map((id) => document.querySelector(id));
+let { mark } = document.querySelector("main").dataset;
+let rendered = live.textContent;
+let restsUntil = 0;
+let confirmedAt, distrust, oldNews;
 
-async function fetchPage(url) {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(response.statusText);
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+function outOfDate(cause) {
+  document.body.classList.add("stale");
+  const text = `This page may be out of date: ${cause}. It was last checked at ${confirmedAt.toLocaleString()}.`;
+  if (stale.textContent !== text) stale.textContent = text;
 }
 
-// The server searches a bounded stretch of the ledger for each request; this asks for more until the page is full.
-async function keepSearching() {
-  const turn = ++searching;
-  const list = document.querySelector("#experiments[data-wanted]");
-  let older;
-  while (list && list.children.length < list.dataset.wanted && (older = document.querySelector("#older"))) {
-    const page = await fetchPage(older.href).catch(() => pause(POLL_MS));
-    if (turn !== searching) return;
-    if (!page) continue;
-    list.append(...page.querySelector("#experiments").children);
-    older.replaceWith(page.querySelector("#older") ?? "");
-    document.querySelector("#nothing")?.replaceWith(page.querySelector("#nothing") ?? "");
-  }
+function userOf(page) {
+  const { ledger, name } = page.querySelector("#who").dataset;
+  return `${ledger} ${name}`;
 }
 
-async function refresh() {
-  const fresh = (await fetchPage(location.href)).querySelector("#live");
-  if (fresh.innerHTML === rendered) return;
-  rendered = fresh.innerHTML;
-  const focused = live.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  live.replaceChildren(...fresh.childNodes);
-  if (focused) live.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
-  tell(`Updated at ${new Date().toLocaleTimeString()}.`, true);
-  keepSearching();
+function upToDate() {
+  confirmedAt = new Date();
+  document.body.classList.remove("stale");
+  stale.textContent = "";
+  clearTimeout(distrust);
+  distrust = setTimeout(() => stale.textContent || outOfDate("it is waiting for the server"), TRUSTED_MS);
 }
 
-function tell(text, briefly) {
+function tell(text) {
   news.textContent = text;
-  if (briefly) pause(3 * POLL_MS).then(() => news.textContent === text && tell(""));
+  clearTimeout(oldNews);
+  oldNews = setTimeout(() => (news.textContent = ""), NEWS_MS);
 }
 
-const CUT_OFF = "The server does not answer, so this page may be out of date.";
-
-async function check() {
-  const response = await fetch(`/changes?${new URLSearchParams({ experiment: main.dataset.experiment })}`);
-  // A page that holds a form is never replaced under its writer.
-  if (response.status === 401) return live && location.reload();
-  if (!response.ok) throw new Error(response.statusText);
-  const newest = await response.text();
-  if (news.textContent === CUT_OFF) tell("");
-  if (newest === mark) return;
-  if (live) await refresh();
-  else tell("The record has changed since this page was loaded.");
-  mark = newest;
+// A refusal replaces the page too: what was erased, or no longer verifies, must not stay on the screen.
+async function refresh() {
+  const [address, started] = [location.href, performance.now()];
+  const { ok, status, body } = await request(address);
+  const page = new DOMParser().parseFromString(body, "text/html");
+  const fresh = page.querySelector("#live");
+  if (!fresh || status === 401 || UNAVAILABLE.includes(status)) throw new Error("the server cannot show it just now");
+  if (page.querySelector("#who") && userOf(page) !== userOf(document)) {
+    leave();
+    throw new Error("you are no longer signed in");
+  }
+  if (fresh.textContent !== rendered) tell(`Updated at ${new Date().toLocaleTimeString()}.`);
+  rendered = fresh.textContent;
+  morph(live, fresh);
+  document.dispatchEvent(new Event("refreshed"));
+  for (const script of page.querySelectorAll("script[src]")) import(script.getAttribute("src"));
+  mark = ok ? page.querySelector("main").dataset.mark : undefined;
+  restsUntil = performance.now() + REST * (performance.now() - started);
 }
 
-document.querySelector("#sign-out").addEventListener("click", async () => {
-  localStorage.setItem(SIGNED_OUT, "yes");
-  await post("/sign-out");
-  location.assign("/sign-in");
+// The sign-in page takes this one's place and says why, unless that would take away what somebody is writing.
+function leave() {
+  if ([...live.querySelectorAll("textarea")].some((field) => field.value)) outOfDate("you are no longer signed in");
+  else location.reload();
+}
+
+async function compare(urgently) {
+  let { status, body } = await request("/changes");
+  if (status === 401) {
+    if (!(await resume())) return leave();
+    ({ body } = await request("/changes"));
+  }
+  if (body !== mark) {
+    if (!urgently && performance.now() < restsUntil) return;
+    await refresh();
+  }
+  if (!document.hidden) upToDate();
+}
+
+const explain = (error) => outOfDate(error instanceof NoAnswer ? "the server does not answer" : error.message);
+
+// One at a time, so that an older answer never replaces a newer one.
+let checking = Promise.resolve();
+const check = (urgently) => (checking = checking.then(() => compare(urgently)).catch(explain));
+
+export function refreshNow() {
+  checking = checking.then(() => (mark = undefined));
+  return check(true);
+}
+
+// A page that is out of sight asks nothing, so it comes back grey until it has been checked.
+const suspend = () => document.body.classList.add("stale");
+document.addEventListener("visibilitychange", () => (document.hidden ? suspend() : check(true)));
+addEventListener("pagehide", suspend);
+addEventListener("pageshow", (event) => event.persisted && check(true));
+
+live.addEventListener("click", (event) => {
+  if (event.target.id === "audit") post("/audit").then(refreshNow, (error) => tell(error.message));
 });
-document.querySelector("#audit")?.addEventListener("click", () => {
-  post("/audit").then(check).catch((error) => tell(error.message));
-});
 
-keepSearching();
-for (;;) {
-  await pause(POLL_MS);
-  if (!document.hidden) await check().catch(() => tell(CUT_OFF));
+async function poll() {
+  if (!document.hidden) await check(false);
+  setTimeout(poll, POLL_MS);
 }
+
+upToDate();
+if (document.hidden) suspend();
+// Back and Forward may show a copy that the browser kept.
+setTimeout(poll, performance.getEntriesByType("navigation")[0]?.type === "back_forward" ? 0 : POLL_MS);

@@ -1,0 +1,39 @@
+"""What a signer weighs, in words. Their page shows them any change in these, and the server refuses one unseen."""
+
+from onrecord.render.context import ReportContext
+from onrecord.render.wording import ACTIONS
+from onrecord_schemas.record.commands import Cosign, Decline, Override
+from onrecord_schemas.views import OverrideView
+
+
+def state_of(item: OverrideView) -> str:
+    if item.declined:
+        return f"declined by {item.declined.by}: {item.declined.reason}"
+    if item.waiting:
+        return f"waits for {', '.join(item.awaiting)}"
+    return "in force" if item.in_force else "not in force"
+
+
+def stakes(about: ReportContext, written: OverrideView | None) -> dict[str, str]:
+    """`written` is the candidate's newest override."""
+    verdict, stands = about.verdict, about.stands
+    assert verdict
+    override = written and f"Entry {written.seq}, by {written.by}: {ACTIONS[written.disposition]}; {state_of(written)}"
+    return {
+        "The newest verdict": f"Entry {verdict.seq}, {verdict.outcome.lower()}. {verdict.reason}",
+        "What stands": f"{stands.reason} (Entry {stands.seq}.)" if stands.seq else stands.reason,
+        "The plan": f"As of entry {about.dossier.plans[-1].seq}.",
+        "The newest override": override or "None.",
+    }
+
+
+def is_on_record(command: Override | Cosign | Decline, by: str, written: OverrideView) -> bool:
+    """Whether the newest override already holds this: it comes again after a lost reply, or from another tab."""
+    if isinstance(command, Decline):
+        return command.override == written.hash and written.declined is not None and written.declined.by == by
+    if not (written.in_force or written.waiting):
+        return False
+    if isinstance(command, Cosign):
+        return command.override == written.hash and by not in written.awaiting
+    said = by, command.verdict, command.disposition, command.ground, command.reason
+    return said == (written.by, written.verdict, written.disposition, written.ground, written.reason)
