@@ -124,6 +124,20 @@ class Logged(Stamped, frozen=True, kw_only=True):
     summary: str
 
 
+class StoredEntry(Part, frozen=True, kw_only=True):
+    """Entry `seq` of so many `entries`. What cannot be read is None. `damage` is about the whole ledger."""
+
+    seq: int
+    entries: int
+    hash: str | None
+    prev: str | None
+    key: str | None
+    logged: Logged | None
+    line: str | None
+    faults: tuple[str, ...]
+    damage: str | None
+
+
 class PlanView(Stamped, frozen=True, kw_only=True):
     """A registration, or an amendment with what it changed and what had been seen by then."""
 
