@@ -5,6 +5,7 @@ from typing import Any, get_args
 import click
 
 from onrecord.cli.common import emit, json_option, open_client, paging_options
+from onrecord_schemas.errors import Tampered
 from onrecord_schemas.history import MAX_POINTS, POINTS
 from onrecord_schemas.views import Stage
 
@@ -48,11 +49,19 @@ def list_experiments(search: str, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("experiment", required=False)
+@click.option("--entry", "seq", type=click.IntRange(1, 2**53), metavar="SEQ", help="One entry in full, even if damaged.")
 @paging_options
 @json_option
-def log(experiment: str | None, as_json: bool, **options: Any) -> None:
+def log(experiment: str | None, seq: int | None, as_json: bool, **options: Any) -> None:
     """Print the newest entries of the ledger, or of one experiment."""
+    from onrecord.render.screens.audits import entry_screen
     from onrecord.render.screens.experiments import log_screen
 
+    if seq and (experiment or options["before"]):
+        raise click.UsageError("--entry takes neither an experiment nor --before")
+    if seq:
+        entry = open_client().entry(seq)
+        emit(entry, as_json, lambda: entry_screen(entry))
+        raise SystemExit(Tampered.exit_status if entry.faults or entry.damage else 0)
     entries = open_client().log(experiment, **options)
     emit(entries, as_json, lambda: log_screen(entries))

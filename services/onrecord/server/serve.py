@@ -22,6 +22,7 @@ from onrecord.server.gateway import Gateway
 from onrecord.server.notifications.addresses import configured
 from onrecord.server.notifications.notifier import Notifier
 from onrecord.server.own_redis import keep_running, own_redis
+from onrecord.server.pages.auditor import Auditor
 from onrecord.server.process import run_until_signalled, together
 from onrecord.server.watch import watch_for_unfinished
 from onrecord.server.web import bind, serve_http, web_app, web_server
@@ -91,7 +92,8 @@ def serve(location: Location, key: KeySource, options: Options, announce: Callab
             audit_memory_mib=options.limits.memory_mib,
             lease_seconds=options.timing.reclaim_seconds,
         )
-        site = pages.router(service.writer, audited=notifier.audited)
+        auditor = Auditor(notifier.audited, notifier.audits.last, notifier.audits.sightings)
+        site = pages.router(service.writer, auditor=auditor)
         app = web_app(*api_routers(service, audiences, options.rate), site, rate=options.rate)
         server = web_server(app, options.tls_certificate, options.tls_key)
         announce(audiences[0], service.ledger_id)

@@ -6,10 +6,11 @@ import threading
 from datetime import timedelta
 
 from onrecord.client import Client
+from onrecord.client.last_audit import LastAudit
 from onrecord.client.session import Session
 from onrecord_ledger.queries.clock import ledger_time
 from onrecord_ledger.queries.members import known_key, valid_key
-from onrecord_schemas.errors import NotAuthorized
+from onrecord_schemas.errors import NotAuthorized, Tampered, Unreachable
 from onrecord_schemas.record.commands import Grant
 from onrecord_schemas.views import Audit, KeyView
 from onrecord_workers.progress import Progress
@@ -42,13 +43,16 @@ class LocalEntry:
             return None
         try:
             access = valid_key(self._session.reader(), self._session.key.public)
-        except NotAuthorized:
+        except (NotAuthorized, Tampered, Unreachable):
             return None
         return access if {"admin", "owner"} <= set(access.roles) and access.credential == "key" else None
 
     def check(self) -> None:
         """Refuses a ledger that was rewound or forked since this user last saw it."""
         self._session.reader()
+
+    def last_audit(self) -> LastAudit | None:
+        return self._session.last_audit()
 
     def verify(self, progress: Progress) -> Audit:
         """The audit of `onrecord verify`, which also holds the ledger to the heads that this user has seen."""

@@ -13,18 +13,18 @@ from litestar.params import FromPath
 
 from onrecord.render.html import stylesheet
 from onrecord.server.pages import audit, cases, experiment, listing, override, own_keys, registers, signin
-from onrecord.server.pages.auditor import Audited, Auditor
+from onrecord.server.pages.auditor import Auditor
 from onrecord.server.pages.local import LocalEntry
 from onrecord.server.pages.site import HEADERS, Asking, SignInNeeded, Site, Visiting, answer, current_visit, render
 from onrecord.server.web import problem_response
 from onrecord_ledger.writer import Ledger
-from onrecord_schemas.errors import Lost, NotAuthorized, NotFound, Tampered
+from onrecord_schemas.errors import Lost, NotAuthorized, NotFound, Tampered, Unreachable
 
 MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-def router(ledger: Ledger, local: LocalEntry | None = None, audited: Audited | None = None) -> Router:
-    site = Site(ledger, local, auditor=Auditor(audited))
+def router(ledger: Ledger, local: LocalEntry | None = None, auditor: Auditor | None = None) -> Router:
+    site = Site(ledger, local, auditor=auditor or (Auditor(recall=local.last_audit) if local else Auditor()))
 
     def admit(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
         host = connection.headers.get("host", "")
@@ -45,6 +45,7 @@ def router(ledger: Ledger, local: LocalEntry | None = None, audited: Audited | N
         damaged = isinstance(error, Tampered)
         title = "The ledger does not verify" if damaged else HTTPStatus(status).phrase.capitalize()
         title = "Evidence is lost" if isinstance(error, Lost) else title
+        damaged |= isinstance(error, Unreachable)
         return render("problem.html", title, status, message=problem.content.message, damaged=damaged)
 
     modules = (signin, own_keys, listing, experiment, cases, override, registers, audit)

@@ -14,7 +14,7 @@ from onrecord_ledger.log.chain import parse_request
 from onrecord_ledger.log.keys import is_signed
 from onrecord_ledger.queries.members import known_key, require_role, valid_key
 from onrecord_schemas.base import Label, Message
-from onrecord_schemas.errors import NotAuthorized, Refused
+from onrecord_schemas.errors import NotAuthorized, Refused, Tampered, Unreachable
 from onrecord_schemas.record.commands import Rotate, Signed
 from onrecord_schemas.views import KeyView
 
@@ -114,7 +114,8 @@ def _by_link(site: Site, link: str, key: str) -> KeyView | None:
     if site.local is None:
         raise NotAuthorized("this service has no local link; enrol with an invitation")
     site.local.spend(link)
-    with suppress(NotAuthorized):
+    # On a damaged ledger, the link still lets a guest in.
+    with suppress(NotAuthorized, Tampered, Unreachable):
         if site.local.is_users(key) or site.local.enrol(key):
             return site.access(key)
     return None

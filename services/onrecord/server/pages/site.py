@@ -13,9 +13,10 @@ from onrecord.render.html import environment
 from onrecord.server.pages.auditor import Auditor
 from onrecord.server.pages.local import LocalEntry
 from onrecord.server.pages.sessions import Sessions
+from onrecord.server.pages.trust import Notice, notice_of
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
 from onrecord_ledger.log.hashing import digest
-from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of
+from onrecord_ledger.queries.ledger import claimed_ledger_id, damage_in, head_of
 from onrecord_ledger.queries.members import require_role, valid_key
 from onrecord_ledger.stores import LedgerReader, chain_end, clocks
 from onrecord_ledger.writer import Ledger
@@ -78,7 +79,19 @@ class Site:
         from onrecord_workers.audit import Anchors, audit
         from onrecord_workers.audit.live import Live
 
-        return self.local.verify(progress) if self.local else audit(Live(self.ledger), Anchors(), progress=progress)
+        if self.local:
+            return self.local.verify(progress)
+        return audit(Live(self.ledger), Anchors(remembered=self.auditor.sightings()), progress=progress)
+
+    def check(self) -> None:
+        """Refuses a ledger whose projections and chain disagree."""
+        if self.local:
+            self.local.check()
+        else:
+            head_of(self.ledger.reader)
+
+    def damage(self) -> str | None:
+        return damage_in(self.check)
 
 
 @dataclass
@@ -92,12 +105,11 @@ class Visit:
 
     @property
     def reader(self) -> LedgerReader:
-        """Refuses a ledger whose projections and chain disagree."""
-        if self.site.local:
-            self.site.local.check()
-        else:
-            head_of(self.site.ledger.reader)
+        self.site.check()
         return self.site.ledger.reader
+
+    def notice(self) -> Notice | None:
+        return notice_of(self.site.ledger.reader, self.site.auditor.last(), self.site.damage())
 
     def require_cases(self) -> None:
         if self.access:
