@@ -7,7 +7,7 @@ from itertools import groupby
 from blake3 import blake3
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from tests.support import ROOT
+from tests.support import ROOT, loss, plan
 
 EXPORT = ROOT / "tests" / "golden" / "format-1"
 
@@ -32,8 +32,8 @@ def check_signature(signed, purpose, body):
     key.verify(bytes.fromhex(signed["signature"]), f"onrecord {purpose}\n{body}".encode())
 
 
-def lines():
-    return (EXPORT / "ledger.jsonl").read_bytes().split(b"\n")[:-1]
+def lines(export=EXPORT):
+    return (export / "ledger.jsonl").read_bytes().split(b"\n")[:-1]
 
 
 def entries(kind):
@@ -52,6 +52,21 @@ def test_chain_signatures_and_checkpoint():
     checkpoint = json.loads((EXPORT / "checkpoint.json").read_text())
     check_signature(checkpoint, "checkpoint", checkpoint["body"])
     assert json.loads(checkpoint["body"]).items() >= {"ledger": ledger, "seq": seq, "hash": prev}.items()
+
+
+def test_a_refusal_is_signed_by_an_awaited_member_and_names_the_override_by_its_hash(client, member, tmp_path):
+    safety = member("safety", "owner")
+    client.preregister(plan(second_signer="safety"))
+    client.run("trial", **loss())
+    safety.decline("trial", client.override("trial", "adopt-challenger", "Accepted.").hash, "Too risky.")
+    client.export(tmp_path / "export")
+    *_, override, refusal = lines(tmp_path / "export")
+    entry, text = json.loads(refusal), refusal.decode()
+    start = text.index('"request":') + len('"request":')
+    check_signature(entry, "request", text[start : json.JSONDecoder().raw_decode(text, start)[1]])
+    command = {"type": "decline/1", "experiment": "trial", "override": hashed(override), "reason": "Too risky."}
+    assert (entry["request"]["command"], entry["event"]) == (command, {"type": "override-declined/1", "by": "safety"})
+    assert entry["actor"] == safety.key.public and json.loads(override)["event"]["awaiting"] == ["safety"]
 
 
 def test_plan_and_rule_hashes():

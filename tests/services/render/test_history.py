@@ -14,7 +14,6 @@ from onrecord.render.parts.commits import history_sections
 from onrecord.render.report import Chart, Report
 from onrecord.render.terminal import terminal
 from onrecord_ledger.queries.history import history
-from onrecord_ledger.queries.window import Window
 from onrecord_workers import flips
 from tests.ledger.rules.test_batches import clear_win, to_the_end
 from tests.ledger.rules.test_promotions import Team, standing
@@ -178,8 +177,8 @@ def test_pages_join_up_and_read_no_more_than_they_show(client, monkeypatch):
         assert f"--history --before {page.older}" in shown(page)
         points, before = page.points + points, page.older
     assert page.points + points == whole.points and "older ones" not in shown(whole)
-    reader, read = Window(client.reader()), []
-    monkeypatch.setattr(reader, "blob", lambda hash: read.append(hash) or client.reader().blob(hash))
+    reader, read = client.reader(), []
+    monkeypatch.setattr(reader, "blob", lambda hash, blob=reader.blob: read.append(hash) or blob(hash))
     history(reader, "trial", 3)
     assert len(read) == 3 and not {run.evidence_hash for run in client.show("trial").runs} & set(read)
     monkeypatch.setattr(flips, "MAX_RESULTS", 1)
@@ -197,8 +196,8 @@ def test_erased_and_lost_evidence_is_skipped_and_said_to_be(client, monkeypatch)
     team = begun(client)
     erased, lost = team.run("b", rows(3)), team.run("c", rows(4))
     client.erase("trial", "Asked to.", run=erased.run)
-    reader = Window(client.reader())
-    monkeypatch.setattr(reader, "blob", lambda hash: None if hash == lost.evidence_hash else client.reader().blob(hash))
+    reader = client.reader()
+    monkeypatch.setattr(reader, "blob", lambda hash, blob=reader.blob: None if hash == lost.evidence_hash else blob(hash))
     found = flips.history_with_flips(reader, "trial")
     assert found.flips.skipped == {"evidence erased": (erased.seq,), "evidence lost": (lost.seq,)}
     assert (found.points[1].missing, found.points[1].primary.low) == ("erased", erased.primary.low)

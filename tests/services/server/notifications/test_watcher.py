@@ -253,6 +253,19 @@ def test_a_request_to_cosign_holds_what_the_signer_needs(team, tmp_path):
     assert team.brief() == ["trial shut>open"]
 
 
+def test_a_refusal_to_cosign_is_told_without_its_reason(team, tmp_path):
+    team.client.preregister(plan(second_signer="safety"))
+    team.run(loss())
+    override = team.client.override("trial", "adopt-challenger", "Only case-001 matters.")
+    team.news()
+    with onrecord.open(team.outbox.store.url, home=tmp_path / "safety") as safety:
+        team.client.grant("safety", safety.key.public, ["owner"])
+        safety.decline("trial", override.hash, "It fails case-002.")
+    [told] = team.news()
+    assert (told.type, told.data.by, told.data.owner) == ("cosign.declined", "safety", "founder")
+    assert told.data.override == override.hash and "case-002" not in repr(told)
+
+
 def test_a_failed_run_is_told_without_its_cause(team):
     team.client.preregister(plan())
     team.client.send(FailRun("trial", queue(team.client, win()), "It broke on case-001."))
