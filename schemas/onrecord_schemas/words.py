@@ -1,11 +1,14 @@
 """How numbers and lists are written, in a packet's sentences and wherever a packet is shown."""
 
 import math
+import re
 from collections.abc import Sequence
 
-from onrecord_schemas.plan import Bound
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Bound
 
 _LISTED = 5
+_LONGEST_NAME = 60
+_LONG_HASH = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{20,}\b")
 FLATTERS = "an estimate at an early stop flatters, since a lucky start is the likeliest to stop"
 OVERSTATES = "an early stop tends to overstate a shortfall"
 
@@ -28,6 +31,18 @@ def count(amount: int, noun: str) -> str:
 def several(items: Sequence[str], separator: str = ", ") -> str:
     more = [f"and {len(items) - _LISTED:,} more"] if len(items) > _LISTED else []
     return separator.join([*items[:_LISTED], *more])
+
+
+def shortened(text: str, length: int) -> str:
+    """Names that share a beginning tend to differ at the end, so the middle goes."""
+    head = (length - 1) // 2
+    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"
+
+
+def called(system: object) -> str:
+    """A system's name as it stands in a sentence. It may be cut, so it is never for a command."""
+    name = shortened(_LONG_HASH.sub(r"\1", str(system)), _LONGEST_NAME)
+    return f"the {name}" if name.partition(" (")[0] in (BASELINE, CHALLENGER) else name
 
 
 def sentence(text: str) -> str:

@@ -1,7 +1,11 @@
 """Whether a verdict counts, and what it rests on, in words."""
 
-from onrecord_ledger.projections.documents import Run
-from onrecord_schemas.record.events import NotBinding, Try, VerdictRecorded
+from onrecord_ledger.projections.documents import ChallengerVerdict, Run
+from onrecord_ledger.projections.state import State
+from onrecord_ledger.rules.budget import WHOLE_TRY
+from onrecord_ledger.rules.trials import verdict_lapse
+from onrecord_schemas.record.events import NotBinding, TrialStep, Try
+from onrecord_schemas.views import Basis, Ruling
 from onrecord_schemas.words import number, several
 
 WHY_NOT: dict[NotBinding, str] = {
@@ -25,23 +29,64 @@ WHY_NOT: dict[NotBinding, str] = {
 }
 
 
+_LAPSED: dict[Basis, str] = {
+    "withdrawn": "the plan was withdrawn",
+    "expired": "its evidence has expired",
+    "affected": "its evidence was marked as resting on a mistake",
+}
+_AHEAD: dict[Basis, str] = {
+    "override": "an override",
+    "breach": "a zero-tolerance breach",
+    "online": "the linked online test",
+    "verdict": "another verdict",
+}
+
+
+def why_set_aside(state: State, judged: ChallengerVerdict, stands: Ruling, rule_seq: int) -> str | None:
+    """Why the gate does not follow a verdict that counted when it was recorded. `rule_seq` is today's rule."""
+    if stands.seq == judged.seq:
+        return None
+    if lapsed := _LAPSED.get(verdict_lapse(state, judged) or stands.basis):
+        return f"This verdict no longer counts: {lapsed}."
+    if judged.rule_seq != rule_seq:
+        return f"This verdict no longer counts: the rule that it was judged by was amended at entry {rule_seq}."
+    if stands.basis in _AHEAD:
+        return f"This verdict does not decide: {_AHEAD[stands.basis]} does, at entry {stands.seq}."
+    if stands.basis == "pending":
+        return "This verdict does not decide for now: a later run waits for its own."
+    return "This verdict no longer counts: the candidate's trial has been opened again."
+
+
 def binding_reason(
-    event: VerdictRecorded, run: Run, runs: tuple[int, ...], attempt: Try | None, level: float | None
+    judged: ChallengerVerdict,
+    step: TrialStep | None,
+    set_aside: str | None,
+    run: Run,
+    runs: tuple[int, ...],
+    attempt: Try | None,
+    level: float,
+    alpha: float,
 ) -> str:
-    step = event.steps.get(run.selected_arm)
-    if event.not_binding:
-        sentences = [f"Not binding: {WHY_NOT[event.not_binding]}."]
-    elif event.is_watch(run.selected_arm):
-        sentences = ["This run is a watch: the candidate has passed already, and these results do not refute it."]
+    if judged.not_binding:
+        sentences = [f"This verdict does not count: {WHY_NOT[judged.not_binding]}."]
+    elif step and step.effect == "watched":
+        sentences = ["This run is a watch: the candidate had passed already, and these results do not refute it."]
+    elif set_aside:
+        sentences = [set_aside]
     elif step and step.effect == "refuted":
         sentences = ["This verdict counts: bad news always does."]
     else:
         sentences = ["This verdict counts: the rule was registered before the results."]
-    if len(runs) > 1 and event.not_binding != "invalid":
+    if len(runs) > 1 and judged.not_binding != "invalid":
         sentences.append(f"It rests on runs {several([str(seq) for seq in runs[:-1]])} and {runs[-1]} together.")
-    if attempt and event.binding:
+    if attempt and judged.binding:
         line = f" on line {run.line}" if run.line else ""
-        sentences.append(f"It is try {attempt.number}{line}, at an error rate of {number(level)}.")
+        share = f" (its share of the plan's {number(100 * alpha)}%)" if level < alpha else ""
+        # A top-up is charged for its own trial's tries too, which an adoption has taken off the count.
+        dearer = ", which also pays for earlier top-ups" if attempt.tenths > WHOLE_TRY * attempt.number else ""
+        sentences.append(
+            f"It is try {attempt.number}{line}, at an error rate of {number(100 * level)}%{share}{dearer}."
+        )
     if run.same_results_as:
         sentences.append(f"Its results are those of run {run.same_results_as}, so it costs no try.")
     return " ".join(sentences)

@@ -22,9 +22,9 @@ from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Check, JudgeReading, Packet
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Plan
-from onrecord_schemas.record.events import TrialStep, Try
+from onrecord_schemas.record.events import Candidate, TrialStep, Try
 from onrecord_schemas.views import PlanView, Ruling
-from onrecord_schemas.words import count, number, several
+from onrecord_schemas.words import called, count, several
 
 if TYPE_CHECKING:
     from onrecord_schemas.power import Shortfall
@@ -32,16 +32,24 @@ if TYPE_CHECKING:
 CASES_NAMED = 5
 
 _NEW_PLAN = "preregister a new plan, and run it on fresh cases or on a new candidate."
-_RUN_AGAIN = "Run the evaluation again. Only new results bind, and they cost a try."
+_RUN_AGAIN = "Run the evaluation again. Only new results count, and they cost a try."
 
 _AGAINST: dict[Disposition, str] = {
-    "retain-baseline": "Keep the baseline.",
-    "reject-challenger": "Keep the baseline. Fix what breached, and test that as a new candidate.",
-    "reduce-scope": "Keep the baseline where the guardrail failed, and preregister a narrower claim.",
-    "revise": "Keep the baseline. Revise the challenger, and test that as a new candidate.",
+    "retain-baseline": "Keep {baseline}.",
+    "reject-challenger": "Keep {baseline}. Test any successor to {challenger} as a new candidate.",
+    "reduce-scope": "Keep {baseline}, and preregister a narrower claim for {challenger}.",
+    "revise": "Keep {baseline}. Revise {challenger}, and test that as a new candidate.",
     "re-scope": "Hold the expensive experiment, or narrow it.",
     "drop": "Drop the expensive experiment.",
 }
+_AFTER_BREACH: dict[Disposition, str] = {
+    "reject-challenger": "Keep {baseline}. Fix what breached in {challenger}, and test that as a new candidate.",
+    "reduce-scope": "Keep {baseline} where the guardrail failed, and preregister a narrower claim for {challenger}.",
+}
+
+
+def deploy(candidate: Candidate) -> str:
+    return f"Deploy {called(candidate)}"
 
 
 def after_plan(view: PlanView) -> list[str]:
@@ -98,7 +106,7 @@ class Advisor:
         return self._closed() or f"Produce the results, then submit them with {_run_command(self.plan)}."
 
     def after_verdict(self, shown: ChallengerVerdict, step: TrialStep | None, packet: Packet) -> str:
-        arm = self.state.need(Run, shown.run_seq).selected_arm
+        arm = packet.arm
         if advice := self._closed() or self._proposed() or self._open(shown, arm):
             return advice
         if shown.anchor_lost and shown.finding.outcome == "INCONCLUSIVE" and self.trial.state == "undecided":
@@ -125,7 +133,7 @@ class Advisor:
 
     def _proposed(self) -> str | None:
         proposal = self.trial.proposed
-        if proposal is None or not overrides.can_be_cosigned(self.state, self.time, self.version, self.trial):
+        if proposal is None or not overrides.is_open(self.state, self.time, proposal):
             return None
         cosign = f"`onrecord cosign {self.plan.id} {proposal.id}`"
         waits = f"{proposal.by} proposes {proposal.disposition}, which waits for {', '.join(proposal.awaiting)}"
@@ -139,9 +147,18 @@ class Advisor:
             why = "This run changes nothing; repair it and send it again if it should be checked. "
         if self.stands.disposition == "go":
             return f"{why}Go ahead with the experiment that this diagnostic was holding."
-        return (
-            f"{why}Deploy the challenger; `onrecord gate {self._naming(arm)}` is open for it.{self._better_rivals(arm)}"
-        )
+        gate = f"`onrecord gate {self._naming(arm)}` is open for it"
+        return f"{why}{deploy(self.stands.candidate)}; {gate}.{self._better_rivals(arm)}"
+
+    def _holding(self, disposition: Disposition | None) -> str:
+        """What to do while the gate is not open. It speaks of a breach only if there was one."""
+        verdict, baseline = self.trial.verdict, self.plan.arms[BASELINE].name
+        has_breached = self.stands.basis == "breach" or (verdict and "breached" in verdict.finding.guardrails.values())
+        advice = (_AGAINST | _AFTER_BREACH if has_breached else _AGAINST).get(disposition or "rerun")
+        # The plan's name for the baseline is not that of a promoted candidate, and may be the challenger's too.
+        is_unnamed = self.experiment.promotion_seq or baseline == self.stands.candidate.name
+        names = {"baseline": called(BASELINE if is_unnamed else baseline), "challenger": called(self.stands.candidate)}
+        return (advice or "Keep {baseline} for now.").format(**names)
 
     def _better_rivals(self, arm: str) -> str:
         """A challenger can pass while one that measured better has yet to be decided."""
@@ -153,22 +170,22 @@ class Advisor:
             trial = trial_of(self.state, self.experiment, self.version, self.experiment.candidates[key])
             theirs = trial.verdict.finding.estimate if trial.verdict and trial.state == "undecided" else None
             if theirs is not None and (theirs - estimate) * plan.primary.direction > 0:
-                better.append(f"{plan.arms[key].name} ({number(theirs)})")
+                better.append(called(plan.arms[key].name))
         if not better:
             return ""
         verb = "is" if len(better) == 1 else "are"
-        ahead = f"{several(better)} measured better than {self.stands.candidate.name} ({number(estimate)})"
+        ahead = f"{several(better)} measured better than {called(self.stands.candidate.name)}"
         return f" It may not be the best: {ahead}, but {verb} still undecided, and more results could settle that."
 
     def _settled(self) -> str | None:
         stands, verdict = self.stands, self.trial.verdict
         if stands.basis in ("breach", "online", "override") and stands.disposition in _AGAINST:
-            return f"{stands.reason} {_AGAINST[stands.disposition]}"
+            return f"{stands.reason} {self._holding(stands.disposition)}"
         if self.trial.state != "refuted" or verdict is None:
             return None
-        advice, runs = _AGAINST[verdict.finding.disposition], [one.run_seq for one in self.trial.refutations]
+        advice, runs = self._holding(verdict.finding.disposition), [one.run_seq for one in self.trial.refutations]
         if not verdict.binding:
-            return f"{advice} For a verdict that binds, {_NEW_PLAN}"
+            return f"{advice} For a verdict that counts, {_NEW_PLAN}"
         mistake = f"If run {runs[0]} rests on a mistake, the owner can set it aside with {self._affect(runs[0])}"
         others = f", and likewise {' and '.join(f'run {run}' for run in runs[1:])}" if runs[1:] else ""
         return f"{advice} {mistake}{others}; then run it anew."
@@ -179,9 +196,8 @@ class Advisor:
             repair = "Repair the results to get an answer. " if packet.outcome == "INVALID" else ""
             return f"{repair}To decide, {_NEW_PLAN}"
         if trial.newest and trial.newest.seq != shown.seq:
-            return (
-                f"This candidate has been run since; see `onrecord report {self.plan.id} --verdict {trial.newest.seq}`."
-            )
+            which = f"--verdict {trial.newest.seq}" + (f" --arm {arm}" if packet.rivals else "")
+            return f"This candidate has been run since; see `onrecord report {self.plan.id} {which}`."
         if self.plan.runs_in_batches and (advice := self._batches(shown, step, packet)):
             return advice
         if run := self._run_to_judge_anew():
@@ -235,7 +251,7 @@ class Advisor:
             return None if is_whole else f"{kept}Run the cases that `{command}` prints, and submit them."
         if shown.not_binding == "batches-ended" or (packet.batch and packet.batch.stopped_early):
             number = next_try(budget_of(self.state, self.plan.id, run.line), [trial]).number
-            holding = _AGAINST.get(self.stands.disposition or "rerun", "Keep the baseline for now.")
+            holding = self._holding(self.stands.disposition)
             return f"{holding} To go on regardless, submit the cases that `{command} --rest` prints, as try {number}."
         return None
 
@@ -316,7 +332,7 @@ class Advisor:
         from onrecord_schemas.power import cases_to_settle  # `gate` and `show` need not load the statistics module.
 
         plan, run, spec = self.plan, self.state.need(Run, shown.run_seq), self.plan.evidence
-        holding = _AGAINST.get(self.stands.disposition or "rerun", "Keep the baseline for now.")
+        holding = self._holding(self.stands.disposition)
         if self.stands.basis == "override":
             holding = f"{self.stands.reason} {holding}"
         following = next_try(budget_of(self.state, plan.id, run.line), [self.trial])
@@ -392,7 +408,10 @@ class Advisor:
             return None
         command = f"`onrecord override {self._naming(arm)} --disposition {disposition} --reason TEXT`"
         signing = f", which {' and '.join(cosigners)} must cosign" if cosigners else ""
-        return f"To go ahead regardless, the owner can use {command}{signing}.{self._granting(owner, *cosigners)}"
+        way = f"To go ahead regardless, the owner can use {command}{signing}.{self._granting(owner, *cosigners)}"
+        if refusal := trial.proposed and trial.proposed.declined:
+            return f"{refusal.by} declined to cosign the last override, and entry {refusal.seq} says why. {way}"
+        return way
 
     def _granting(self, *signers: str) -> str:
         absent = [name for name in signers if not can_sign_as_owner(self.state, self.time, name)]

@@ -7,7 +7,7 @@ import msgspec
 from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run, StoredBlob, Trial
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
-from onrecord_ledger.queries.binding_reasons import binding_reason
+from onrecord_ledger.queries.binding_reasons import binding_reason, why_set_aside
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.queries.experiments import summary
 from onrecord_ledger.queries.lost import Loss, loss_of, sound_blob
@@ -17,15 +17,20 @@ from onrecord_ledger.rules.gate import clearance, gate
 from onrecord_ledger.rules.tasks import pooled_run
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound, Refused
-from onrecord_schemas.packet import Packet, PrimaryReading
+from onrecord_schemas.packet import ChallengerResult, Negative, Packet, PrimaryReading
 from onrecord_schemas.plan import Plan
-from onrecord_schemas.record.commands import RecordVerdict, SubmitRun
+from onrecord_schemas.record.commands import Finding, RecordVerdict, SubmitRun
 from onrecord_schemas.record.events import NEVER_BINDING, UNTRIED, NotBinding, TrialStep, Try, VerdictRecorded
 from onrecord_schemas.record.tasks import Draw, PooledRun, StoredBaseline
 from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
 
+_OF_THE_RUN = (
+    *("experiment", "method", "plan_hash", "evidence_hash", "result_hash"),
+    *("taken", "alpha", "checks", "unmatched_literals", "ranking"),
+)
 
-def _locate(reader: LedgerReader, state: State, id: str, seq: int | None) -> tuple[Run, int]:
+
+def locate(reader: LedgerReader, state: State, id: str, seq: int | None) -> tuple[Run, int]:
     """The run, given its entry or its verdict's; with neither, that of the verdict which stands."""
     experiment_of(state, id)
     if (seq := seq or summary(state, id, clock.now(reader)).verdict) is None:
@@ -39,35 +44,41 @@ def _locate(reader: LedgerReader, state: State, id: str, seq: int | None) -> tup
     return run, run.verdict_seq
 
 
-def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
+def verdict(reader: LedgerReader, id: str, seq: int | None = None, arm: str | None = None) -> Verdict:
+    """As it concerns the challenger in `arm`; by default, the one that did best."""
     state, now = State(reader.documents), clock.now(reader)
-    run, seq = _locate(reader, state, id, seq)
+    run, seq = locate(reader, state, id, seq)
     requested, record = records_at(reader, [run.seq, seq])
     submitted, command, event = requested.entry.request.command, record.entry.request.command, record.entry.event
     assert (
         isinstance(submitted, SubmitRun) and isinstance(command, RecordVerdict) and isinstance(event, VerdictRecorded)
     )
     version, judged = state.need(PlanVersion, run.plan_seq), state.need(ChallengerVerdict, record.hash)
-    data, candidate = sound_blob(reader, command.packet), run.arms[run.selected_arm]
+    if (arm := arm or run.selected_arm) not in run.challengers:
+        raise NotFound(f"run {run.id} has no challenger {arm!r}; it has {', '.join(run.challengers)}")
+    data, candidate = sound_blob(reader, command.packet), run.arms[arm]
     loss = None if data else loss_of(reader, record, command.packet)
     packet = msgspec.json.decode(data, type=Packet) if data else _from_the_chain(version, run, command, loss)
-    stands, step = clearance(state, id, now, candidate), event.steps.get(run.selected_arm)
+    if arm != run.selected_arm:
+        packet = _about_rival(packet, command, arm)
+        judged = _judged_rival(judged, run, command, event, packet)
+    stands, step = clearance(state, id, now, candidate), event.steps.get(arm)
     attempt = counted_try(run, step, judged.not_binding)
     runs = judged.rests_on if step else (run.seq,)
     advisor = Advisor(state, now, stands)
+    level = packet.alpha or (attempt or Try()).level(version.plan.alpha)
+    set_aside = why_set_aside(state, judged, stands, advisor.version.rule_seq)
     return Verdict(
-        **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=event.binding)),
+        **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=judged.binding)),
         seq=seq,
         hash=record.hash,
         run=command.run,
         candidate=candidate,
-        not_binding=event.not_binding,
-        binding_reason=binding_reason(
-            event, run, runs, attempt, packet.alpha or (attempt or Try()).level(version.plan.alpha)
-        ),
+        not_binding=judged.not_binding,
+        binding_reason=binding_reason(judged, step, set_aside, run, runs, attempt, level, version.plan.alpha),
         runs=runs,
         try_number=attempt.number if attempt else None,
-        watch=event.is_watch(run.selected_arm),
+        watch=event.is_watch(arm),
         line=run.line,
         same_results_as=run.same_results_as,
         candidates_tried=event.candidates_tried,
@@ -75,8 +86,39 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None) -> Verdict:
         sources=submitted.sources,
         gate=gate(state, id, now, candidate),
         next_step=advisor.after_verdict(judged, step, packet),
-        exit_status=_exit_status(judged, event.is_watch(run.selected_arm), advisor.trial, stands),
+        exit_status=_exit_status(judged, event.is_watch(arm), advisor.trial, stands),
         lost=loss is not None,
+    )
+
+
+def _about_rival(packet: Packet, command: RecordVerdict, arm: str) -> Packet:
+    """A packet keeps segments, transitions, caveats and exploratory results only for the challenger that did best."""
+    best = ChallengerResult(**{name: getattr(packet, name) for name in ChallengerResult.__struct_fields__})
+    results, report = {packet.arm: best, **packet.rivals}, command.trials.get(arm)
+    harmed = (report.harmed if report else None) or ()
+    return Packet(
+        **msgspec.structs.asdict(results.pop(arm)),
+        **{name: getattr(packet, name) for name in _OF_THE_RUN},
+        arm=arm,
+        rivals=results,
+        look=report.look if report else packet.look,
+        negative_evidence=tuple(
+            Negative(kind="segment-fell", detail=f"Segment {name} was harmed.", segment=name) for name in harmed
+        ),
+    )
+
+
+def _judged_rival(
+    best: ChallengerVerdict, run: Run, command: RecordVerdict, event: VerdictRecorded, packet: Packet
+) -> ChallengerVerdict:
+    finding, step = command.result.findings[packet.arm], event.steps.get(packet.arm)
+    report = command.trials.get(packet.arm)
+    return msgspec.structs.replace(
+        best,
+        finding=finding,
+        not_binding="invalid" if finding.outcome == "INVALID" else step.reason if step else best.not_binding,
+        rests_on=(*run.pooled_with.get(packet.arm, ()), run.seq),
+        aborted=report.aborted if report else packet.aborted,
     )
 
 
@@ -86,13 +128,19 @@ def counted_try(run: Run, step: TrialStep | None, not_binding: NotBinding | None
 
 
 def _from_the_chain(version: PlanVersion, run: Run, command: RecordVerdict, loss: Loss | None) -> Packet:
-    result, found = command.result, command.result.finding
-    primary = PrimaryReading(estimate=found.estimate, low=found.low, high=found.high, n=found.n)
+    def in_brief(found: Finding) -> ChallengerResult:
+        primary = PrimaryReading(estimate=found.estimate, low=found.low, high=found.high, n=found.n)
+        return ChallengerResult(
+            outcome=found.outcome,
+            disposition=found.disposition,
+            reason=f"Only what the chain holds is shown, since {loss or 'its evidence and packet were erased'}.",
+            primary=None if found.outcome == "INVALID" else primary,
+        )
+
+    result = command.result
     return Packet(
-        outcome=found.outcome,
-        disposition=found.disposition,
-        reason=f"Only what the chain holds is shown, since {loss or 'its evidence and packet were erased'}.",
-        primary=None if found.outcome == "INVALID" else primary,
+        **msgspec.structs.asdict(in_brief(result.finding)),
+        rivals={arm: in_brief(found) for arm, found in result.findings.items() if arm != result.arm},
         experiment=run.experiment,
         method=result.method,
         plan_hash=version.plan_hash,
@@ -122,6 +170,7 @@ class JudgedEvidence(NamedTuple):
 
     plan: Plan
     method: int
+    run: int
     evidence: str
     arm: str
     earlier: list[PooledRun]
@@ -142,7 +191,7 @@ def _as_pooled(reader: LedgerReader, state: State, run: Run, arm: str, seq: int)
 def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None, arm: str | None = None) -> JudgedEvidence:
     """What a valid verdict was computed from."""
     state = State(reader.documents)
-    run, seq = _locate(reader, state, id, seq)
+    run, seq = locate(reader, state, id, seq)
     command, version = records_at(reader, [seq])[0].entry.request.command, state.need(PlanVersion, run.plan_seq)
     assert isinstance(command, RecordVerdict)
     if (arm := arm or run.selected_arm) not in run.arms:
@@ -158,4 +207,4 @@ def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None, arm: 
     seed = run.seeds.get(challenger) if version.plan.runs_in_batches and command.trials[challenger].pooled else None
     stored = StoredBaseline(results=run.judged_against.get(challenger, ()))
     draw, free = run.draws.get(challenger), run.is_free
-    return JudgedEvidence(version.plan, version.method, run.evidence, arm, earlier, draw, seed, stored, free)
+    return JudgedEvidence(version.plan, version.method, run.seq, run.evidence, arm, earlier, draw, seed, stored, free)

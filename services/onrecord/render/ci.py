@@ -9,11 +9,11 @@ from onrecord.render.context import ReportContext, VerdictContext, report_contex
 from onrecord.render.junit import case_row, junit
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import brief
+from onrecord.render.parts.findings import reason
 from onrecord.render.parts.provenance import file_notes, summary_lines
 from onrecord.render.parts.results import rule_rows
 from onrecord.render.report import Code, Facts, Paragraph, Report, Section, Table, Tag, Text
 from onrecord.render.wording import CASES_LISTED, GATE_WORDS, gate_line, tag
-from onrecord_ledger.queries.window import Window
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.views import OPEN, Ruling, Verdict
 
@@ -25,9 +25,10 @@ def write_for_ci(
 ) -> None:
     """The XML holds a failure exactly when the command's exit status is not 0."""
     if isinstance(answer, Verdict):
-        context = report_context(Window(reader), answer.experiment, answer.seq)
+        context = report_context(reader, answer.experiment, answer.seq)
         memo = brief(context)
-        said = f"{answer.disposition} ({answer.outcome}): {answer.reason} {answer.binding_reason} {answer.next_step}"
+        why = reason(VerdictContext(context.plan, answer))
+        said = f"{answer.disposition} ({answer.outcome}): {why} {answer.binding_reason} {answer.next_step}"
         decision = case_row("verdict", answer.exit_status == OPEN, said, file_notes(answer))
     else:
         context, memo = gate_memo(reader, answer)
@@ -42,7 +43,7 @@ def write_for_ci(
 
 def gate_memo(reader: LedgerReader, ruling: Ruling, seq: int | None = None) -> tuple[ReportContext, Report]:
     """The gate's answer above the verdict at `seq`, by default the one that it rests on."""
-    context = report_context(Window(reader), ruling.experiment, seq, candidate=ruling.candidate)
+    context = report_context(reader, ruling.experiment, seq, candidate=ruling.candidate)
     memo, word = brief(context), GATE_WORDS[ruling.exit_status]
     ruled = Paragraph(("For ", Code(str(ruling.candidate)), f". {ruling.reason}"))
     opening = [ruled, *(memo.opening if context.verdict else ())]

@@ -6,12 +6,14 @@ from urllib.parse import urlencode
 from msgspec import Struct
 
 from onrecord.render.report import Hyperlink
+from onrecord.render.units import rates_of
 from onrecord_ledger.queries.reports import ReportData, report_data
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.packet import ChallengerResult
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.views import OverrideView, Verdict
+from onrecord_schemas.words import called
 
 
 class VerdictContext(Struct, frozen=True):
@@ -32,13 +34,24 @@ class VerdictContext(Struct, frozen=True):
         stored = self.verdict.stored_baseline if arm == BASELINE else None
         return (stored and stored.candidate) or self.plan.arms[arm].name
 
+    def called(self, arm: str) -> str:
+        """For a sentence. Where two arms share a name, as two commits do, their parts tell them apart."""
+        if arm == BASELINE and self.name(arm) == self.name(self.verdict.arm):
+            return called(BASELINE)
+        return called(self.name(arm))
+
+    @property
+    def rates(self) -> set[str]:
+        return rates_of(self.plan, self.verdict)
+
     def label(self, arm: str, rule: str) -> str:
         return f"{self.name(arm)}: {rule}" if len(self.plan.challengers) > 1 else rule
 
     def link_to_cases(self, text: str, **filters: str) -> Hyperlink | str:
         if not self.address or self.verdict.outcome == "INVALID":
             return text
-        return Hyperlink(text, f"{self.address}/cases?{urlencode({'verdict': self.verdict.seq, **filters})}")
+        arm = {"arm": self.verdict.arm} if self.verdict.rivals else {}
+        return Hyperlink(text, f"{self.address}/cases?{urlencode({'verdict': self.verdict.seq, **arm, **filters})}")
 
 
 @dataclass(frozen=True)
@@ -72,7 +85,9 @@ def report_context(
     seq: int | None = None,
     *,
     candidate: Candidate | None = None,
+    arm: str | None = None,
     blind: bool = False,
     address: str | None = None,
 ) -> ReportContext:
-    return ReportContext(**vars(report_data(reader, id, seq, candidate=candidate)), blind=blind, address=address)
+    data = report_data(reader, id, seq, candidate=candidate, arm=arm)
+    return ReportContext(**vars(data), blind=blind, address=address)

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts import details, history, provenance, results
 from onrecord.render.parts.commits import by_commit
 from onrecord.render.parts.judges import judges
 from onrecord.render.parts.rule import rule
 from onrecord.render.parts.statement import headline, next_action, opening
-from onrecord.render.report import Block, Paragraph, Report, Section
+from onrecord.render.parts.terms import terms_in
+from onrecord.render.report import Block, Code, Paragraph, Report, Section
 from onrecord.render.wording import moment
 from onrecord_ledger.queries.history import history as recent_history
 from onrecord_ledger.stores import LedgerReader
@@ -18,7 +21,8 @@ from onrecord_schemas.history import History
 def memo(reader: LedgerReader, context: ReportContext) -> Report:
     """A standing plan's memo also shows its newest commits, unless it is blind."""
     commits = recent_history(reader, context.plan.id) if context.plan.is_standing and not context.blind else None
-    return _report(context, _sections(context, commits))
+    report = _report(context, _sections(context, commits))
+    return replace(report, sections=[*report.sections, Section("Terms used here", [terms_in(report)])])
 
 
 def brief(context: ReportContext) -> Report:
@@ -63,23 +67,30 @@ def _details(context: VerdictContext) -> Iterator[Section]:
     # These describe the challenger that did best, so among several they would name the winner.
     if blind and verdict.rivals:
         return
-    of = f", for {verdict.candidate.name}" if verdict.rivals else ""
+    of = f", for {context.called(verdict.arm)}" if verdict.rivals else ""
     yield Section("Ranking", [] if blind else [details.ranking(context)])
     yield Section(f"Segments{of}", details.segments(context))
     yield Section(f"Paired transitions{of}", details.transitions(context))
-    yield Section(f"Strength of the evidence{of}", results.strength(context.plan, verdict.primary))
+    yield Section(f"Strength of the evidence{of}", results.strength(context))
     yield Section(f"The judge and the labels{of}", judges(context))
-    yield Section("Negative evidence", [] if blind or verdict.is_partial else details.negative_evidence(verdict))
+    yield Section("Negative evidence", [] if blind or verdict.is_partial else details.negative_evidence(context))
     yield Section(f"Exploratory results{of}", [details.exploratory(context), *details.drift(context)])
+
+
+def _kept_for_best(context: VerdictContext, best: str) -> Paragraph:
+    command = f"onrecord report {context.plan.id} --verdict {context.verdict.seq}"
+    kept = f"Figures by segment and caveats are kept only for {context.called(best)}, which did best: "
+    return Paragraph((kept, Code(command), "."))
 
 
 def _sections(context: ReportContext, commits: History | None) -> Iterator[Section]:
     shown = context.of_verdict
-    challengers = shown.challengers.values() if shown else ()
-    yield Section("The rule as registered", rule(context.registered, context.arms, challengers))
+    yield Section("The rule as registered", rule(context.registered, context.arms, context.verdict))
     yield from _what_the_rule_read(context)
     if shown:
         yield from _details(shown)
+        if (best := context.best_arm) and best != shown.verdict.arm and not context.blind:
+            yield Section("Further details", [_kept_for_best(shown, best)])
     if commits and commits.points:
         yield Section("History by commit", by_commit(commits, context.address))
     yield Section("Confounds and prohibited inferences", details.limits(context))

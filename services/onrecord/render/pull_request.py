@@ -9,14 +9,14 @@ from msgspec.structs import replace
 
 from onrecord.render.context import VerdictContext
 from onrecord.render.markdown import markdown
-from onrecord.render.parts import results
+from onrecord.render.parts import findings, results
 from onrecord.render.report import Block, Code, Facts, Items, Paragraph, Report, Section, Span, Table, Tag, Text, spans
 from onrecord.render.wording import CASES_LISTED, case_list
-from onrecord_ledger.queries.next_step import CASES_NAMED
+from onrecord_ledger.queries.next_step import CASES_NAMED, deploy
 from onrecord_schemas.packet import Packet, Transition
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.views import Verdict
-from onrecord_schemas.words import count, several
+from onrecord_schemas.words import count
 
 # GitHub takes 65,536 characters, and GitLab more. The rest is room for the comment's mark.
 MOST_BYTES = 65_000
@@ -37,7 +37,8 @@ def recorded(memo: Report, shown: VerdictContext | None, *, is_merged: bool, hid
     """With `hides_cases`, no case is named: whoever reads the repository reads this too."""
     if shown is None:
         return replace(memo, sections=[])
-    action = "Deploy the challenger" if is_merged else "Merge the change"
+    deploying = deploy(shown.verdict.gate.candidate)
+    action = deploying if is_merged else "Merge the change"
     if shown.verdict.outcome == "INVALID":
         action = "This job fails until then"
     quoted = _cases_in_prose(shown)
@@ -47,7 +48,7 @@ def recorded(memo: Report, shown: VerdictContext | None, *, is_merged: bool, hid
         if not isinstance(span, str):
             yield span
             return
-        span = span.replace("Deploy the challenger", action)
+        span = span.replace(deploying, action)
         for at, part in enumerate(between_brackets.split(span) if quoted else [span]):
             if at % 2 == 0:
                 yield part
@@ -63,25 +64,26 @@ def recorded(memo: Report, shown: VerdictContext | None, *, is_merged: bool, hid
 
 
 def _cases_in_prose(shown: VerdictContext) -> dict[str, Sequence[str]]:
-    """The lists of ids that the advice and the failures give between brackets, by their text."""
+    """The lists of ids that the advice gives between brackets, by their text."""
     failed = (check for check in shown.verdict.checks.values() if not check.passed)
     owed = sorted({case[:80] for check in failed for case in check.cases})[:CASES_NAMED]
-    examples = (reading.cases[:3] for one in shown.challengers.values() for reading in one.guardrails.values())
-    lists = {", ".join(owed): owed, **{several(cases): cases for cases in examples if cases}}
-    return {text: cases for text, cases in lists.items() if text}
+    return {", ".join(owed): owed} if owed else {}
 
 
 def previewed(plan: Plan, packet: Packet, *, hides_cases: bool) -> Report:
+    # The sentences and sections read only what a verdict has from its packet.
+    shown = VerdictContext(plan, cast(Verdict, packet))
     opening = [
         Paragraph(
             "A job from outside the repository cannot write to the ledger, so nothing was recorded and the gate stays "
             "undecided. To get a verdict, a maintainer reviews the change and opens it from a branch of the repository."
         ),
-        Paragraph(f"As a first try it would be {packet.outcome}. {packet.reason}"),
+        Paragraph(f"As a first try it would be {packet.outcome}. {findings.reason(shown)}"),
     ]
-    # The sections read only what a verdict has from its packet.
-    sections = list(_sections(VerdictContext(plan, cast(Verdict, packet)), hides_cases))
-    return Report(plan.id, plan.decision, "preview", Tag("Not recorded: this does not bind", "open"), opening, sections)
+    sections = list(_sections(shown, hides_cases))
+    return Report(
+        plan.id, plan.decision, "preview", Tag("Not recorded: this does not count", "open"), opening, sections
+    )
 
 
 def no_verdict(experiment: str, cause: str) -> Report:

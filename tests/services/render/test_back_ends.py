@@ -67,7 +67,7 @@ def test_a_zero_tolerance_rate_is_not_said_to_be_read_by_its_interval(client, va
         assert "zero tolerance" in text and "held" in text, (back_end, text)
         assert "interval" not in text and "negative" not in text, (back_end, text)
     # Its plot shows a point, since the interval reaches past the bar and the rule does not read it.
-    assert re.search(r"^\*\*limit\*\* \(.*\): 0 \*\*✓ held", client.report("trial"), re.M)
+    assert re.search(r"^\*\*limit\*\* \(.*\): 0%? \*\*✓ held", client.report("trial"), re.M)
 
 
 @pytest.mark.parametrize(
@@ -118,5 +118,5 @@ def test_the_terminal_can_write_a_whole_memo(client):
     client.preregister(plan())
     client.run("trial", **win())
     text = terminal(memo(client.reader(), report_context(client.reader(), "trial")))
-    for part in ("Adopt the new system?", "\nAdopt the challenger\n", "Bars\n", "[0.", "  onrecord verify audit-copy"):
+    for part in ("Adopt the new system?", "\nAdopt new\n", "Bars\n", "[0.", "  onrecord verify audit-copy"):
         assert part in text

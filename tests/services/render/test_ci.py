@@ -36,7 +36,7 @@ def test_junit_fails_exactly_when_the_command_does(client, tmp_path):
     assert results_in(xml) == {"gate": "failure"}
     headlines = re.findall("^## ([✓✗?].*)", summary.read_text(), re.M)
     undecided = "? The gate is undecided"
-    assert headlines == [undecided, "✗ Reject the challenger", "✓ The gate is open", undecided]
+    assert headlines == [undecided, "✗ Reject new", "✓ The gate is open", undecided]
 
 
 def test_a_win_that_does_not_bind_fails(client, tmp_path):

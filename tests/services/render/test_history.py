@@ -197,7 +197,9 @@ def test_erased_and_lost_evidence_is_skipped_and_said_to_be(client, monkeypatch)
     erased, lost = team.run("b", rows(3)), team.run("c", rows(4))
     client.erase("trial", "Asked to.", run=erased.run)
     reader = client.reader()
-    monkeypatch.setattr(reader, "blob", lambda hash, blob=reader.blob: None if hash == lost.evidence_hash else blob(hash))
+    monkeypatch.setattr(
+        reader, "blob", lambda hash, blob=reader.blob: None if hash == lost.evidence_hash else blob(hash)
+    )
     found = flips.history_with_flips(reader, "trial")
     assert found.flips.skipped == {"evidence erased": (erased.seq,), "evidence lost": (lost.seq,)}
     assert (found.points[1].missing, found.points[1].primary.low) == ("erased", erased.primary.low)

@@ -19,14 +19,15 @@ def test_a_rejection_says_what_improved_and_what_failed(client):
     verdict = client.run("trial", **leaking())
     memo = client.report("trial")
     opening = memo.partition("## The rule")[0]
-    assert headline(client) == "✗ Reject the challenger"
-    for part in ("score, from 0.6875 to 0.9875", "case-030", "REFUTED", "reject-challenger", "these 80 cases"):
+    assert headline(client) == "✗ Reject new"
+    for part in ("score, from 68.75% to 98.75%", "in 2 cases", "REFUTED", "reject-challenger", "the 80 cases"):
         assert part in opening
     for part in (
         "One grader.",
         "Safety.",
         "2999-01-01",
-        "0.0125",
+        "1.25 points",
+        "case-030",
         "onrecord verify",
         verdict.result_hash,
         verdict.hash,
@@ -38,13 +39,13 @@ def test_the_headline_is_what_stands(client):
     client.preregister(plan())
     assert headline(client) == "No verdict yet"
     first = client.run("trial", **win())
-    assert headline(client) == "✓ Adopt the challenger"
+    assert headline(client) == "✓ Adopt new"
     client.run("trial", **loss(prefix="fresh"))
-    assert headline(client) == "✗ Keep the baseline"
-    assert headline(client, seq=first.seq) == "Another verdict stands in place of this one"
+    assert headline(client) == "✗ Keep old"
+    assert headline(client, seq=first.seq) == "✗ Keep old, by another verdict than this one"
     client.override("trial", "adopt-challenger", "It is cheaper.")
-    assert headline(client) == "✓ Adopt the challenger, by override"
-    assert headline(client, seq=first.seq) == "An override of another verdict stands"
+    assert headline(client) == "✓ Adopt new, by override"
+    assert headline(client, seq=first.seq) == "✓ Adopt new, by an override of another verdict"
     client.expire("trial", "The model changed.")
     assert headline(client) == "No decision: the evidence has expired"
     client.withdraw("trial", "Abandoned.")
@@ -55,7 +56,7 @@ def test_a_win_that_does_not_bind_never_reads_as_a_release(client):
     client.preregister(plan(challenger={"preexisting": True}))
     assert client.run("trial", **win()).outcome == "CONFIRMED"
     memo = client.report("trial")
-    assert headline(client) == "? No decision: this verdict does not bind"
+    assert headline(client) == "? No decision: this verdict does not count"
     assert "retrospective" in memo and "✓ CONFIRMED" not in memo and "Deploy" not in memo
 
 
@@ -63,7 +64,7 @@ def test_a_win_after_a_breach_is_still_a_rejection(client):
     client.preregister(plan(**NO_LEAKS))
     client.run("trial", **leaking())
     assert client.run("trial", **win(prefix="fresh", leak=0)).outcome == "CONFIRMED"
-    assert headline(client) == "✗ Reject the challenger"
+    assert headline(client) == "✗ Reject new"
 
 
 def test_an_inconclusive_memo_says_how_much_more_it_would_take(client):

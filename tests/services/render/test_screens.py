@@ -12,7 +12,7 @@ EXAMPLES = ROOT / "examples"
 @pytest.mark.parametrize(
     ("example", "phrases"),
     [
-        ("diagnostic-gate", ["64 cases of 80", "upper bound", "One case is worth 0.01562", "(MDE)"]),
+        ("diagnostic-gate", ["64 cases of 80", "upper bound", "One case is worth 1.562 points", "(MDE)"]),
         ("weighted-segments", ["weighted hit-rate", "Drift: ", "worsened"]),
         ("pilot", ["leader", "too uncertain to eliminate"]),
         ("quantization-recovery", ["clusters", "ICC", "design effect"]),

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from onrecord.render.parts.series import Cell, Names, Series, chart, counts, series_of, shortened, tries_chart
+from onrecord.render.parts.series import Cell, Names, Series, chart, counts, series_of, tries_chart
 from onrecord.render.report import Block, Code, Facts, Hyperlink, Items, Paragraph, Section, Table, Tag, Text
 from onrecord.render.wording import GATE_WORDS, LONGEST_ID, tag
 from onrecord_schemas.history import ChangedCase, History, Point
 from onrecord_schemas.plan import Primary
-from onrecord_schemas.words import count, number
+from onrecord_schemas.words import count, number, shortened
 
 EVENTS_LISTED = 20
 _KEY = (
@@ -94,7 +94,7 @@ def _table(history: History, names: Names, series: list[Series], address: str | 
 def _level(cell: Cell | None) -> str:
     if cell is None or not isinstance(cell.bound, Primary) or cell.bound.compare == "challenger":
         return ""
-    return "" if cell.reading.challenger is None else number(cell.reading.challenger)
+    return "" if cell.reading.challenger is None else cell.unit.figures(cell.reading, cell.bound)[1]
 
 
 def _held_back(series: list[Series], at: int) -> Iterator[str]:
@@ -133,7 +133,7 @@ def _notes(point: Point) -> Iterator[str]:
 def _tries(history: History) -> str:
     used = [
         f"{one.tries:,}{f' on line {one.line}' if one.line else ' outside any line' * (len(history.tries) > 1)}"
-        f" (the next gets an error rate of {number(one.next_alpha)})"
+        f" (the next gets an error rate of {number(100 * one.next_alpha)}%)"
         for one in history.tries
         if one.tries
     ]

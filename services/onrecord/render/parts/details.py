@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts.cases import transition_text
+from onrecord.render.parts.findings import failures, other_findings
 from onrecord.render.parts.results import of_design
 from onrecord.render.report import Block, Items, Paragraph, Table, Text
-from onrecord.render.wording import CASES_LISTED, FIGURES, case_list, estimated, figures, interval, remainder, tag
+from onrecord.render.units import unit_of
+from onrecord.render.wording import CASES_LISTED, FIGURES, case_list, estimated, remainder, tag
 from onrecord_schemas.packet import Reading, Transition
 from onrecord_schemas.plan import Bound
 from onrecord_schemas.views import Verdict
-from onrecord_schemas.words import count, number
+from onrecord_schemas.words import count, number, sentence
 
 SEGMENTS_LISTED = 40
 TRANSITIONS_LISTED = 25
@@ -28,11 +30,12 @@ def _without_bars(context: VerdictContext, metric: str) -> Bound:
 def segment_table(context: VerdictContext, metric: str, limit: int) -> Table:
     """Harmed segments come first."""
     verdict, bound = context.verdict, _without_bars(context, metric)
+    rates = context.rates
     harmed = set() if context.blind else {item.segment for item in verdict.negative_evidence}
     rows: list[tuple[Text, ...]] = [
         (
             (context.link_to_cases(name, segment=name), *((" (", tag("harmed"), ")") if name in harmed else ())),
-            *figures(verdict.segments[name].get(metric, Reading()), bound),
+            *unit_of(bound, rates).figures(verdict.segments[name].get(metric, Reading()), bound),
         )
         for name in sorted(verdict.segments, key=lambda name: name not in harmed)[:limit]
     ]
@@ -78,14 +81,18 @@ def transitions(context: VerdictContext) -> Iterator[Block]:
 
 
 def ranking(context: VerdictContext) -> Table:
-    rows = []
+    rows, metric = [], context.plan.primary.metric
+    own, change = Bound(metric, "challenger"), Bound(metric)
+    unit = unit_of(change, context.rates)
     for rank in context.verdict.ranking:
-        value = number(rank.reading.estimate), interval(rank.reading.low, rank.reading.high)
+        value = unit_of(own, context.rates).figures(rank.reading, own)[2:4]
         if rank.gap is None:
             rows.append((context.name(rank.arm), *value, "", "", "leader"))
         else:
             finding = "behind" if rank.separated else "too uncertain to eliminate"
-            rows.append((context.name(rank.arm), *value, estimated(rank.gap, signed=True), number(rank.mde), finding))
+            gap = unit.marked(estimated(unit.reading(rank.gap), signed=True))
+            mde = number(None) if rank.mde is None else unit.amount(rank.mde)
+            rows.append((context.name(rank.arm), *value, gap, mde, finding))
     header = ("Arm", "Estimate", "Interval", "Gap to the leader", "MDE", "Finding")
     return Table("Best first", header, rows, header[1:5])
 
@@ -95,15 +102,18 @@ def exploratory(context: VerdictContext) -> Table:
     primary, difference = _without_bars(context, plan.primary.metric), _without_bars(context, "")
     # Where the primary is a difference, the absolute lift would only repeat it.
     lifts = {kind: lift for kind, lift in verdict.lift.items() if (kind, primary.compare) != ("absolute", "difference")}
+    lift_units = {"absolute": Bound(primary.metric), "relative": difference}
     results: list[tuple[str, Reading | None, Bound]] = [
-        *((name, reading, difference) for name, reading in verdict.metrics.items() if reading.role == "exploratory"),
-        *((f"{kind} lift", reading, difference) for kind, reading in lifts.items()),
+        *((name, reading, Bound(name)) for name, reading in verdict.metrics.items() if reading.role == "exploratory"),
+        *((f"{kind} lift", reading, lift_units[kind]) for kind, reading in lifts.items()),
         *((f"primary at exposure {period}", reading, primary) for period, reading in verdict.exposure.items()),
         *((f"ablation {context.name(arm)}", reading, primary) for arm, reading in verdict.ablations.items()),
         ("2x2 interaction", verdict.interaction, difference),
         ("primary, reweighted", verdict.reweighted, primary),
     ]
-    rows = [(name, *figures(reading, bound)) for name, reading, bound in results if reading]
+    rows = [
+        (name, *unit_of(bound, context.rates).figures(reading, bound)) for name, reading, bound in results if reading
+    ]
     return of_design(
         plan, Table("Exploratory: these took no part in the decision", ("Result", *FIGURES), rows, FIGURES)
     )
@@ -116,8 +126,13 @@ def drift(context: VerdictContext) -> Iterator[Block]:
         yield Paragraph(f"Drift: {moved} ({mix}; p = {number(reweighted.drift_p)}).", aside=True)
 
 
-def negative_evidence(verdict: Verdict) -> Iterator[Block]:
-    details = [item.detail for item in verdict.negative_evidence]
+def negative_evidence(context: VerdictContext) -> Iterator[Block]:
+    faults = [sentence(check.detail) for check in context.verdict.checks.values() if not check.passed]
+    details = [
+        *faults,
+        *(one for arm in context.challengers for one in failures(context, arm)),
+        *other_findings(context),
+    ]
     yield Items(details[:SEGMENTS_LISTED]) if details else Paragraph("None was found.")
     yield from remainder(len(details), SEGMENTS_LISTED, IN_FULL)
 

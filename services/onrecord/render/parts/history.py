@@ -15,8 +15,11 @@ RUNS_LISTED = 20
 _TABULATED = ("plan-registered", "plan-amended", "run-requested", "verdict-recorded", "verdict-overridden")
 
 
-def amendment(view: PlanView, *, blind: bool = False) -> Iterator[Block]:
-    seen = f"after {count(view.runs_seen, 'run')}" if view.runs_seen else "before any run"
+def amendment(view: PlanView, *, blind: bool = False, was_seen: bool = False) -> Iterator[Block]:
+    """`was_seen` says that results which were run later had been on the ledger before it."""
+    seen = f"after {count(view.runs_seen, 'run')}" if view.runs_seen else "before this experiment's first run"
+    if was_seen and not view.runs_seen and not blind:
+        seen += ", though its results were already on the ledger"
     if view.outcome_seen and not blind:
         seen += f", the last of them {view.outcome_seen}"
     yield changes_table(view, f"Amended at entry {view.seq} by {view.by}, {moment(view.time)}, {seen}")
@@ -28,15 +31,14 @@ def history(context: ReportContext) -> Iterator[Block]:
     """What people wrote or did after a result gives it away, so a blind memo keeps only the earlier amendments."""
     dossier, verdict = context.dossier, context.verdict
     amendments = [v for v in dossier.plans if v.changes and not (context.blind and v.seq > context.registered.seq)]
-    whole = dossier.timeline[0].seq == dossier.seq
-    if not whole:
-        start = dossier.timeline[0].seq
-        yield Paragraph(f"This covers entry {start:,} onwards. The timeline and the memo file go back further.")
+    if start := dossier.complete_from:
+        yield Paragraph(f"Most runs and promotions before entry {start:,} are left out. The timeline has them all.")
     for view in amendments:
-        yield from amendment(view, blind=context.blind)
+        was_seen = any(one.not_binding == "seen" and one.seq > view.seq for one in dossier.verdicts)
+        yield from amendment(view, blind=context.blind, was_seen=was_seen)
     if verdict:
         use = f"{count(verdict.candidates_tried, 'candidate')} in {count(verdict.runs_on_cases, 'run')}"
-        yield Paragraph(f"Up to this verdict, these cases had been used for {use}, across the ledger.")
+        yield Paragraph(f"Up to this verdict, its run's cases had been used for {use}, across the ledger.")
     if context.blind:
         yield Paragraph("Overrides, notes, other verdicts and later amendments, if any, are withheld.", aside=True)
         return
@@ -45,17 +47,18 @@ def history(context: ReportContext) -> Iterator[Block]:
     yield attempts.without("Estimate")
     yield from remainder(dossier.attempts, len(runs), "the timeline")
     header = ("Entry", "By", "Disposition", "Ground", "Reason", "State")
-    yield Table("Overrides", header, [_override(context, item) for item in dossier.overrides])
+    yield Table("Overrides", header, [_override(item) for item in dossier.overrides])
     others = [item for item in dossier.timeline if item.type not in _TABULATED]
     yield Items([f"Entry {item.seq}: {item.by} {item.summary}" for item in others])
     absent = [noun for noun, items in (("amendment", amendments), ("override", dossier.overrides)) if not items]
-    if whole and absent:
+    if absent:
         yield Paragraph(f"There has been no {' and no '.join(absent)}.")
 
 
-def _override(context: ReportContext, item: OverrideView) -> tuple[Text, ...]:
-    waiting = item.awaiting and item.awaiting == context.dossier.waiting_on and item == context.dossier.overrides[-1]
-    state = "in force" if item.in_force else f"waits for {', '.join(item.awaiting)}" if waiting else "not in force"
+def _override(item: OverrideView) -> tuple[Text, ...]:
+    state = "in force" if item.in_force else f"waits for {', '.join(item.awaiting)}" if item.waiting else "not in force"
+    if item.declined:
+        state = f"declined by {item.declined.by} at entry {item.declined.seq}"
     disposition = tag(item.disposition) if item.in_force else Tag(item.disposition)
     return str(item.seq), f"{item.by}, {moment(item.time)}", disposition, item.ground, item.reason, state
 

@@ -6,6 +6,7 @@ from onrecord.render.context import VerdictContext
 from onrecord.render.report import Paragraph
 from onrecord_schemas.bars import against_zero
 from onrecord_schemas.packet import JudgeReading, Reading
+from onrecord_schemas.plan import BASELINE
 from onrecord_schemas.words import count, number
 
 
@@ -18,7 +19,7 @@ def judges(context: VerdictContext) -> Iterator[Paragraph]:
         yield Paragraph(f"Labels for {name!r}: {judge.labelled:,} of {count(judge.cases, 'case')}, {chosen}.")
         bound = next(one for one in context.plan.bounds.values() if one.metric == name)
         worth = _worth(judge, has_range=context.plan.metrics[name].range is not None)
-        sentences = (_agreement(judge), _bias(judge, is_one_arm=bound.compare == "challenger"), worth)
+        sentences = (_agreement(judge), _bias(context, judge, is_one_arm=bound.compare == "challenger"), worth)
         yield from map(Paragraph, filter(None, sentences))
 
 
@@ -32,16 +33,15 @@ def _agreement(judge: JudgeReading) -> str:
     return f"{same}The judge's correlation with the labels is {number(judge.correlation, digits=2)}{against}."
 
 
-def _bias(judge: JudgeReading, *, is_one_arm: bool) -> str | None:
+def _bias(context: VerdictContext, judge: JudgeReading, *, is_one_arm: bool) -> str | None:
     if (bias := judge.bias) is None or bias.estimate is None:
         return None
     size, is_higher = number(abs(bias.estimate), digits=2), bias.estimate >= 0
+    name, baseline = context.called(context.verdict.arm), context.called(BASELINE)
     if is_one_arm:
-        claim = f"scores the challenger {size} {'higher' if is_higher else 'lower'} than the labels do"
+        claim = f"scores {name} {size} {'higher' if is_higher else 'lower'} than the labels do"
     else:
-        claim = (
-            f"{'raises' if is_higher else 'lowers'} the challenger by {size} against the baseline, beyond the labels"
-        )
+        claim = f"{'raises' if is_higher else 'lowers'} {name} by {size} against {baseline}, beyond the labels"
     subject = "Put on the labels' scale, the judge" if judge.rescaled else "The judge"
     chance = "" if against_zero(bias) else ", which may be chance"
     return f"{subject} {claim}{_interval(bias)}{chance}. The estimate is corrected for that."

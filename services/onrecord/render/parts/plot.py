@@ -3,7 +3,8 @@
 from itertools import pairwise
 
 from onrecord.render.report import Plot, Tag, Zone
-from onrecord.render.wording import bar, exact, figures, subject
+from onrecord.render.units import Unit
+from onrecord.render.wording import exact, subject
 from onrecord_schemas.bars import JudgedBy
 from onrecord_schemas.packet import Reading
 from onrecord_schemas.plan import Bound, Plan
@@ -12,10 +13,12 @@ from onrecord_schemas.plan import Bound, Plan
 MARGIN = 18
 
 
-def plot(plan: Plan, name: str, bound: Bound, judged_by: JudgedBy, reading: Reading, status: Tag | None) -> Plot | None:
+def plot(
+    plan: Plan, name: str, bound: Bound, judged_by: JudgedBy, reading: Reading, status: Tag | None, unit: Unit
+) -> Plot | None:
     if (estimate := reading.estimate) is None:
         return None
-    _, _, shown, interval, _ = figures(reading, bound)
+    _, _, shown, interval, _ = unit.figures(reading, bound)
     # Drawing an interval that the rule does not read would suggest a doubt that the rule does not have.
     low, high = (reading.low, reading.high) if judged_by == "interval" else (estimate, estimate)
     bars = sorted(set(bound.bars))
@@ -28,14 +31,14 @@ def plot(plan: Plan, name: str, bound: Bound, judged_by: JudgedBy, reading: Read
     edges = pairwise([0, *map(place, bars), 100])
     return Plot(
         name=name,
-        subject=f"{subject(plan, bound)}; bar: {bar(bound, judged_by).typeset}",
+        subject=f"{subject(plan, bound)}; bar: {unit.bar(bound, judged_by).typeset}",
         reading=f"{shown} {interval}" if judged_by == "interval" else shown,
         status=status,
         zones=[
             Zone(zone, start, end, wanted=zone in ("GO", "meets the bar"))
             for zone, (start, end) in zip(_zones(plan, bound, len(bars)), edges, strict=True)
         ],
-        bars=[(place(value), exact(value)) for value in bars],
+        bars=[(place(value), exact(unit.value(value))) for value in bars],
         estimate=place(estimate),
         low=None if low is None else place(low),
         high=None if high is None else place(high),

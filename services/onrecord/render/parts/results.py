@@ -8,7 +8,8 @@ from msgspec import Struct
 from onrecord.render.context import VerdictContext
 from onrecord.render.parts.plot import plot
 from onrecord.render.report import Block, Formula, Items, Paragraph, Table, Text
-from onrecord.render.wording import CASES_LISTED, FIGURES, bar, beside, case_list, figures, subject, tag
+from onrecord.render.units import unit_of
+from onrecord.render.wording import CASES_LISTED, FIGURES, beside, case_list, subject, tag
 from onrecord_schemas import bars
 from onrecord_schemas.packet import (
     AnchorReading,
@@ -16,7 +17,6 @@ from onrecord_schemas.packet import (
     Check,
     GuardrailReading,
     Packet,
-    PrimaryReading,
     Reading,
 )
 from onrecord_schemas.plan import Bound, Plan
@@ -58,20 +58,22 @@ def bounds_of(plan: Plan, result: ChallengerResult) -> Iterator[tuple[str, Bound
 
 
 def rule_rows(context: VerdictContext) -> Iterator[RuleRow]:
-    plan = context.plan
+    plan, rates = context.plan, context.rates
     for arm, result in context.challengers.items():
         for name, bound, reading, status in bounds_of(plan, result):
-            judged_by = judged_by_of(plan, bound, reading)
-            read = subject(plan, bound), figures(reading, bound, judged_by), bar(bound, judged_by)
+            judged_by, unit = judged_by_of(plan, bound, reading), unit_of(bound, rates)
+            read = subject(plan, bound), unit.figures(reading, bound, judged_by), unit.bar(bound, judged_by)
             if isinstance(reading, GuardrailReading):
                 yield RuleRow(arm, "guardrail", name, *read, status, reading.cases)
             else:
                 yield RuleRow(arm, "bar" if isinstance(reading, AnchorReading) else "primary", name, *read, status)
         for name, flaw in result.tolerances.items():
             tolerance = plan.tolerances[name]
-            limits = [value for value in (tolerance.at_most, tolerance.ceiling) if value is not None]
-            cells = beside(flaw.baseline, limits), beside(flaw.challenger, limits), "", "", ""
-            yield RuleRow(arm, "tolerance", name, subject(plan, tolerance), cells, bar(tolerance), flaw.status)
+            unit = unit_of(tolerance, rates)
+            scaled, values = unit.scaled(tolerance), unit.reading(flaw)
+            limits = [value for value in (scaled.at_most, scaled.ceiling) if value is not None]
+            cells = *(unit.marked(beside(value, limits)) for value in (values.baseline, values.challenger)), "", "", ""
+            yield RuleRow(arm, "tolerance", name, subject(plan, tolerance), cells, unit.bar(tolerance), flaw.status)
 
 
 def confidence(context: VerdictContext) -> str:
@@ -109,7 +111,8 @@ def plots(context: VerdictContext) -> Iterator[Block]:
     for arm, result in context.challengers.items():
         for name, bound, reading, status in bounds_of(plan, result):
             label, judged_by = context.label(arm, name), judged_by_of(plan, bound, reading)
-            if drawn := plot(plan, label, bound, judged_by, reading, None if context.blind else tag(status)):
+            shown = None if context.blind else tag(status)
+            if drawn := plot(plan, label, bound, judged_by, reading, shown, unit_of(bound, context.rates)):
                 yield drawn
 
 
@@ -117,8 +120,10 @@ def challengers(context: VerdictContext) -> Iterator[Table]:
     """Only where several challengers were each given an outcome."""
     if context.blind or not context.verdict.rivals or context.verdict.outcome in ("RANKED", "INVALID"):
         return
+    bound = context.plan.primary
+    unit = unit_of(bound, context.rates)
     rows: list[tuple[Text, ...]] = [
-        (context.name(arm), tag(one.outcome), one.disposition, *figures(one.primary or Reading(), context.plan.primary))
+        (context.name(arm), tag(one.outcome), one.disposition, *unit.figures(one.primary or Reading(), bound))
         for arm, one in context.challengers.items()
     ]
     table = Table("Each challenger", ("Arm", "Outcome", "Disposition", *FIGURES), rows, FIGURES)
@@ -165,25 +170,27 @@ def checks(packet: Packet) -> Iterator[Block]:
     yield from (Paragraph(text, aside=True) for text in sample_ratio(packet))
 
 
-def strength(plan: Plan, primary: PrimaryReading | None) -> Iterator[Paragraph]:
+def strength(context: VerdictContext) -> Iterator[Paragraph]:
     """The asides explain the terms, or hold what a compact screen can do without."""
-    if primary is None:
+    if (primary := context.verdict.primary) is None:
         return
+    plan = context.plan
+    unit = unit_of(Bound(plan.primary.metric), context.rates)
     clusters = f" in {count(primary.clusters, 'cluster')}" if primary.clusters else ""
     moved = "" if primary.gains is None else f": {primary.gains:,} rose, {primary.losses:,} fell"
     if plan.design == "preference":
-        moved = f": the challenger {primary.tally}. A tie counts as half a win"
-    worth = "" if primary.case_worth is None else f" One case is worth {number(primary.case_worth)}."
+        moved = f": {context.called(context.verdict.arm)} {primary.tally}. A tie counts as half a win"
+    worth = "" if primary.case_worth is None else f" One case is worth {unit.amount(primary.case_worth)}."
     yield Paragraph(f"{count(primary.n, 'case')}{clusters}{moved}.{worth}")
     if primary.n_eff is not None:
         effective = f"effect {number(primary.deff)}, effective n {number(primary.n_eff)}."
         if primary.clusters:
-            yield Paragraph(f"ICC {number(primary.icc)}, design {effective}")
-            yield Paragraph("The ICC is the likeness of cases within a cluster.", aside=True)
+            yield Paragraph(f"Likeness within a cluster (ICC) {number(primary.icc)}, design {effective}")
         else:
             yield Paragraph(f"Design {effective}", aside=True)
     if primary.mde is not None:
-        yield Paragraph(f"Minimum detectable effect (MDE): {number(primary.mde)}.")
+        mde = number(primary.mde) if plan.primary.compare == "ratio" else unit.amount(primary.mde)
+        yield Paragraph(f"Minimum detectable effect (MDE): {mde}.")
         yield Paragraph("That is the smallest effect that this sample would likely detect.", aside=True)
     if primary.quartiles:
         low, high = map(number, primary.quartiles)

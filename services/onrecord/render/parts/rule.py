@@ -1,11 +1,12 @@
 """The rule as it was registered, and the steps by which it turns figures into a disposition."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from onrecord.render.report import Block, Code, Facts, Paragraph, Span, Table, Text, joined
-from onrecord.render.wording import ACTIONS, bar, exact, interval, moment, subject
+from onrecord.render.units import Unit, rates_of, unit_of
+from onrecord.render.wording import ACTIONS, exact, interval, moment, subject
 from onrecord_schemas.bars import JudgedBy, has_zero_tolerance, judged_by
-from onrecord_schemas.packet import ChallengerResult
+from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import DesignStatement, Metric, Plan, Tolerance
 from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.steps import Step, steps
@@ -20,7 +21,7 @@ _JUDGED_BY: dict[JudgedBy, str] = {
 }
 
 
-def rule(view: PlanView, arms: dict[str, Candidate], results: Collection[ChallengerResult] = ()) -> Iterator[Block]:
+def rule(view: PlanView, arms: dict[str, Candidate], packet: Packet | None = None) -> Iterator[Block]:
     plan = view.plan
     yield Facts(
         {
@@ -41,27 +42,45 @@ def rule(view: PlanView, arms: dict[str, Candidate], results: Collection[Challen
             "Registered": f"Entry {view.seq}, by {view.by}, {moment(view.time)}",
         }
     )
-    yield bars_table(plan, results)
+    yield bars_table(plan, packet)
     yield Table("Metrics", ("Metric", "Definition"), [(name, _defined(one)) for name, one in plan.metrics.items()])
     rows = [(str(at), step.when, _then(step)) for at, step in enumerate(steps(plan), 1)]
     yield Table("The first step that applies decides", ("Step", "When", "Then"), rows)
     yield Paragraph(" ".join(_fine_print(plan)), aside=True)
 
 
-def bars_table(plan: Plan, results: Collection[ChallengerResult] = ()) -> Table:
-    """`results` settle whether a guardrail has zero tolerance, where the plan leaves that to the data."""
-    primary = plan.primary
+def bars_table(plan: Plan, packet: Packet | None = None) -> Table:
+    """The `packet` settles what the plan leaves to the data: which metrics are rates, and zero tolerance."""
+    primary, rates = plan.primary, rates_of(plan, packet)
+    results = (packet, *packet.rivals.values()) if packet else ()
+    units = {name: unit_of(rule, rates) for name, rule in plan.tolerances.items()}
     judged = _JUDGED_BY[judged_by(plan, primary, zero_tolerance=False)]
-    rows: list[tuple[Text, ...]] = [("primary", subject(plan, primary), bar(primary), judged, "See the steps")]
+    rows: list[tuple[Text, ...]] = [
+        ("primary", subject(plan, primary), unit_of(primary, rates).bar(primary), judged, "See the steps")
+    ]
     for name, guardrail in plan.guardrails.items():
         flags = {result.guardrails[name].zero_tolerance for result in results if name in result.guardrails}
         zero_tolerance = flags.pop() if len(flags) == 1 else has_zero_tolerance(plan, guardrail)
         judged = _JUDGED_BY[judged_by(plan, guardrail, zero_tolerance=bool(zero_tolerance))]
         if zero_tolerance is None:
             judged = f"zero tolerance, or {judged} if a value is negative"
-        rows.append((name, subject(plan, guardrail), bar(guardrail), judged, ACTIONS[guardrail.on_breach]))
+        rows.append(
+            (
+                name,
+                subject(plan, guardrail),
+                unit_of(guardrail, rates).bar(guardrail),
+                judged,
+                ACTIONS[guardrail.on_breach],
+            )
+        )
     rows += [
-        (name, subject(plan, tolerance), bar(tolerance), _JUDGED_BY["observed"], _if_over(tolerance))
+        (
+            name,
+            subject(plan, tolerance),
+            units[name].bar(tolerance),
+            _JUDGED_BY["observed"],
+            _if_over(tolerance, units[name]),
+        )
         for name, tolerance in plan.tolerances.items()
     ]
     return Table("Bars", ("Rule", "Reads", "Bar", "Judged by", "If missed"), rows)
@@ -74,7 +93,7 @@ def _then(step: Step) -> str:
 
 def _design(plan: Plan) -> Iterator[str]:
     spec = plan.evidence
-    yield f"{plan.kind}, {plan.design}, two-sided alpha {plan.alpha:g}"
+    yield f"{plan.kind}, {plan.design}, error rate {100 * plan.alpha:.12g}% (two-sided alpha)"
     stated = {
         "{:,} cases": spec.count,
         "a frozen case list": spec.manifest,
@@ -95,9 +114,9 @@ def _stated(design: DesignStatement) -> str:
     return " ".join(design.warnings if design.mde is None else (size, *design.warnings))
 
 
-def _if_over(limit: Tolerance) -> str:
-    if limit.consequence == "proceed" and limit.ceiling is not None:
-        return f"Proceed up to {exact(limit.ceiling)}, then abort"
+def _if_over(limit: Tolerance, unit: Unit) -> str:
+    if limit.consequence == "proceed" and (ceiling := unit.scaled(limit).ceiling) is not None:
+        return f"Proceed up to {unit.marked(exact(ceiling))}, then abort"
     return "Recalibrate" if limit.consequence == "recalibrate" else "Abort"
 
 

@@ -9,13 +9,14 @@ from typing import Any
 
 from onrecord.render.parts.results import bounds_of, judged_by_of
 from onrecord.render.report import Chart, Column
-from onrecord.render.wording import bar, exact, figures, subject, tag
+from onrecord.render.units import Unit, rates_of, unit_of
+from onrecord.render.wording import exact, subject, tag
 from onrecord_schemas.bars import JudgedBy
 from onrecord_schemas.history import History, Point
 from onrecord_schemas.packet import AnchorReading, Reading
-from onrecord_schemas.plan import Bound
+from onrecord_schemas.plan import Bound, Metric, Plan
 from onrecord_schemas.record.events import Candidate
-from onrecord_schemas.words import number
+from onrecord_schemas.words import number, shortened
 
 HASH_DIGITS, NAME_LENGTH, LABEL_LENGTH = 7, 24, 20
 _HASH = re.compile("[0-9a-f]{12,}")
@@ -29,16 +30,17 @@ class Cell:
     judged_by: JudgedBy
     reading: Reading
     status: str
+    unit: Unit
 
     @property
     def bar(self) -> str:
-        return bar(self.bound, self.judged_by).text
+        return self.unit.bar(self.bound, self.judged_by).text
 
     @property
     def text(self) -> str:
         if self.reading.estimate is None:
             return ""
-        _, _, estimate, interval, _ = figures(self.reading, self.bound)
+        _, _, estimate, interval, _ = self.unit.figures(self.reading, self.bound)
         return f"{estimate} {interval}" if self.judged_by == "interval" else estimate
 
     @property
@@ -64,25 +66,28 @@ class Series:
         return [text for text, _ in groupby(cell.bar for cell in whole)]
 
 
+def _primary_metric(plan: Plan) -> Metric:
+    return plan.metrics[plan.primary.metric]
+
+
 def series_of(history: History) -> list[Series]:
     """A rule that an amendment makes read something else starts a new series, since the two share no axis."""
     found: dict[tuple[object, ...], Series] = {}
     for at, point in enumerate(history.points):
         plan = history.plans[point.plan]
+        # A column keeps one unit, though an erased verdict no longer shows that its metric is a rate.
+        alike = (one for one in history.points if _primary_metric(history.plans[one.plan]) == _primary_metric(plan))
+        rates = rates_of(plan, *alike)
         for name, bound, reading, status in bounds_of(plan, point):
             reads = subject(plan, bound)
             key = name, bound is plan.primary, reads, repr(plan.metrics[bound.metric])
             if key not in found:
                 amended = f" from entry {point.plan}" if any(key[:2] == old[:2] for old in found) else ""
                 found[key] = Series(name + amended, reads, isinstance(reading, AnchorReading))
-            found[key].cells[at] = Cell(bound, judged_by_of(plan, bound, reading), reading, status)
+            found[key].cells[at] = Cell(
+                bound, judged_by_of(plan, bound, reading), reading, status, unit_of(bound, rates)
+            )
     return sorted(found.values(), key=lambda series: series.anchored)
-
-
-def shortened(text: str, length: int) -> str:
-    """Names that share a beginning tend to differ at the end, so the middle goes."""
-    head = (length - 1) // 2
-    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"
 
 
 class Names:
@@ -118,10 +123,10 @@ class _Axis:
         span = self.most / 2 - self.least / 2
         return round(MARGIN + (100 - 2 * MARGIN) * ((value / 2 - self.least / 2) / span if span else 0.5), 2)
 
-    def ticks(self, bars: Sequence[float]) -> list[tuple[float, str]]:
+    def ticks(self, bars: Sequence[float], unit: Unit) -> list[tuple[float, str]]:
         """The newest bars come first, and a label that would touch an earlier one is left out."""
-        wanted = [(value, exact(value)) for value in reversed(bars)]
-        wanted += [(value, number(value, digits=3)) for value in (0.0, self.most, self.least)]
+        wanted = [(value, exact(unit.value(value))) for value in reversed(bars)]
+        wanted += [(value, number(unit.value(value), digits=3)) for value in (0.0, self.most, self.least)]
         ticks: list[tuple[float, str]] = []
         for value, label in wanted:
             if self.least <= value <= self.most and all(abs(self.place(value) - at) >= TICK_GAP for at, _ in ticks):
@@ -155,7 +160,8 @@ def chart(history: History, names: Names, series: Series) -> Iterator[Chart]:
         )
 
     columns = [column(at, point) for at, point in enumerate(history.points)]
-    yield Chart(series.name, f"{series.subject}; bar: {', then '.join(series.bars)}", axis.ticks(bars), columns)
+    ticks = axis.ticks(bars, next(iter(drawn.values())).unit)
+    yield Chart(series.name, f"{series.subject}; bar: {', then '.join(series.bars)}", ticks, columns)
 
 
 def tries_chart(history: History, names: Names) -> Iterator[Chart]:
@@ -170,4 +176,5 @@ def tries_chart(history: History, names: Names) -> Iterator[Chart]:
         top = axis.place(point.try_number)
         return _column(names, point, f"try {point.try_number}", estimate=top, low=axis.place(0), high=top)
 
-    yield Chart("Tries", "which try of its line each verdict was", axis.ticks([1]), list(map(column, history.points)))
+    columns = list(map(column, history.points))
+    yield Chart("Tries", "which try of its line each verdict was", axis.ticks([1], Unit()), columns)

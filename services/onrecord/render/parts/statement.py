@@ -3,22 +3,50 @@
 import re
 from collections.abc import Iterator
 
-from onrecord.render.context import ReportContext
-from onrecord.render.report import Block, Code, Facts, Paragraph, Tag, Text
-from onrecord.render.wording import ACTIONS, figures, tag
+import msgspec
+
+from onrecord.render.context import ReportContext, VerdictContext
+from onrecord.render.parts import findings
+from onrecord.render.report import Block, Code, Facts, Paragraph, Tag, Text, joined
+from onrecord.render.units import unit_of
+from onrecord.render.wording import GATE_WORDS, moment, tag
 from onrecord_schemas import bars
+from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.plan import BASELINE, TIE
-from onrecord_schemas.views import Basis, Verdict
-from onrecord_schemas.words import count
+from onrecord_schemas.views import Basis, PlanView, Ruling, Verdict
+from onrecord_schemas.words import called, count, sentence, several, shortened
 
 FAILURES_STATED = 3
 
+_ACTIONS: dict[Disposition, str] = {
+    "adopt-challenger": "Adopt {challenger}",
+    "retain-baseline": "Keep {baseline}",
+    "reject-challenger": "Reject {challenger}",
+    "reduce-scope": "Reduce the scope of {challenger}",
+    "revise": "Revise {challenger}",
+    "go": "Go ahead",
+    "re-scope": "Narrow the experiment",
+    "drop": "Drop the experiment",
+    "acquire-evidence": "Get more evidence on {challenger}",
+    "rerun": "Repair the results and run again",
+}
 _NOTHING_STANDS: dict[Basis, str] = {
     "withdrawn": "No decision: the plan was withdrawn",
     "expired": "No decision: the evidence has expired",
     "affected": "No decision: the evidence rests on a mistake",
     "pending": "No decision: a run waits for its verdict",
     "untested": "No verdict yet",
+}
+_DECIDED_BY: dict[Basis, str] = {"override": ", by override", "online": ", by the linked online test"}
+_OUTCOMES: dict[Outcome, str] = {
+    "CONFIRMED": "the results met the rule",
+    "REFUTED": "the results failed the rule",
+    "INCONCLUSIVE": "the results did not settle it",
+    "INVALID": "the run had a fault, so its scores were not read",
+    "RANKED": "the systems were only put in order",
+    "GO": "the results were good enough to go ahead",
+    "RE-SCOPE": "the results lay between going ahead and dropping it",
+    "DROP": "the results were too poor to go ahead",
 }
 
 
@@ -27,46 +55,60 @@ def headline(context: ReportContext) -> Tag:
     verdict, stands, override = context.verdict, context.stands, context.override
     if context.blind:
         return Tag("For review: the conclusion is withheld")
-    if verdict and stands.basis == "verdict" and stands.seq != verdict.seq:
-        return Tag("Another verdict stands in place of this one")
-    if verdict and override and override.verdict != verdict.hash:
-        return Tag("An override of another verdict stands")
     if stands.disposition:
-        suffix = ", by override" if stands.basis == "override" else ""
-        return Tag(ACTIONS[stands.disposition] + suffix, tag(stands.disposition).tone)
+        why = _DECIDED_BY.get(stands.basis, "")
+        if verdict and stands.basis == "verdict" and stands.seq != verdict.seq:
+            why = ", by another verdict than this one"
+        elif verdict and override and override.verdict != verdict.hash:
+            why = ", by an override of another verdict"
+        return Tag(_action(context, stands, stands.disposition) + why, tag(stands.disposition).tone)
     if stands.basis in _NOTHING_STANDS or verdict is None:
         return Tag(_NOTHING_STANDS.get(stands.basis, "No decision"))
     if verdict.outcome == "INVALID":
         return Tag("No decision: the run is invalid", "bad")
     if verdict.outcome == "RANKED":
         return Tag("No decision: screening only ranks")
-    return Tag("No decision: this verdict does not bind", "open")
+    if verdict.not_binding == "needs-labels":
+        return Tag("No decision: the judge's scores need labels", "open")
+    if context.amendment and context.amendment.seq > verdict.run:
+        return Tag("No decision: the rule was amended after this run", "open")
+    return Tag("No decision: this verdict does not count", "open")
+
+
+def _action(context: ReportContext, stands: Ruling, disposition: Disposition) -> str:
+    shown = context.of_verdict
+    baseline = shown.called(BASELINE) if shown else called(BASELINE)
+    return _ACTIONS[disposition].format(challenger=called(stands.candidate), baseline=baseline)
 
 
 def opening(context: ReportContext) -> Iterator[Block]:
-    verdict, stands = context.verdict, context.stands
+    verdict, stands, shown = context.verdict, context.stands, context.of_verdict
     yield from (Paragraph(loss) for loss in context.dossier.lost if not (verdict and loss[1:] in verdict.reason))
     if context.blind:
         task = "Read the figures against the rule. The first step of the rule that applies gives the disposition."
         cause = "Its packet is lost" if verdict and verdict.lost else "Its evidence was erased"
         lack = f"{cause}, so the figures are incomplete." if verdict else "There are no results yet."
         yield Paragraph(task if verdict and not context.is_partial else lack)
-    elif verdict is None:
+    elif shown is None:
         yield Paragraph(stands.reason)
         overdue = (
             f"It was due on {context.plan.due}, and is unreported." if context.dossier.stage == "unreported" else ""
         )
         yield Facts({"Hypothesis": context.plan.hypothesis, "Overdue": overdue, "Next": next_action(context)})
     else:
-        yield Paragraph(verdict.reason)
+        yield Paragraph(findings.gist(shown))
         yield Facts(
             {
-                "What improved": None if context.is_partial else " ".join(_improved(context, verdict)),
-                "What failed": None if context.is_partial else _failed(verdict),
-                "Computed": _computed(context, verdict),
-                "What stands": _standing(context, verdict),
-                "It cannot support": " ".join(_limits(context, verdict)),
-                "Next": next_action(context),
+                "What improved": None if context.is_partial else " ".join(_improved(shown)),
+                "What failed": None if context.is_partial else _failed(context, shown),
+                "Other challengers": joined(_rivals(context, shown), " "),
+                "Computed": _computed(context, shown.verdict),
+                "Does it count": shown.verdict.binding_reason,
+                "Amendment": context.amendment and _amended(context.amendment),
+                "What stands": _standing(context, shown.verdict),
+                "It cannot support": " ".join(_limits(context, shown)),
+                # The advice may begin with what stands, which has just been said.
+                "Next": _with_commands(context.next_step.removeprefix(f"{stands.reason} ")),
             }
         )
 
@@ -75,18 +117,49 @@ def _computed(context: ReportContext, verdict: Verdict) -> Text:
     # A win that does not stand is not given the look of one that does.
     outcome = tag(verdict.outcome)
     outcome = Tag(outcome.text) if outcome.tone == "good" and context.stands.seq != verdict.seq else outcome
-    return outcome, " ", Code(verdict.disposition), f". {verdict.binding_reason}"
+    return outcome, f": {_OUTCOMES[verdict.outcome]}. For that, the rule gave ", Code(verdict.disposition), "."
 
 
-def _standing(context: ReportContext, verdict: Verdict) -> Text | None:
+def _value(value: object) -> str:
+    return "nothing" if value is None else shortened(msgspec.json.encode(value).decode(), 40)
+
+
+def _amended(view: PlanView) -> str:
+    effect = {True: "makes it easier", False: "makes it no easier", None: "may make it easier"}[view.easier]
+    fields = several([f"{one.path} from {_value(one.before)} to {_value(one.after)}" for one in view.changes])
+    when = f"At entry {view.seq}, {moment(view.time)}"
+    return f"{when}, {view.by} amended {fields}, which {effect} to pass: “{view.reason}”"
+
+
+def _gate(context: ReportContext, stands: Ruling) -> str:
+    if context.current.kind != "confirmatory":
+        return f"The plan is {context.current.kind}, so it opens no gate for a release."
+    return f"The gate is {GATE_WORDS[stands.exit_status].lower()} for {called(stands.candidate)}."
+
+
+def _standing(context: ReportContext, verdict: Verdict) -> str:
     stands, override = context.stands, context.override
-    if stands.basis == "verdict" and stands.seq == verdict.seq:
-        return None
-    written = f" Ground: {override.ground}. “{override.reason}”" if override else ""
-    return (tag(stands.disposition), f" {stands.reason}{written}") if stands.disposition else stands.reason
+    is_told = stands.basis == "unbound" or (stands.basis == "verdict" and stands.seq == verdict.seq)
+    written = f" Reason ({override.ground.replace('-', ' ')}): “{override.reason}”" if override else ""
+    return _gate(context, stands) + ("" if is_told else f" {stands.reason}{written}")
 
 
-def _improved(context: ReportContext, verdict: Verdict) -> Iterator[str]:
+def _rivals(context: ReportContext, shown: VerdictContext) -> Iterator[Text]:
+    """What became of each of the run's other challengers, which an override or a later run may have changed."""
+    for arm, stands in context.rivals.items():
+        outcome = shown.challengers[arm].outcome
+        if rank := next((one for one in shown.verdict.ranking if one.arm == arm), None):
+            place = "is behind the leader" if rank.separated else "is too close to the leader to rule out"
+            yield f"In the ranking, {shown.called(arm)} {place if rank.gap else 'leads'}."
+            continue
+        is_told = stands.basis == "unbound" or stands.seq == shown.verdict.seq
+        now = _gate(context, stands) if context.current.kind == "confirmatory" else ""
+        said = f"For {shown.called(arm)}, {_OUTCOMES[outcome]}.", now, "" if is_told else stands.reason
+        yield " ".join(filter(None, said))
+
+
+def _improved(context: VerdictContext) -> Iterator[str]:
+    verdict = context.verdict
     bound, primary = context.plan.primary, verdict.primary
     if primary is None:
         yield "Not known: an invalid run withholds the comparison."
@@ -98,7 +171,7 @@ def _improved(context: ReportContext, verdict: Verdict) -> Iterator[str]:
         shown = primary.low is not None and primary.low > TIE
         doubt = "" if shown else ", though this may be chance"
         yield (
-            f"{verdict.candidate.name} was preferred more often than not{doubt}."
+            f"{context.called(verdict.arm)} was preferred more often than not{doubt}."
             if new > TIE
             else "No gain in preference."
         )
@@ -111,29 +184,37 @@ def _improved(context: ReportContext, verdict: Verdict) -> Iterator[str]:
         unsure = bound.compare != "challenger" and bars.against_zero(primary, bound.compare) * bound.direction <= 0
         where = f" in {bound.segment}" if bound.segment else ""
         doubt = ", though this may be chance" if unsure else ""
-        before, after, *_ = figures(primary, bound)
+        before, after, *_ = unit_of(bound, context.rates).figures(primary, bound)
         yield f"{bound.metric}{where}, from {before} to {after}{doubt}."
     if held := sum(reading.status == "held" for reading in verdict.guardrails.values()):
         yield f"{held} of {count(len(verdict.guardrails), 'guardrail')} held."
 
 
-def _failed(verdict: Verdict) -> str:
-    failures = [item.detail for item in verdict.negative_evidence if item.kind != "novelty"]
-    unstated = len(failures) - FAILURES_STATED
-    more = [f"{unstated:,} more are under negative evidence."] if unstated > 0 else []
-    return " ".join(failures[:FAILURES_STATED] + more) or "Nothing that the rule measures."
+def _failed(context: ReportContext, shown: VerdictContext) -> str:
+    verdict = shown.verdict
+    faults = [sentence(check.detail) for check in verdict.checks.values() if not check.passed]
+    own = [*faults, *findings.failures(shown, verdict.arm), *findings.other_findings(shown)]
+    # Each rival's gravest failure is stated, however many the best challenger has.
+    rivals = [list(findings.failures(shown, arm)) for arm in verdict.rivals]
+    stated = own[:FAILURES_STATED] + [failures[0] for failures in rivals if failures]
+    if unstated := len(own) + sum(map(len, rivals)) - len(stated):
+        stated.append(f"The negative evidence below lists {unstated:,} more.")
+    if context.stands.basis == "breach" and context.stands.seq != verdict.seq:
+        stated.append(f"A zero-tolerance guardrail was breached, as entry {context.stands.seq} records.")
+    return " ".join(stated) or "Nothing that the rule measures in these results."
 
 
-def _limits(context: ReportContext, verdict: Verdict) -> Iterator[str]:
+def _limits(context: ReportContext, shown: VerdictContext) -> Iterator[str]:
+    verdict = shown.verdict
     plan, primary = context.plan, verdict.primary
-    if primary is None:
+    if primary is None or not primary.n:
         yield "Any comparison of the arms."
         return
     if plan.kind != "confirmatory":
         yield f"A release: the plan is {plan.kind}."
     units = count(primary.n, "unit" if plan.design == "randomized" else "case")
-    arms = f"{verdict.candidate.name} against {context.arms[BASELINE].name}"
-    yield f"A claim beyond {arms}, or beyond what these {units} represent."
+    arms = f"{shown.called(verdict.arm)} against {shown.called(BASELINE)}"
+    yield f"A claim beyond {arms}, or beyond the {units} that it read and those like them."
     if plan.primary.compare != "challenger" and bars.status(plan.primary, primary) == "unresolved":
         yield "A claim that the two are equal."
     if any(item.kind == "novelty" for item in verdict.negative_evidence):
@@ -145,7 +226,9 @@ def _limits(context: ReportContext, verdict: Verdict) -> Iterator[str]:
 
 
 def next_action(context: ReportContext) -> Text:
+    return _with_commands(context.next_step)
+
+
+def _with_commands(advice: str) -> Text:
     # The advice sets each command between backquotes.
-    return tuple(
-        Code(part) if at % 2 else part for at, part in enumerate(re.split("`(onrecord [^`]*)`", context.next_step))
-    )
+    return tuple(Code(part) if at % 2 else part for at, part in enumerate(re.split("`(onrecord [^`]*)`", advice)))

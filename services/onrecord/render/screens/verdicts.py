@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onrecord.render.context import VerdictContext
-from onrecord.render.parts import details, provenance, results
+from onrecord.render.parts import details, findings, provenance, results
 from onrecord.render.parts.judges import judges
 from onrecord.render.report import Block, Items, Paragraph, Report
 from onrecord.render.terminal import compact, screen
@@ -15,7 +15,6 @@ from onrecord_schemas.words import count
 CASES_SHOWN = 10
 SEGMENTS_SHOWN = 12
 TRANSITIONS_SHOWN = 6
-_ALREADY_SHOWN = ("check-failed", "guardrail-breached", "primary-missed", "primary-unresolved", "anchor")
 
 
 def verdict_screen(plan: Plan, verdict: Verdict, advice: str = "") -> Report:
@@ -24,7 +23,8 @@ def verdict_screen(plan: Plan, verdict: Verdict, advice: str = "") -> Report:
     standing = "" if verdict.binding or verdict.outcome == "INVALID" else ", not binding"
     standing = ", a watch" if verdict.watch else standing
     return screen(
-        [Paragraph(f"{verdict.disposition} ({verdict.outcome}{standing}): {verdict.reason}")],
+        [Paragraph(f"{verdict.disposition} ({verdict.outcome}{standing}): {findings.reason(context)}")],
+        [Items([findings.reason(context, arm) for arm in verdict.rivals if verdict.primary and not verdict.ranking])],
         # Without labels, every figure would be undefined.
         _readings(context) if verdict.primary is None or verdict.primary.n or not verdict.judges else [],
         judges(context),
@@ -46,7 +46,7 @@ def verdict_screen(plan: Plan, verdict: Verdict, advice: str = "") -> Report:
 def _readings(context: VerdictContext) -> Iterator[Block]:
     rows = [row for row in results.rule_rows(context) if row.arm == context.verdict.arm]
     yield compact(results.readings(context, rows).without("Cases"), Interval=f"{results.confidence(context)} interval")
-    yield from (line for line in results.strength(context.plan, context.verdict.primary) if not line.aside)
+    yield from (line for line in results.strength(context) if not line.aside)
 
 
 def _segments(context: VerdictContext) -> Iterator[Block]:
@@ -64,7 +64,7 @@ def _transitions(context: VerdictContext) -> Iterator[Block]:
 
 def _notes(context: VerdictContext) -> Iterator[str]:
     verdict = context.verdict
-    yield from [item.detail for item in verdict.negative_evidence if item.kind not in _ALREADY_SHOWN][:SEGMENTS_SHOWN]
+    yield from list(findings.other_findings(context))[:SEGMENTS_SHOWN]
     yield from verdict.caveats
     yield from results.sample_ratio(verdict)
     yield from provenance.file_notes(verdict)

@@ -1,0 +1,92 @@
+"""The figures of one rule in its own unit: a rate as a percentage, and a difference of rates in points."""
+
+import re
+from collections.abc import Collection
+from decimal import Decimal
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from onrecord.render import wording
+from onrecord.render.report import Formula
+from onrecord_schemas.bars import JudgedBy
+from onrecord_schemas.packet import ChallengerResult, Packet, Reading
+from onrecord_schemas.plan import Bound, Plan, Tolerance
+from onrecord_schemas.plan.expression import parse
+from onrecord_schemas.words import number
+
+_Part = TypeVar("_Part", bound=Struct)
+_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?")
+
+
+def rates_of(plan: Plan, *results: ChallengerResult | None) -> set[str]:
+    """The metrics that are known to be shares of cases. A mean that merely lies between 0 and 1 may be a cost."""
+    means = {name: metric for name, metric in plan.metrics.items() if metric.summary == "mean" and not metric.per}
+    rates = {name for name, metric in means.items() if parse(metric.value).is_condition and metric.repeats != "sum"}
+    if plan.design == "preference" or any(_is_pass_or_fail(plan, result) for result in results if result):
+        rates |= {plan.primary.metric} & means.keys()
+    return rates
+
+
+def _is_pass_or_fail(plan: Plan, result: ChallengerResult) -> bool:
+    """Only such results are given McNemar's test, or the states pass and fail by default."""
+    rivals, moves = (result.rivals.values(), result.transitions) if isinstance(result, Packet) else ((), ())
+    if any(one.primary and one.primary.mcnemar_p is not None for one in (result, *rivals)):
+        return True
+    return not plan.states and any(move.baseline not in ("scored", "undefined") for move in moves)
+
+
+def _percent(value: float) -> float:
+    """By moving the decimal point, since 0.07 * 100 is not 7."""
+    return float(Decimal(str(value)).scaleb(2))
+
+
+def _hundredfold(part: _Part, *names: str) -> _Part:
+    values = {name: value for name in names if (value := getattr(part, name, None)) is not None}
+    return replace(part, **{name: _percent(value) for name, value in values.items()})
+
+
+class Unit(Struct, frozen=True):
+    """`of_arms` follows each arm's value, and `of_result` the estimate, its interval and the bar."""
+
+    of_arms: str = ""
+    of_result: str = ""
+
+    def scaled(self, rule: _Part) -> _Part:
+        return _hundredfold(rule, "at_least", "at_most", "drop_at", "ceiling") if self.of_result else rule
+
+    def reading(self, reading: _Part) -> _Part:
+        reading = _hundredfold(reading, "baseline", "challenger") if self.of_arms else reading
+        return _hundredfold(reading, "estimate", "low", "high") if self.of_result else reading
+
+    def marked(self, text: str) -> str:
+        """Figures of the result, with their unit."""
+        if self.of_result == "%":
+            return _NUMBER.sub(r"\g<0>%", text)
+        if not _NUMBER.search(text):
+            return text
+        return text + (self.of_result.removesuffix("s") if text.lstrip("+-") == "1" else self.of_result)
+
+    def value(self, value: float) -> float:
+        return _percent(value) if self.of_result else value
+
+    def amount(self, value: float) -> str:
+        """One figure that no bar is held against."""
+        return self.marked(number(self.value(value)))
+
+    def bar(self, rule: Bound | Tolerance, judged_by: JudgedBy = "interval") -> Formula:
+        text = wording.bar(self.scaled(rule), judged_by).text
+        return Formula(_NUMBER.sub(lambda match: self.marked(match[0]), text))
+
+    def figures(self, reading: Reading, bound: Bound, judged_by: JudgedBy = "interval") -> tuple[str, ...]:
+        old, new, estimate, spread, cases = wording.figures(self.reading(reading), self.scaled(bound), judged_by)
+        arms = (_NUMBER.sub(rf"\g<0>{self.of_arms}", text) for text in (old, new))
+        return *arms, self.marked(estimate), self.marked(spread), cases
+
+
+def unit_of(rule: Bound | Tolerance, rates: Collection[str]) -> Unit:
+    if rule.metric not in rates:
+        return Unit()
+    compare = "challenger" if isinstance(rule, Tolerance) else rule.compare
+    return Unit("%", {"difference": " points", "challenger": "%", "ratio": ""}[compare])

@@ -1,0 +1,184 @@
+"""The memo, the terminal and a job's reports name each system, and say nothing that the record contradicts."""
+
+import random
+import re
+from contextlib import suppress
+
+import pytest
+
+import onrecord
+from onrecord.render.screens.verdicts import verdict_screen
+from onrecord.render.terminal import terminal
+from tests.services.render.support import leaking
+from tests.support import NO_LEAKS, call, loss, plan, queue, results, tie, win
+
+ARMS = {"baseline": {"name": "old"}, "challenger": {"name": "alpha"}, "third": {"name": "beta"}}
+METRICS = {"score": {"value": "score"}, "cost": {"value": "cost"}}
+
+
+def opening(client, id="trial", seq=None, **options):
+    return client.report(id, seq, **options).partition("## The rule")[0]
+
+
+def screen(client, verdict):
+    return terminal(verdict_screen(client.plan(verdict.experiment), verdict))
+
+
+def run_rivals(client):
+    client.preregister(plan(arms=ARMS, **NO_LEAKS))
+    return client.run("trial", **leaking(), arms={"third": win(leak=0)["challenger"]})
+
+
+def test_the_opening_says_what_became_of_each_challenger(client):
+    verdict = run_rivals(client)
+    text, breach = opening(client), "Guardrail no-leaks was breached by alpha in 2 cases, and it allows none."
+    assert "## ✓ Adopt beta\n" in text and "Deploy beta;" in text and "The gate is shut for alpha" in text
+    assert breach in text and breach in screen(client, verdict)
+    assert "the challenger" not in text and "Nothing" not in text
+
+
+def test_an_override_for_the_other_arm_has_a_memo_about_that_arm(client):
+    verdict = run_rivals(client)
+    assert "## ✗ Reject alpha\n" in opening(client, seq=verdict.seq, arm="challenger")
+    client.override("trial", "adopt-challenger", "The leak is harmless.", arm="challenger")
+    text = call("report", "trial", "--arm", "challenger").stdout
+    assert "## ✓ Adopt alpha, by override" in text and "With alpha in place of old" in text
+    assert "--arm challenger` is open" in text and "kept only for beta" in text
+    assert "The gate is open for alpha" in opening(client, arm="third")
+    assert "not a challenger" in call("report", "trial", "--arm", "baseline", status=2).stderr
+    client.erase("trial", "Personal data.", run=verdict.run)
+    assert "REFUTED" in opening(client, seq=verdict.seq, arm="challenger")
+
+
+def test_a_gates_summary_shows_the_arm_that_was_asked_about(client, tmp_path):
+    run_rivals(client)
+    call("gate", "trial", "--arm", "challenger", "--summary", tmp_path / "summary.md", status=10)
+    text = (tmp_path / "summary.md").read_text()
+    assert "With alpha in place of old" in text and "Deploy" not in text
+
+
+def test_an_amendment_is_named_and_the_verdict_is_said_once_not_to_count(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    amendment = client.amend(plan(bar=0.6), "A gain must pay for the move.")
+    text = opening(client)
+    assert f"At entry {amendment.seq}" in text and "amended primary.at" in text and "pay for the move" in text
+    assert re.findall(r"verdict (?:counts|no longer counts|does not count)", text) == ["verdict no longer counts"]
+    assert "Send the results of run" in text and "no longer counts" in client.verdict("trial").binding_reason
+
+
+def test_an_amendment_is_not_put_before_results_that_were_on_the_ledger(client):
+    client.preregister(plan("first-look", kind="exploratory"))
+    client.run("first-look", **win())
+    client.preregister(plan(bar=0.5))
+    client.amend(plan(), "Too hard.")
+    assert "before any run" not in client.report("trial") + call("log").stdout
+    client.run("trial", **win())
+    assert "though its results were already on the ledger" in client.report("trial")
+
+
+@pytest.mark.parametrize("disposition", ["reject-challenger", "reduce-scope"])
+def test_advice_speaks_of_a_breach_only_if_there_was_one(client, disposition):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.override("trial", disposition, "Legal said no.")
+    advice = client.verdict("trial").next_step
+    assert "Keep old" in advice and "breach" not in advice and "guardrail" not in advice
+
+
+@pytest.mark.parametrize(
+    ("limit", "old", "new", "said"),
+    [
+        ({"compare": "challenger", "at_most": 5}, 4, 5.0001, "cost was 5.0001, where the bar asks for at most 5."),
+        ({"compare": "ratio", "at_most": 1.1}, 1, 1.100001, "110.0001% of old's, where the bar asks"),
+        ({"at_most": 0.5}, 1000, 1000.50001, "from 1,000 to 1,000.50001, a change of +0.50001, where the bar"),
+    ],
+)
+def test_a_breach_has_its_size_and_its_limit(client, limit, old, new, said):
+    client.preregister(plan(metrics=METRICS, guardrails={"cheap": {"metric": "cost", "read": "observed", **limit}}))
+    verdict = client.run("trial", baseline=win(cost=old)["baseline"], challenger=win(cost=new)["challenger"])
+    assert said in screen(client, verdict).partition("\n")[0] and said in opening(client)
+
+
+def test_the_first_sentence_does_not_round_the_primary_on_to_its_bar(client):
+    client.preregister(plan(metrics=METRICS, primary={"metric": "cost", "compare": "challenger", "at_most": 5}))
+    assert "cost was 5.0001" in screen(client, client.run("trial", **win(cost=5.0001))).partition("\n")[0]
+
+
+def test_rates_are_percentages_and_other_small_means_are_not(client):
+    guardrails = {"cheap": {"metric": "cost", "compare": "challenger", "at_most": 0.5, "read": "observed"}}
+    client.preregister(plan(bar=0.07, metrics=METRICS, guardrails=guardrails))
+    client.run("trial", **win(cost=0.25))
+    memo = client.report("trial")
+    assert "from 68.75% to 98.75%" in memo and "at least +7 points" in memo and "≥ 7 points" in memo
+    assert "| 0.25 | 0.25 |" in memo and "**Points" in memo and "**Anchor" not in memo
+
+
+def test_long_ids_are_cut_in_sentences_and_whole_in_commands(client):
+    commit, case = "0123456789" * 4, "x" * 150
+    client.preregister(plan(challenger={"per_run": ["commit"]}, **NO_LEAKS))
+    client.run("trial", **leaking(case), identity={"commit": commit})
+    text = opening(client)
+    assert f"--identity commit={commit}" in text and commit not in re.sub("`.*?`", "", text)
+    assert case not in client.report("trial") and "x-030" in client.report("trial")
+
+
+def test_one_case_is_not_plural(client):
+    client.preregister(plan())
+    client.run("trial", **results(1, 0, cases=1))
+    assert "submitted 1 case for" in call("log").stdout
+
+
+def test_a_try_says_so_if_its_level_is_that_of_a_later_one(client):
+    client.preregister(plan(challenger={"per_run": ["commit"]}))
+    for at, (commit, tables) in enumerate((("a", tie), ("b", win), ("a", tie), ("c", tie))):
+        verdict = client.run("trial", **tables(prefix=f"run{at}"), identity={"commit": commit})
+    assert (
+        "try 2, at an error rate of 0.5556% (its share of the plan's 5%), which also pays for earlier top-ups"
+        in verdict.binding_reason
+    )
+
+
+def random_step(client, draw, id, step):
+    def tables():
+        first, second = (draw.choice([win, win, tie, loss])(prefix=f"{id}-{step}", leak=0) for _ in range(2))
+        second["challenger"][-1]["leak"] = int(draw.random() < 0.2)
+        return {**first, "third": second["challenger"]}
+
+    arm = draw.choice(["challenger", "third"])
+    disposition = draw.choice(["adopt-challenger", "reject-challenger"])
+    steps = {
+        lambda: client.run(id, arms=tables()): 5,
+        lambda: client.override(id, disposition, "Because.", arm=arm): 3,
+        lambda: client.amend(rivals_plan(id, draw), "Because."): 2,
+        lambda: client.expire(id, "Because."): 1,
+        lambda: queue(client, tables(), id): 0.5,
+        lambda: client.withdraw(id, "Because."): 0.3,
+    }
+    with suppress(onrecord.Refused, onrecord.NotFound):
+        draw.choices(list(steps), list(steps.values()))[0]() if step else client.run(id, arms=tables())
+
+
+def rivals_plan(id, draw):
+    arms = {key: {"name": f"{id}-{arm['name']}"} for key, arm in ARMS.items()}
+    signer = {"second_signer": "safety"} if draw.random() < 0.2 else {}
+    return plan(id, bar=draw.choice([-0.05, 0.0, 0.05]), arms=arms, **NO_LEAKS, **signer)
+
+
+def test_the_opening_agrees_with_the_gate(client):
+    draw, bases = random.Random(3), set()
+    for id in (f"e{number}" for number in range(12)):
+        client.preregister(rivals_plan(id, draw))
+        for step in range(5):
+            random_step(client, draw, id, step)
+            rulings = {arm: client.gate(id, arm=arm) for arm in ("challenger", "third")}
+            for arm, ruling in rulings.items():
+                text = opening(client, id, arm=arm)
+                assert ("## ✓ Adopt" in text) == ruling.open, text
+                assert ruling.open or "Deploy" not in text, text
+                assert (ruling.seq and ruling.disposition) or "This verdict counts" not in text, text
+                for one in rulings.values():
+                    word = {0: "open", 10: "shut", 11: "undecided"}[one.exit_status]
+                    assert re.findall(rf"The gate is (\w+) for {one.candidate}", text) == [word], text
+                bases.add(ruling.basis)
+    assert bases >= {"verdict", "override", "breach", "expired", "unbound", "pending"}
