@@ -17,6 +17,7 @@ from onrecord.render.parts.record import log_table
 from onrecord.render.parts.rule import rule
 from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visit, Visiting, answer
+from onrecord.server.pages.trust import qualified
 from onrecord.server.read_roles import may_read_cases
 from onrecord_ledger.queries import entries, experiments, plans
 from onrecord_ledger.queries.overrides import cosign_requests
@@ -69,6 +70,7 @@ def memo_file(
     blind: FromQuery[bool] = False,
 ) -> Response[str]:
     written = memo(visit.reader, report_context(visit.reader, id, verdict, arm=arm or None, blind=blind))
+    written = qualified(written, visit.notice())
     text, kind = (html(written), "text/html") if format == "html" else (markdown(written), "text/markdown")
     response = answer(text, media_type=kind)
     name = f"{id}-blind" if blind else id
