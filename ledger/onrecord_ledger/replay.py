@@ -14,6 +14,7 @@ from onrecord_ledger.projections.position import (
     Position,
     parse_position,
     position_of,
+    require_entry,
     require_known_rules,
     require_known_shape,
 )
@@ -168,8 +169,13 @@ class Replay:
         self.store.close()
 
 
-def rebuild(store: Store, advance: Advance = lambda count: None, *, if_due: bool = False) -> int:
-    """Makes the documents, topics and queue again from the chain alone, and returns its length."""
+def rebuild(
+    store: Store, advance: Advance = lambda count: None, *, if_due: bool = False, allow_lost: bool = False
+) -> int:
+    """Makes the documents, topics and queue again from the chain alone, and returns its length.
+
+    The old position may be the only trace of entries that the chain has lost, so only `allow_lost` gives that up.
+    """
     with closing(Replay()) as replay:
         races_lost = 0
         while True:
@@ -181,6 +187,8 @@ def rebuild(store: Store, advance: Advance = lambda count: None, *, if_due: bool
                 store.append(marked(Batch(base, frees=True), replay.mark("rebuild")))
                 continue
             replay.level(store, advance)
+            if (reached := parse_mark(base) or parse_position(base)) and reached.seq and not allow_lost:
+                require_entry(reached, store.lines_at([reached.seq])[0])
             if not replay.seq or replay.install(store, base, "rebuild"):
                 return replay.seq
             races_lost += 1

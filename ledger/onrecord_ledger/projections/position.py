@@ -43,6 +43,14 @@ def require_known_rules(position: Position | None) -> None:
         raise Unreachable(f"the ledger follows {position.versions}, which this release does not know; upgrade onrecord")
 
 
+def require_entry(position: Position | Mark, line: bytes | None) -> None:
+    """`line` is what the chain now holds at this position."""
+    if line is None:
+        raise Tampered(f"the newest entries, up to entry {position.seq}, are lost; `onrecord verify` shows the damage")
+    if digest(line) != position.hash:
+        raise Tampered(f"entry {position.seq} was changed or removed; `onrecord verify` shows the damage")
+
+
 def position_of(reader: LedgerReader) -> Position | None:
     """Where the ledger stands, or None when it is empty. Raises when its projections and its chain disagree."""
     # Read in this order, a concurrent append can only put the projections ahead of `last`.
@@ -54,10 +62,12 @@ def position_of(reader: LedgerReader) -> Position | None:
     require_known_shape(parse_mark(data) or position)
     require_finished(data)
     if position is None or (last and position.seq < last[0]):
-        raise Unreachable("the ledger's projections are out of date; `onrecord rebuild` makes them again")
+        raise Unreachable(
+            "the ledger's projections are behind its chain; run `onrecord verify`, "
+            "and if it finds the chain sound, `onrecord rebuild`"
+        )
     line = last[1] if last and last[0] == position.seq else reader.lines_at([position.seq])[0]
-    if line is None or digest(line) != position.hash:
-        raise Tampered(f"entry {position.seq} was changed or removed; `onrecord verify` shows the damage")
+    require_entry(position, line)
     if position.version < VERSION:
         raise UpgradeDue(
             "an earlier release made this ledger's projections, by serving it or by its `onrecord rebuild`; "

@@ -35,7 +35,7 @@ def _fault(projector: Projector, record: Record, lines: Sequence[bytes]) -> str 
     def hash_at(seq: int) -> str | None:
         return digest(lines[seq - 1]) if 0 < seq < place else None
 
-    if faults := link_faults(entry, place, place, projector.hash, projector.time, hash_at):
+    if faults := link_faults(entry, place, projector.hash, projector.time, hash_at):
         return faults[0]
     if not signatures_hold(signed_request(lines[place - 1]), entry.request):
         return "the signature does not match the request"

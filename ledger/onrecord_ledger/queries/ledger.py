@@ -1,13 +1,14 @@
 """The ledger as a whole: its id and its newest entry."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from onrecord_ledger.log.chain import parse_entry
 from onrecord_ledger.projections.documents import LedgerInfo
-from onrecord_ledger.projections.position import position_of, require_known_rules
+from onrecord_ledger.projections.position import parse_position, position_of, require_known_rules
 from onrecord_ledger.projections.state import State
-from onrecord_ledger.stores import LedgerReader
-from onrecord_schemas.errors import NotFound, Tampered
+from onrecord_ledger.stores import POSITION, LedgerReader
+from onrecord_schemas.errors import NotFound, Tampered, Unreachable
 from onrecord_schemas.record.commands import Head
 
 
@@ -21,6 +22,21 @@ def ledger_id(reader: LedgerReader) -> str:
     if (info := State(reader.documents).get(LedgerInfo, "")) is None:
         raise NotFound("there is no ledger here yet")
     return info.ledger
+
+
+def damage_in(look: Callable[[], object]) -> str | None:
+    """Why a look at the head fails, if it does. Without its first projection a ledger is not even found."""
+    try:
+        look()
+    except (Tampered, Unreachable, NotFound) as error:
+        return str(error)
+    return None
+
+
+def claimed_position(reader: LedgerReader) -> Head | None:
+    """The newest entry that the projections have followed, whether or not the chain still holds it."""
+    position = parse_position(reader.documents([POSITION])[0])
+    return Head(position.seq, position.hash) if position else None
 
 
 def claimed_ledger_id(reader: LedgerReader) -> str | None:

@@ -24,12 +24,12 @@ MAX_DOCUMENTS_IN_MEMORY = 30_000
 
 
 def link_faults(
-    entry: Entry, place: int, due: int, prev: str, time: datetime | None, hash_at: Callable[[int], str | None]
+    entry: Entry, place: int, prev: str, time: datetime | None, hash_at: Callable[[int], str | None]
 ) -> list[str]:
     """How an entry fails to follow the one before it, which has the hash `prev` and this `time`."""
     after = entry.request.after
     problems = {
-        f"it is numbered {entry.seq}, where {due} is due": entry.seq != due,
+        f"it is numbered {entry.seq}, where {place} is due": entry.seq != place,
         f"its prev is not the hash of entry {place - 1}: one of the two was altered": entry.prev != prev,
         "it is dated before the entry that it follows": time and entry.time < time,
         "its signer had seen another history before it": after and hash_at(after.seq) != after.hash,

@@ -1,5 +1,8 @@
 """What is kept outside the ledger to hold it to account."""
 
+from datetime import datetime
+from typing import NamedTuple
+
 from onrecord_schemas.base import Hash, Message, Seq
 from onrecord_schemas.record.commands import Head, Moment, Signed
 
@@ -24,3 +27,12 @@ class RememberedHead(Message, frozen=True):
 
     ledger: str
     head: Head
+
+
+class Sighting(NamedTuple):
+    """Who saw an entry of a ledger. With no `time` it was noted beside the chain, so it can only show damage."""
+
+    ledger: str
+    head: Head
+    by: str
+    time: datetime | None = None

@@ -85,10 +85,11 @@ def import_export(export: str, jobs: int, allow_lost: bool, as_json: bool) -> No
 
 
 @click.command()
+@click.option("--allow-lost", is_flag=True, help="Rebuild although the newest entries are lost for good.")
 @json_option
-def rebuild(as_json: bool) -> None:
+def rebuild(allow_lost: bool, as_json: bool) -> None:
     """Make the projections, indexes and queue again from the chain."""
-    entries = open_client().rebuild()
+    entries = open_client().rebuild(allow_lost=allow_lost)
     emit({"entries": entries}, as_json, f"Rebuilt from {entries:,} entries.")
 
 

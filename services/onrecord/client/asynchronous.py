@@ -117,5 +117,8 @@ class AsyncClient:
     export = _awaitable(Client.export)
     verify = _awaitable(Client.verify)
     restore = _awaitable(Client.restore)
+    entry = _awaitable(Client.entry)
+    damage = _awaitable(Client.damage)
+    last_audit = _awaitable(Client.last_audit)
     rebuild = _awaitable(Client.rebuild)
     move_evidence = _awaitable(Client.move_evidence)

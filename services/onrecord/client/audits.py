@@ -6,17 +6,21 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from onrecord.client.last_audit import LastAudit
 from onrecord.client.leftovers import clear_leftovers
 from onrecord.client.local import require_no_earlier_service
 from onrecord.client.session import Session
 from onrecord.client.settings import PathLike
+from onrecord_ledger.queries.ledger import claimed_position
 from onrecord_ledger.queries.members import valid_key
+from onrecord_ledger.queries.stored_entry import stored_entry
 from onrecord_ledger.replay import rebuild
+from onrecord_ledger.stores import chain_end
 from onrecord_ledger.writer import Writer
 from onrecord_schemas.errors import NotAuthorized, NotFound, Tampered
 from onrecord_schemas.record.checkpoints import Checkpoint
 from onrecord_schemas.record.commands import ROLES, Head
-from onrecord_schemas.views import Audit
+from onrecord_schemas.views import Audit, StoredEntry
 
 
 class Audits(Session):
@@ -78,7 +82,14 @@ class Audits(Session):
         subject = Live(self.ledger) if export is None else Export(Path(export))
         certificate = None if authority_certificate is None else Path(authority_certificate)
         remembered = self._heads.remembered(subject.ledger_id(), here=export is None)
-        return audit(subject, Anchors(held, key, certificate, remembered), jobs, self.progress)
+        result = audit(subject, Anchors(held, key, certificate, remembered), jobs, self.progress)
+        if export is None:
+            self._heads.audited(LastAudit.of(result))
+        return result
+
+    def entry(self, seq: int) -> StoredEntry:
+        """One entry as it is stored, with what is wrong with it. It opens on a damaged ledger too."""
+        return stored_entry(self.ledger.reader, seq, self.damage())
 
     def restore(self, export: PathLike, *, jobs: int = 1, allow_lost: bool = False) -> int:
         """Imports a verified export into an empty store, or one on the same chain. Returns the export's length.
@@ -99,6 +110,7 @@ class Audits(Session):
             source = Source(Head(audit.entries, audit.head or ""), files.pages(), files, allow_lost)
             was_empty = store.last() is None
             copy_ledger(source, store, "import", self.progress)
+        self._heads.imported(audit.ledger or "", source.head)
         if was_empty and self._git:
             self._git.announce_founding()
         return audit.entries
@@ -108,14 +120,23 @@ class Audits(Session):
         (kept := self._imported_checkpoint(head)).parent.mkdir(exist_ok=True)
         kept.write_bytes(checkpoint)
 
-    def rebuild(self) -> int:
-        """Makes the projections, indexes and queue again from the chain. The old ones answer until then."""
+    def rebuild(self, *, allow_lost: bool = False) -> int:
+        """Makes the projections, indexes and queue again from the chain. The old ones answer until then.
+
+        It refuses a chain that has lost its newest entries, unless `allow_lost` says that they are lost for good.
+        """
         self.location.require_writable()
         with closing(self.location.store()) as store:
-            if (last := store.last()) is None:
+            position, length = claimed_position(store), chain_end(store)[0]
+            if position and length < position.seq and not allow_lost:
+                raise Tampered(
+                    f"nothing was rebuilt: the entries after {length}, up to {position.seq}, are lost. "
+                    "Import the newest export into an empty store; if none has them, add --allow-lost"
+                )
+            if not length:
                 raise NotFound(f"there is no ledger at {self.location!r}")
-            with self.progress("Rebuilding", last[0]) as advance:
-                return rebuild(store, advance)
+            with self.progress("Rebuilding", length) as advance:
+                return rebuild(store, advance, allow_lost=allow_lost)
 
 
 def _require_importable(export: PathLike, audit: Audit, allow_lost: bool) -> None:

@@ -5,14 +5,16 @@ import threading
 import time
 import weakref
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
 
+from onrecord.client.last_audit import LastAudit
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused, Tampered
-from onrecord_schemas.record.checkpoints import RememberedHead
+from onrecord_schemas.record.checkpoints import RememberedHead, Sighting
 from onrecord_schemas.record.commands import Head
 
 SAVE_EVERY_SECONDS = 0.1
@@ -26,6 +28,8 @@ class HeadCache:
         self._folder = home / "heads"
         self._address = address
         self._place = self._folder / f"at-{digest(address.encode(errors='surrogateescape'))}.json"
+        self._imported = self._place.with_name(f"imported-{self._place.name}")
+        self._audited = self._place.with_name(f"audit-{self._place.name}")
         self._unsaved: dict[Path, RememberedHead] = {}
         self._saved_at = float("-inf")
         self._lock = threading.Lock()
@@ -35,14 +39,18 @@ class HeadCache:
     def _paths(self, ledger: str | None) -> list[Path]:
         return [self._place, *([self._folder / f"{ledger}.json"] if ledger else [])]
 
-    def remembered(self, ledger: str | None, *, here: bool = True) -> list[RememberedHead]:
+    def remembered(self, ledger: str | None, *, here: bool = True) -> list[Sighting]:
         """What was seen of this ledger and, with `here`, of whichever one stood at this address."""
-        paths = self._paths(ledger)[0 if here else 1 :]
-        return list(dict.fromkeys(filter(None, [self.newest if here else None, *map(_load, paths)])))
+        sources = dict.fromkeys(self._paths(ledger)[0 if here else 1 :], "this machine")
+        sources |= {self._imported: "the import on this machine"} if here else {}
+        unsaved = [Sighting(self.newest.ledger, self.newest.head, "this machine")] if here and self.newest else []
+        return [*filter(None, (_sighting(path, by) for path, by in sources.items())), *unsaved]
 
     def check(self, reader: LedgerReader, current: RememberedHead | None) -> None:
         """Raises unless the ledger continues every head that is remembered of it."""
-        others = [seen for seen in self.remembered(current.ledger if current else None) if seen != current]
+        ledger = current.ledger if current else None
+        heads = (RememberedHead(seen.ledger, seen.head) for seen in self.remembered(ledger))
+        others = [seen for seen in dict.fromkeys(heads) if seen != current]
         for seen in others:
             if current is None or seen.ledger != current.ledger:
                 raise Tampered(
@@ -66,6 +74,19 @@ class HeadCache:
         if due:
             self.save()
 
+    def imported(self, ledger: str, head: Head) -> None:
+        """Kept apart from the newest head, so that it goes on saying what came, and when."""
+        _save({self._imported: RememberedHead(ledger, head)})
+
+    def audited(self, last: LastAudit) -> None:
+        with suppress(OSError):
+            _write(self._audited, last)
+
+    def last_audit(self) -> LastAudit | None:
+        with suppress(OSError, ValueError):
+            return msgspec.json.decode(self._audited.read_bytes(), type=LastAudit)
+        return None
+
     def save(self) -> None:
         with self._lock:
             self._saved_at = time.monotonic()
@@ -75,8 +96,16 @@ class HeadCache:
         with self._lock:
             self.newest = None
             self._unsaved.clear()
-            for path in self._paths(ledger):
+            for path in (*self._paths(ledger), self._imported):
                 path.unlink(missing_ok=True)
+
+
+def _sighting(path: Path, by: str) -> Sighting | None:
+    """A file is written only for a newer head, so its date is when that head was first seen."""
+    with suppress(FileNotFoundError):
+        if seen := _load(path):
+            return Sighting(seen.ledger, seen.head, by, datetime.fromtimestamp(path.stat().st_mtime, UTC))
+    return None
 
 
 def _load(path: Path) -> RememberedHead | None:
@@ -94,9 +123,13 @@ def _save(unsaved: dict[Path, RememberedHead]) -> None:
         # Somebody who can only read, in a sandbox with no writable home, can still read.
         with suppress(OSError, Refused):
             if (known := _load(path)) is None or known.head.seq < seen.head.seq:
-                path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-                draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
-                draft.touch(0o600)
-                draft.write_bytes(msgspec.json.encode(seen))
-                draft.replace(path)
+                _write(path, seen)
+
+
+def _write(path: Path, content: RememberedHead | LastAudit) -> None:
+    path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+    draft.touch(0o600)
+    draft.write_bytes(msgspec.json.encode(content))
+    draft.replace(path)

@@ -6,11 +6,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 from onrecord.client.heads import HeadCache
+from onrecord.client.last_audit import LastAudit
 from onrecord.client.local import LocalLedger
 from onrecord.client.rotation import current_key
 from onrecord.client.settings import Location, PathLike, founder_name, home_folder, key_from_environment
 from onrecord_ledger.log.chain import Record, derive_ledger_id
-from onrecord_ledger.queries.ledger import claimed_ledger_id, head_of, ledger_id
+from onrecord_ledger.queries.ledger import claimed_ledger_id, damage_in, head_of, ledger_id
 from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.writer import Ledger, Sender
 from onrecord_schemas.errors import NotFound, Refused
@@ -59,6 +60,14 @@ class Session:
         """The ledger's read side, once it is known to continue the history that this user has seen."""
         self._look()
         return self.ledger.reader
+
+    def damage(self) -> str | None:
+        """Why the ledger answers no question, if so."""
+        return damage_in(self._look)
+
+    def last_audit(self) -> LastAudit | None:
+        """The newest audit of this ledger that was made on this machine."""
+        return self._heads.last_audit()
 
     def _look(self) -> RememberedHead | None:
         """The ledger's id and newest entry, checked against what this user has seen; None if there is no ledger."""

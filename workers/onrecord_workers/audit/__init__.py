@@ -1,16 +1,18 @@
 """The auditor: checks the chain and its signatures, replays the rules, and recomputes every verdict."""
 
 import tempfile
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from onrecord_schemas.errors import NotFound
-from onrecord_schemas.views import Audit, Fault
+from onrecord_schemas.views import Audit
 from onrecord_workers.audit.anchors import Anchoring, Anchors
+from onrecord_workers.audit.folding import folded
 from onrecord_workers.audit.projections import projection_faults
 from onrecord_workers.audit.subject import Subject
 from onrecord_workers.audit.walk import Walk
-from onrecord_workers.progress import Progress, silent
+from onrecord_workers.progress import Advance, Progress, silent
 
 __all__ = ["Anchors", "audit"]
 
@@ -23,10 +25,7 @@ def audit(subject: Subject, anchors: Anchors, jobs: int = 1, progress: Progress 
         progress("Verifying", subject.size()) as advance,
     ):
         # 1. Each entry: its link, signature, rule, evidence and, for a verdict, its recomputation.
-        for page in subject.pages():
-            for line in page:
-                walk.step(line)
-            advance(len(page))
+        walk.follow(_lines(subject, advance))
         walk.finish()
         # 2. The chain as a whole, against what was kept outside it.
         anchoring = Anchoring(walk, anchors)
@@ -39,8 +38,14 @@ def audit(subject: Subject, anchors: Anchors, jobs: int = 1, progress: Progress 
         return _report(walk, anchoring)
 
 
+def _lines(subject: Subject, advance: Advance) -> Iterator[bytes]:
+    for page in subject.pages():
+        yield from page
+        advance(len(page))
+
+
 def _report(walk: Walk, anchoring: Anchoring) -> Audit:
-    faults: list[Fault] = sorted(walk.faults, key=lambda fault: fault.seq)
+    faults = folded(walk.faults, walk.altered)
     proved = [
         f"All {walk.length:,} entries are chained, signed by a member who held the role, and follow the rules.",
         f"Verdicts recomputed from their evidence: {walk.recomputed:,}.",

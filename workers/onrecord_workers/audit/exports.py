@@ -39,6 +39,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 class Export:
     store = None
+    position = None
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

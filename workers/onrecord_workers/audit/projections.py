@@ -5,22 +5,25 @@ from collections.abc import Iterator
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.stores import Store, pages
 from onrecord_schemas.views import Fault
+from onrecord_schemas.words import several
 from onrecord_workers.audit.walk import Walk
-
-ADVICE = "`onrecord rebuild` makes it again"
 
 
 def projection_faults(walk: Walk, live: Store) -> Iterator[Fault]:
+    if (size := walk.subject.size()) != walk.length:
+        advice = "the rows were renumbered, so import the newest export into an empty store"
+        yield Fault("chain", walk.length, f"the store files it under the number {size}: {advice}")
+        return
     walk.replayed.spill()
     replayed = walk.replayed.store
-    if _index_sum(live, walk.length) != _index_sum(replayed, walk.length):
-        yield Fault("projection", walk.length, f"the index of entries differs from the chain; {ADVICE}")
+    index = ["the index of entries"] if _index_sum(live, walk.length) != _index_sum(replayed, walk.length) else []
     suspects = _differing(live, replayed) | _differing(replayed, live)
     # What has been appended since the audit began explains some differences.
     for page in pages(live, walk.length):
         suspects -= walk.replayed.documents_changed_by(page)
-    for key in sorted(suspects):
-        yield Fault("projection", walk.length, f"the projection {key} differs from the chain; {ADVICE}")
+    if names := [*index, *sorted(suspects)]:
+        detail = f"the chain is sound, but the projections differ from it, in {several(names)}"
+        yield Fault("projection", walk.length, f"{detail}; `onrecord rebuild` makes them again")
 
 
 def _differing(first: Store, second: Store) -> set[str]:

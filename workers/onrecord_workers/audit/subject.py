@@ -5,12 +5,17 @@ from typing import Protocol
 
 from onrecord_ledger.stores import Store
 from onrecord_schemas.record.checkpoints import Checkpoint
+from onrecord_schemas.record.commands import Head
 
 
 class Subject(Protocol):
     @property
     def store(self) -> Store | None:
         """Where projections are kept that can be compared with the replay."""
+
+    @property
+    def position(self) -> Head | None:
+        """The newest entry that its projections have followed."""
 
     def ledger_id(self) -> str | None:
         """The id that it claims, before anything is verified."""

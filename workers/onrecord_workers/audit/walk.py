@@ -1,12 +1,13 @@
 """The audit's one pass over the chain. It goes on after a fault, so that every fault is reported."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from onrecord_ledger.blobs import blobs_of, keeps_cases
-from onrecord_ledger.log.chain import NO_PREV, Record, parse_entry
+from onrecord_ledger.log.chain import NO_PREV, Record
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.lost import named_by
 from onrecord_ledger.queries.replayed import ReplayedLedger, link_faults
@@ -14,6 +15,7 @@ from onrecord_schemas.errors import Tampered
 from onrecord_schemas.record.commands import Amend, RecordVerdict
 from onrecord_schemas.record.events import EvidenceErased
 from onrecord_schemas.views import Fault
+from onrecord_workers.audit.numbering import Line, numbered
 from onrecord_workers.audit.pool import Checks
 from onrecord_workers.audit.recompute import Claim
 from onrecord_workers.audit.subject import Subject
@@ -38,41 +40,54 @@ class Walk:
         # A run's evidence is usually needed again one entry later, beside its packet.
         self._load = lru_cache(maxsize=2)(self._read)
         self._ids = lru_cache(maxsize=REMEMBERED_CASE_SETS)(self._read_ids)
-        self._prev = NO_PREV
-        self._expected = 1
+        self._prev: str | None = NO_PREV
+        # The entries on either side of a broken link.
+        self.altered: set[int] = set()
         # Each blob that is missing or altered, until a later entry erases it.
         self.lost: dict[str, list[Fault]] = {}
 
     def hash_at(self, seq: int) -> str | None:
+        """None past the end, and for an entry that is missing or unreadable."""
         if seq == self.length:
             return self._prev
         if seq > self.length:
             return None
         self._hashes.seek((seq - 1) * HASH_BYTES)
-        hash = self._hashes.read(HASH_BYTES).hex()
+        hash = self._hashes.read(HASH_BYTES)
         self._hashes.seek(0, 2)
-        return hash
+        return hash.hex() if any(hash) else None
 
-    def step(self, line: bytes) -> None:
-        place = self.length + 1
-        try:
-            record = parse_entry(line)
-        except Tampered as error:
-            self.faults.append(Fault("chain", place, str(error)))
-            self._expected += 1
-        else:
-            self._check_link(record, place)
-            if detail := self.replayed.rule_fault(record):
-                self.faults.append(Fault("rule", place, detail))
-            self.checks.add(place, line, self.check_evidence(record, place))
-            self.replayed.apply(record)
-        self._prev, self.length = digest(line), place
-        self._hashes.write(bytes.fromhex(self._prev))
+    def follow(self, lines: Iterable[bytes]) -> None:
+        for seq, line in numbered(lines, self.hash_at, self.faults.append):
+            self._step(seq, line)
 
-    def _check_link(self, record: Record, place: int) -> None:
-        details = link_faults(record.entry, place, self._expected, self._prev, self.replayed.time, self.hash_at)
-        self.faults += [Fault("chain", place, detail) for detail in details]
-        self._expected = record.seq + 1
+    def _step(self, seq: int, line: Line) -> None:
+        if isinstance(record := line.record, Tampered):
+            self.faults.append(Fault("chain", seq, str(record)))
+            self._prev, self.length = None, seq
+            return
+        self._check_link(record, seq)
+        if detail := self.replayed.rule_fault(record):
+            self.faults.append(Fault("rule", seq, detail))
+        self.checks.add(seq, line.data, self.check_evidence(record, seq))
+        self.replayed.apply(record)
+        if self._hashes.tell() != (offset := (seq - 1) * HASH_BYTES):
+            self._hashes.seek(offset)
+        self._hashes.write(bytes.fromhex(record.hash))
+        self._prev, self.length = record.hash, seq
+
+    def _check_link(self, record: Record, seq: int) -> None:
+        """An entry that is missing or unreadable has been reported, so what this one says of it is let stand."""
+        entry, after = record.entry, record.entry.request.after
+
+        def seen_hash(at: int) -> str | None:
+            return self.hash_at(at) or (after.hash if after and at < seq else None)
+
+        prev = self.hash_at(seq - 1) or entry.prev
+        if prev != entry.prev:
+            self.altered |= {seq - 1, seq}
+        for detail in link_faults(entry, seq, prev, self.replayed.time, seen_hash)[:1]:
+            self.faults.append(Fault("chain", seq, detail))
 
     def _read(self, hash: str) -> tuple[bytes | None, bool]:
         data = self.subject.blob(hash)

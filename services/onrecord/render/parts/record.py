@@ -13,25 +13,29 @@ _EASIER = {True: "easier", False: "no easier", None: "cannot tell"}
 _PAGES = {"verdict-recorded": "?verdict=", "plan-registered": "/plan?version=", "plan-amended": "/plan?version="}
 
 
-def log_table(entries: Iterable[Logged], caption: str = "") -> Table:
-    def seq(entry: Logged) -> Text:
-        if entry.experiment and entry.type in _PAGES:
-            return Hyperlink(str(entry.seq), f"{address(entry.experiment)}{_PAGES[entry.type]}{entry.seq}")
-        return str(entry.seq)
+def entry_link(seq: int) -> Hyperlink:
+    return Hyperlink(str(seq), f"/entries/{seq}")
 
-    rows = [
-        (
-            seq(entry),
-            f"{entry.time:%Y-%m-%d %H:%M:%S}",
-            entry.by,
-            experiment_link(entry.experiment) if entry.experiment else "-",
-            entry.summary,
-            Code(entry.hash[:8]),
-        )
-        for entry in entries
-    ]
+
+def deed(entry: Logged) -> Text:
+    """What it did, leading to the verdict or the plan that it holds."""
+    if entry.experiment and entry.type in _PAGES:
+        return Hyperlink(entry.summary, f"{address(entry.experiment)}{_PAGES[entry.type]}{entry.seq}")
+    return entry.summary
+
+
+def log_table(entries: Iterable[Logged | tuple[int, str]], caption: str = "") -> Table:
+    """An entry that cannot be told is given as its number and the cause."""
+
+    def row(entry: Logged | tuple[int, str]) -> tuple[Text, ...]:
+        if not isinstance(entry, Logged):
+            return entry_link(entry[0]), "", "", "", (Tag("damaged", "bad"), f" {entry[1]}"), ""
+        about = experiment_link(entry.experiment) if entry.experiment else "-"
+        time = f"{entry.time:%Y-%m-%d %H:%M:%S}"
+        return entry_link(entry.seq), time, entry.by, about, deed(entry), Code(entry.hash[:8])
+
     header = ("Entry", "Time (UTC)", "By", "Experiment", "What", "Hash")
-    return Table(caption, header, rows, unbroken=("Time (UTC)", "By", "Experiment", "Hash"))
+    return Table(caption, header, list(map(row, entries)), unbroken=("Time (UTC)", "By", "Experiment", "Hash"))
 
 
 def attempts_table(

@@ -5,12 +5,13 @@ import logging
 from contextlib import closing
 from datetime import datetime, timedelta
 
+from onrecord.client.last_audit import LastAudit
 from onrecord.server.notifications.outbox import Outbox, Place
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_ledger.writer import Writer
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.notifications import About, AboutAudit, FailedAudit
-from onrecord_schemas.record.checkpoints import RememberedHead
+from onrecord_schemas.record.checkpoints import Sighting
 from onrecord_schemas.record.commands import Head
 from onrecord_schemas.views import Audit
 from onrecord_workers.consumer.sandbox import Crashed, JobLimits, Sandbox
@@ -25,13 +26,13 @@ def failure_of(audit: Audit | None, about: About, time: datetime) -> FailedAudit
     return FailedAudit(time, AboutAudit(about.ledger, f"{about.url}/audit", len(faults), kinds, first))
 
 
-def audit_ledger(url: str, ledger: str, seen: Head | None) -> Audit:
+def audit_ledger(url: str, seen: list[Sighting]) -> Audit:
     """Runs in a subprocess, so that it takes no time from a request."""
     from onrecord_workers.audit import Anchors, audit
     from onrecord_workers.audit.live import Live
 
     with closing(RedisStore(url)) as store:
-        return audit(Live(Writer(store)), Anchors(remembered=[RememberedHead(ledger, seen)] if seen else []))
+        return audit(Live(Writer(store)), Anchors(remembered=seen))
 
 
 class Audits:
@@ -42,17 +43,29 @@ class Audits:
         self._limits = JobLimits(max(self._interval, timedelta(days=1)).total_seconds(), memory_mib)
         self.is_damaged = False
 
+    def sightings(self) -> list[Sighting]:
+        place = self._outbox.get("place", Place)
+        if not (place and place.seq):
+            return []
+        return [Sighting(self._about.ledger, Head(place.seq, place.hash), "the service's watcher")]
+
+    def last(self) -> LastAudit | None:
+        return self._outbox.get("last-audit", LastAudit)
+
+    def keep(self, audit: Audit) -> None:
+        """In Redis, where every replica's pages find it, after a restart too."""
+        self._outbox.set("last-audit", LastAudit.of(audit))
+
     async def step(self) -> float:
         last = await asyncio.to_thread(self._outbox.get, "audit", tuple[datetime, bool])
         now = await asyncio.to_thread(self._outbox.store.now)
         if last and now - last[0] < self._interval and not (self.is_damaged and last[1]):
             return 1
-        place = await asyncio.to_thread(self._outbox.get, "place", Place)
-        seen = Head(place.seq, place.hash) if place and place.seq else None
+        seen = await asyncio.to_thread(self.sightings)
         was_damaged, audit = self.is_damaged, None
         try:
             async with Sandbox(self._limits, 1) as sandbox:
-                audit = await sandbox.call(audit_ledger, self._outbox.store.url, self._about.ledger, seen)
+                audit = await sandbox.call(audit_ledger, self._outbox.store.url, seen)
         except (Crashed, Refused, Tampered) as error:
             log.error("audit unfinished", extra={"cause": str(error)})
         ok = bool(audit and audit.ok)
@@ -61,6 +74,8 @@ class Audits:
         return 1
 
     def _record(self, last: object, audit: Audit | None, ok: bool, was_clean: bool) -> None:
+        if audit:
+            self.keep(audit)
         now = self._outbox.store.now()
         message = [] if ok else [self._outbox.adding(failure_of(audit, self._about, now))]
         self._outbox.swap("audit", last, (now, was_clean), message)

@@ -38,13 +38,14 @@ class Notifier:
         lease_seconds: float,
     ) -> None:
         self._outbox, self._about, self._addresses = Outbox(store), about, addresses
-        self._audits, self._is_auditing = Audits(self._outbox, about, audit_hours, audit_memory_mib), audit_hours > 0
+        self.audits, self._is_auditing = Audits(self._outbox, about, audit_hours, audit_memory_mib), audit_hours > 0
         self._holder, self._lease_seconds = secrets.token_hex(8), max(lease_seconds, SHORTEST_LEASE_SECONDS)
         if self._outbox.enrol([address.name for address in addresses]):
             begin(self._outbox)
 
     def audited(self, audit: Audit) -> None:
         """Takes the result of an audit that somebody started on the pages."""
+        self.audits.keep(audit)
         if self._addresses and not audit.ok:
             self._outbox.add(failure_of(audit, self._about, self._outbox.store.now()))
 
@@ -52,16 +53,16 @@ class Notifier:
         if not self._addresses:
             await asyncio.Event().wait()
         jobs = {address.name: Courier(self._outbox, address).step for address in self._addresses}
-        jobs |= {"audit": self._audits.step} if self._is_auditing else {}
+        jobs |= {"audit": self.audits.step} if self._is_auditing else {}
         await together(_repeat("watcher", self._watch), *(self._on_one_replica(*job) for job in jobs.items()))
 
     async def _watch(self) -> float:
         try:
             has_more = await asyncio.to_thread(watch, self._outbox, self._about)
         except Tampered:
-            self._audits.is_damaged = True
+            self.audits.is_damaged = True
             raise
-        self._audits.is_damaged = False
+        self.audits.is_damaged = False
         return 0 if has_more else IDLE_SECONDS
 
     async def _on_one_replica(self, job: str, step: Step) -> None:

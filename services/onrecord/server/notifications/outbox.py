@@ -69,6 +69,10 @@ class Outbox:
         return None if data is None else msgspec.json.decode(data, type=kind)
 
     @translated_errors()
+    def set(self, field: str, value: object) -> None:
+        self.store.redis.execute_command(*put(field, value))
+
+    @translated_errors()
     def _write_if(self, key: str, field: str, expected: str | bytes, writes: Iterable[Write]) -> bool:
         return bool(self._commit([key], [msgspec.msgpack.encode([field, _text(expected), [*map(_texts, writes)]])]))
 
@@ -112,7 +116,7 @@ class Outbox:
         before = self.addresses()
         are_new = [self.swap(f"cursor:{address}", None, Cursor(self.last_number())) for address in addresses]
         if [*addresses] != before:
-            self.store.redis.execute_command(*put("addresses", addresses))
+            self.set("addresses", addresses)
         return bool(addresses) and all(are_new) and not before
 
     def addresses(self) -> list[str]:

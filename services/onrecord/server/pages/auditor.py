@@ -1,33 +1,44 @@
-"""A full audit on request: one at a time, in the background, keeping the last result."""
+"""A full audit on request: one at a time, in the background."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
 
+from onrecord.client.last_audit import LastAudit
 from onrecord_schemas.errors import OnrecordError
+from onrecord_schemas.record.checkpoints import Sighting
 from onrecord_schemas.views import Audit
 from onrecord_workers.progress import Advance, Progress
 
-Audited = Callable[[Audit], None]
-
 
 class Auditor:
-    """`last` holds when the newest audit ended, and its result or why it had none."""
+    """`recall` gives the newest audit that was kept outside this process, and `audited` hears of each one here.
 
-    def __init__(self, audited: Audited | None = None) -> None:
-        self._audited = audited
+    `unfinished` says why the newest attempt had no result. That never displaces the result before it.
+    """
+
+    def __init__(
+        self,
+        audited: Callable[[Audit], None] = lambda audit: None,
+        recall: Callable[[], LastAudit | None] = lambda: None,
+        sightings: Callable[[], Sequence[Sighting]] = tuple,
+    ) -> None:
+        self._audited, self._recall, self.sightings = audited, recall, sightings
         self._running = threading.Lock()
+        self._own: LastAudit | None = None
         self.checked = 0
-        self.last: tuple[datetime, Audit | str] | None = None
+        self.unfinished: str | None = None
 
     @property
     def running(self) -> bool:
         return self._running.locked()
 
+    def last(self) -> LastAudit | None:
+        return max(filter(None, (self._own, self._recall())), key=lambda last: last.time, default=None)
+
     @property
     def mark(self) -> str:
-        return str(self.checked) if self.running else str(self.last and self.last[0])
+        return f"{self.running} {self.checked} {bool(self.unfinished)} {(last := self.last()) and last.time}"
 
     def start(self, verify: Callable[[Progress], Audit]) -> None:
         if self._running.acquire(blocking=False):
@@ -35,16 +46,16 @@ class Auditor:
             threading.Thread(target=self._run, args=[verify], name="audit", daemon=True).start()
 
     def _run(self, verify: Callable[[Progress], Audit]) -> None:
-        result: Audit | str = "it failed; the service's log has the cause"
+        cause: str | None = "it failed; the service's log has the cause"
         try:
-            result = verify(self._progress)
+            audit = verify(self._progress)
+            self._own, cause = LastAudit.of(audit), None
+            self._audited(audit)
         except OnrecordError as error:
-            result = str(error)
+            cause = str(error)
         finally:
-            self.last = datetime.now(UTC), result
+            self.unfinished = cause
             self._running.release()
-        if self._audited and isinstance(result, Audit):
-            self._audited(result)
 
     @contextmanager
     def _progress(self, label: str, total: int | None) -> Iterator[Advance]:

@@ -5,6 +5,7 @@ import sys
 import threading
 import webbrowser
 from collections.abc import Callable
+from contextlib import suppress
 
 from onrecord.client.local import LocalLedger, require_no_earlier_service
 from onrecord.client.session import Session
@@ -19,14 +20,15 @@ def launch(session: Session, port: int, read_only: bool, announce: Callable[[str
     """Serves until it is interrupted. `announce` is given the link, and the advice that holds it."""
     if not isinstance(session.ledger, LocalLedger):
         raise Refused(f"that service has its own pages; open {session.location!r}/")
-    if session.ledger.reader.last() is None:
-        raise NotFound(f"there is no ledger at {session.location!r}; `onrecord preregister PLAN` starts one")
-    try:
-        session.reader()
-    except Tampered as damage:
+    with suppress(Tampered):
+        # A store that does not answer at all has no pages to show.
+        session.ledger.reader.last()
+    if damage := session.damage():
         # An auditor most needs the pages when the ledger is damaged.
-        print(f"onrecord: {plain(damage)}", file=sys.stderr)
+        print(f"onrecord: the pages are read-only: {plain(damage)}", file=sys.stderr)
         read_only = True
+    elif session.ledger.reader.last() is None:
+        raise NotFound(f"there is no ledger at {session.location!r}; `onrecord preregister PLAN` starts one")
     if not read_only:
         try:
             require_no_earlier_service(session.location, session.ledger.store)
