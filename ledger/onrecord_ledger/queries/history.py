@@ -139,11 +139,6 @@ def _from_the_chain(found: commands.Finding) -> ChallengerResult:
     )
 
 
-def _baseline(state: State, run: Run, arm: str) -> Candidate:
-    stored = next((part for results in run.judged_against.get(arm, ()) for part in results), None)
-    return state.need(Run, stored.seq).arms[stored.arms[BASELINE]] if stored else run.arms[BASELINE]
-
-
 def _with_promotions(reader: LedgerReader, id: str, points: list[Point]) -> list[Point]:
     """A promotion can lie beyond the stretch that holds its verdict, so the next few are read as well."""
     if not points:

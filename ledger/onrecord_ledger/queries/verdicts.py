@@ -18,7 +18,7 @@ from onrecord_ledger.rules.tasks import pooled_run
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.packet import ChallengerResult, Negative, Packet, PrimaryReading
-from onrecord_schemas.plan import Plan
+from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import Finding, RecordVerdict, SubmitRun
 from onrecord_schemas.record.events import NEVER_BINDING, UNTRIED, NotBinding, TrialStep, Try, VerdictRecorded
 from onrecord_schemas.record.tasks import Draw, PooledRun, StoredBaseline
