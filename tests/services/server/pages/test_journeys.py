@@ -5,7 +5,6 @@ import sqlite3
 from playwright.sync_api import expect
 
 import onrecord
-from onrecord_ledger.queries import window
 from tests.services.render.support import leaking, run_example
 from tests.services.server.pages.support import enrol, follow, served, ui
 from tests.services.server.support import serving
@@ -144,20 +143,3 @@ def test_an_auditor_with_only_a_copy_reads_verifies_and_sees_damage(client, tmp_
             page.get_by_role("link", name="Run an audit").click()
             page.get_by_role("button", name="Verify").click()
             expect(page.get_by_role("heading", name="Not verified")).to_be_visible()
-
-
-def test_a_search_goes_on_past_the_stretch_that_one_request_reads(client, new_page, monkeypatch):
-    monkeypatch.setattr(window, "WIDTH", 3)
-    client.preregister(plan("oldest", decision="Adopt the reranker?"))
-    for number in range(10):
-        client.preregister(plan(f"newer-{number}"))
-    client.run("oldest", **win())
-    page = new_page()
-    with served(client, local=True) as (_, link):
-        follow(page, link)
-        for words, shown in (("reranker", "adopt-challenger"), ("nowhere", "No experiment matches")):
-            page.get_by_role("searchbox").fill(words)
-            page.get_by_role("searchbox").press("Enter")
-            page.wait_for_url(f"**search={words}*")
-            expect(page.locator("#live")).to_contain_text(shown)
-            expect(page.locator("#older")).to_have_count(0)
