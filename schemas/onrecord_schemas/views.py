@@ -7,7 +7,7 @@ import msgspec
 
 from onrecord_schemas.base import Disposition, Kind, Outcome
 from onrecord_schemas.packet import Packet, Part
-from onrecord_schemas.plan import DesignStatement, Metric, Plan, Primary
+from onrecord_schemas.plan import DesignStatement, Plan, Primary
 from onrecord_schemas.record.commands import Credential, Finding, Ground, Role, Source
 from onrecord_schemas.record.events import Candidate, Change, NotBinding, RuleEffect
 
@@ -303,7 +303,7 @@ class Question(Part, frozen=True, kw_only=True):
     """What a plan asked: its primary metric and bar."""
 
     primary: Primary
-    metric: Metric
+    is_rate: bool
 
 
 class Explanation(Stamped, frozen=True, kw_only=True):
