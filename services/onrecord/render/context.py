@@ -6,11 +6,11 @@ from urllib.parse import urlencode
 from msgspec import Struct
 
 from onrecord.render.report import Hyperlink
-from onrecord.render.units import rates_of
 from onrecord_ledger.queries.reports import ReportData, report_data
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.packet import ChallengerResult
 from onrecord_schemas.plan import BASELINE, Plan
+from onrecord_schemas.rates import rates_of
 from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.views import OverrideView, Verdict
 from onrecord_schemas.words import called

@@ -11,30 +11,12 @@ from msgspec.structs import replace
 from onrecord.render import wording
 from onrecord.render.report import Formula
 from onrecord_schemas.bars import JudgedBy
-from onrecord_schemas.packet import ChallengerResult, Packet, Reading
-from onrecord_schemas.plan import Bound, Plan, Tolerance
-from onrecord_schemas.plan.expression import parse
+from onrecord_schemas.packet import Reading
+from onrecord_schemas.plan import Bound, Tolerance
 from onrecord_schemas.words import number
 
 _Part = TypeVar("_Part", bound=Struct)
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?")
-
-
-def rates_of(plan: Plan, *results: ChallengerResult | None) -> set[str]:
-    """The metrics that are known to be shares of cases. A mean that merely lies between 0 and 1 may be a cost."""
-    means = {name: metric for name, metric in plan.metrics.items() if metric.summary == "mean" and not metric.per}
-    rates = {name for name, metric in means.items() if parse(metric.value).is_condition and metric.repeats != "sum"}
-    if plan.design == "preference" or any(_is_pass_or_fail(plan, result) for result in results if result):
-        rates |= {plan.primary.metric} & means.keys()
-    return rates
-
-
-def _is_pass_or_fail(plan: Plan, result: ChallengerResult) -> bool:
-    """Only such results are given McNemar's test, or the states pass and fail by default."""
-    rivals, moves = (result.rivals.values(), result.transitions) if isinstance(result, Packet) else ((), ())
-    if any(one.primary and one.primary.mcnemar_p is not None for one in (result, *rivals)):
-        return True
-    return not plan.states and any(move.baseline not in ("scored", "undefined") for move in moves)
 
 
 def _percent(value: float) -> float:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from onrecord.render.report import Block, Code, Facts, Paragraph, Span, Table, Text, joined
-from onrecord.render.units import Unit, rates_of, unit_of
+from onrecord.render.units import Unit, unit_of
 from onrecord.render.wording import ACTIONS, exact, interval, moment, subject
 from onrecord_schemas.bars import JudgedBy, has_zero_tolerance, judged_by
 from onrecord_schemas.packet import Packet
 from onrecord_schemas.plan import DesignStatement, Metric, Plan, Tolerance
+from onrecord_schemas.rates import rates_of
 from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.steps import Step, steps
 from onrecord_schemas.views import PlanView

@@ -9,12 +9,13 @@ from typing import Any
 
 from onrecord.render.parts.results import bounds_of, judged_by_of
 from onrecord.render.report import Chart, Column
-from onrecord.render.units import Unit, rates_of, unit_of
+from onrecord.render.units import Unit, unit_of
 from onrecord.render.wording import exact, subject, tag
 from onrecord_schemas.bars import JudgedBy
 from onrecord_schemas.history import History, Point
 from onrecord_schemas.packet import AnchorReading, Reading
 from onrecord_schemas.plan import Bound, Metric, Plan
+from onrecord_schemas.rates import rates_of
 from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.words import number, shortened
 
