@@ -14,7 +14,7 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
 from onrecord_ledger.queries.entries import logged, newest_first, records_at, topic_entries
 from onrecord_ledger.queries.lost import loss_of, sound_blob
-from onrecord_ledger.queries.verdicts import counted_try
+from onrecord_ledger.queries.verdicts import baseline_met, counted_try
 from onrecord_ledger.rules.baselines import first_run_of
 from onrecord_ledger.rules.budget import budget_of, next_try
 from onrecord_ledger.rules.context import experiment_of, history_topic
@@ -25,9 +25,8 @@ from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.history import MAX_POINTS, POINTS, History, Point, TriesUsed
 from onrecord_schemas.packet import ChallengerResult, GuardrailReading, Packet, PrimaryReading
-from onrecord_schemas.plan import BASELINE
 from onrecord_schemas.record import commands
-from onrecord_schemas.record.events import Candidate, CandidatePromoted, VerdictRecorded
+from onrecord_schemas.record.events import CandidatePromoted, VerdictRecorded
 
 # Batches and notes take entries and give no point, so the entries that are read have their own bound.
 ENTRIES_PER_POINT = 20
@@ -114,7 +113,7 @@ def _points(reader: LedgerReader, state: State, now: datetime, record: Record, a
             plan=run.plan_seq,
             arm=arm,
             candidate=run.arms[arm],
-            baseline=_baseline(state, run, arm),
+            baseline=baseline_met(state, run, arm),
             line=run.line,
             runs=runs,
             first_run=first_run_of(state, stored_trial(state, run.experiment, run.arms[arm])),

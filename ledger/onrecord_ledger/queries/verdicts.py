@@ -20,7 +20,15 @@ from onrecord_schemas.errors import NotFound, Refused
 from onrecord_schemas.packet import ChallengerResult, Negative, Packet, PrimaryReading
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import Finding, RecordVerdict, SubmitRun
-from onrecord_schemas.record.events import NEVER_BINDING, UNTRIED, NotBinding, TrialStep, Try, VerdictRecorded
+from onrecord_schemas.record.events import (
+    NEVER_BINDING,
+    UNTRIED,
+    Candidate,
+    NotBinding,
+    TrialStep,
+    Try,
+    VerdictRecorded,
+)
 from onrecord_schemas.record.tasks import Draw, PooledRun, StoredBaseline
 from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
 
@@ -165,6 +173,11 @@ def _exit_status(judged: ChallengerVerdict, is_watch: bool, trial: Trial, stands
     return UNDECIDED
 
 
+def baseline_met(state: State, run: Run, arm: str) -> Candidate:
+    stored = next((part for results in run.judged_against.get(arm, ()) for part in results), None)
+    return state.need(Run, stored.seq).arms[stored.arms[BASELINE]] if stored else run.arms[BASELINE]
+
+
 class JudgedEvidence(NamedTuple):
     """`arm` is the challenger that is asked about, and `earlier` the other runs that its verdict rests on."""
 
@@ -173,6 +186,8 @@ class JudgedEvidence(NamedTuple):
     run: int
     evidence: str
     arm: str
+    # The baseline that it met, and the challenger.
+    systems: tuple[Candidate, Candidate]
     earlier: list[PooledRun]
     draw: Draw | None = None
     seed: str | None = None
@@ -207,4 +222,7 @@ def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None, arm: 
     seed = run.seeds.get(challenger) if version.plan.runs_in_batches and command.trials[challenger].pooled else None
     stored = StoredBaseline(results=run.judged_against.get(challenger, ()))
     draw, free = run.draws.get(challenger), run.is_free
-    return JudgedEvidence(version.plan, version.method, run.seq, run.evidence, arm, earlier, draw, seed, stored, free)
+    systems = baseline_met(state, run, challenger), run.arms[arm]
+    return JudgedEvidence(
+        version.plan, version.method, run.seq, run.evidence, arm, systems, earlier, draw, seed, stored, free
+    )
