@@ -43,7 +43,7 @@ def real_record(folder: Path) -> str:
 
 def headline_and_standing(output: str) -> str:
     headline, *rest = output.splitlines(keepends=True)
-    return headline + "".join(line for line in rest if line.startswith(("This ", "Not binding", "- Failed check")))
+    return headline + "".join(line for line in rest if line.startswith(("This ", "- Failed check")))
 
 
 def with_real_output(page: str, folder: Path, cut: Callable[[str], str] = str) -> str:

@@ -14,6 +14,8 @@ from onrecord.client import Client
 from onrecord.client.settings import key_from_environment
 from onrecord.render import pull_request
 from onrecord.render.ci import gate_memo
+from onrecord.render.context import VerdictContext
+from onrecord.render.parts.findings import reason
 from onrecord.render.report import Code, Paragraph, Report, Tag
 from onrecord.render.terminal import terminal
 from onrecord_ledger.queries.promotions import notes_on_baseline
@@ -99,7 +101,8 @@ class Job:
     def _about_own_run(self, verdict: Verdict, shown: Verdict | None) -> Iterator[Paragraph]:
         if shown and shown.seq != verdict.seq:
             kind = "a watch" if verdict.watch else "not the one that stands"
-            yield Paragraph(f"This job's own run is {kind}, and was {verdict.outcome}. {verdict.reason}")
+            why = reason(VerdictContext(self.client.plan(self.experiment, verdict.run), verdict))
+            yield Paragraph(f"This job's own run is {kind}, and was {verdict.outcome}. {why}")
         if verdict.stored_baseline and any("absent from baseline" in one.detail for one in verdict.checks.values()):
             line = f" --line {self.host.line}" if self.host.line else ""
             command = f"onrecord run {self.experiment} --baseline NEW.csv --identity commit={self.host.commit}{line}"

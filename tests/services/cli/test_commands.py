@@ -30,7 +30,7 @@ def test_the_main_job_and_its_exit_statuses(tmp_path):
     broken = win() | {"challenger": win()["challenger"][1:]}
     assert "case-000" in call("run", "trial", *arm_options(tmp_path, broken), status=12).stdout
     screen = call("run", "trial", *arm_options(tmp_path, loss()), status=10).stdout
-    assert screen.startswith("retain-baseline (REFUTED): ") and "Next: Keep the baseline." in screen
+    assert screen.startswith("retain-baseline (REFUTED): ") and "Next: Keep old." in screen
     assert call("gate", "trial", status=10).stdout.startswith("SHUT")
     call("override", "trial", "--disposition", "adopt-challenger", "--reason", "The suite is stale.")
     shown = json.loads(call("show", "trial", "--json").stdout)
