@@ -9,6 +9,9 @@ import msgspec
 from onrecord_schemas.base import Disposition, Hash, Outcome, Status, TakenLook
 
 MAX_LISTED_CASES = 1_000
+_SIDES = ("baseline", "challenger")
+
+Cell = str | float | None
 
 
 class Part(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -298,24 +301,27 @@ class CasePage(Part, frozen=True, kw_only=True):
     limits: tuple[float, ...] = ()
     # The names of the baseline and of the challenger.
     systems: tuple[str, str] = ("baseline", "challenger")
+    # Among preferences a row is a comparison of both arms, and its text is given as the challenger's.
+    design: Literal["paired", "randomized", "preference"] = "paired"
     # The columns of text that were asked for.
     shown: tuple[str, ...] = ()
     # Which cases these are, why there are none, and what text is lacking.
     notes: tuple[str, ...] = ()
 
-    def columns(self) -> dict[str, list[str | float | None]]:
+    def columns(self) -> dict[str, list[Cell]]:
         """The page as one flat table, for a spreadsheet or a data frame."""
         rows = self.rows
         own = ("id", "segment", "cluster", "baseline", "challenger", "baseline_state", "challenger_state")
-        table: dict[str, list[str | float | None]] = {name: list(map(attrgetter(name), rows)) for name in own}
+        table: dict[str, list[Cell]] = {name: list(map(attrgetter(name), rows)) for name in own}
         if rows and rows[0].proxies:
-            for at, side in enumerate(("baseline", "challenger")):
+            for at, side in enumerate(_SIDES):
                 table[f"{side}_proxy"] = [row.proxies[at] if row.proxies else None for row in rows]
         if self.guardrail:
             table |= {"guardrail": [self.guardrail] * len(rows), "metric": [self.metric] * len(rows)}
         for name in self.shown:
-            table[f"baseline.{name}"] = [in_one_cell(row.baseline_text, name) for row in rows]
-            table[f"challenger.{name}"] = [in_one_cell(row.challenger_text, name) for row in rows]
+            old, new = ([_in_one_cell(getattr(row, f"{side}_text"), name) for row in rows] for side in _SIDES)
+            both = {f"baseline.{name}": old, f"challenger.{name}": new}
+            table |= {f"comparison.{name}": new} if self.design == "preference" else both
         return table
 
 
@@ -331,5 +337,5 @@ def labelled_texts(rows: Sequence[CaseOutput], column: str) -> list[tuple[str, s
     ]
 
 
-def in_one_cell(rows: Sequence[CaseOutput], column: str) -> str | None:
+def _in_one_cell(rows: Sequence[CaseOutput], column: str) -> Cell:
     return "\n".join(f"[{label}] {text}" if label else text for label, text in labelled_texts(rows, column)) or None

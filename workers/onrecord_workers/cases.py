@@ -56,6 +56,8 @@ def verdict_cases(
     )
     chosen: dict[str, Any] = {**filters, "arm": judged.arm}
     page = method(judged.method).case_table(plan, pool.evidence, offset=offset, limit=limit, **chosen)
+    old, new = (str(system) if plan.is_standing else system.name for system in judged.systems)
+    page = replace(page, systems=(old, new))
     if plan.evidence.summaries:
         return page
     page = replace(page, notes=(*page.notes, *_notes(judged, is_arm_chosen=bool(filters.get("arm")))))
@@ -85,7 +87,7 @@ def _notes(judged: JudgedEvidence, *, is_arm_chosen: bool) -> Iterator[str]:
     if judged.earlier:
         yield f"The verdict pools the runs {several([*(str(part.seq) for part in judged.earlier), str(judged.run)])}."
     if stored := sorted({part.seq for parts in (judged.baseline.results if judged.baseline else ()) for part in parts}):
-        yield f"The baseline's results are the stored ones of run{'s' * (len(stored) > 1)} {several([*map(str, stored)])}."
+        yield f"The baseline's results are stored ones, from {several([f'run {seq}' for seq in stored])}."
     others = [f"{plan.arms[key].name} (arm {key})" for key in plan.challengers if key != judged.arm]
     if others and not is_arm_chosen:
         yield f"Only {plan.arms[judged.arm].name} is shown. Choose an arm to see {several(others)}."

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from itertools import groupby
-from os.path import commonprefix
 from typing import NamedTuple
 
 LONGEST_TEXT = 20_000
@@ -31,9 +30,8 @@ def unmarked(text: str) -> Marked:
 
 def differences(old: str, new: str) -> tuple[Marked, Marked]:
     """Of long texts, the stretch from their first difference."""
-    start = 0
-    if max(len(old), len(new)) > LONGEST_TEXT and (same := len(commonprefix([old, new]))) > LONGEST_TEXT // 2:
-        start = same - _LEAD_IN
+    same = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
+    start = same - _LEAD_IN if max(len(old), len(new)) > LONGEST_TEXT and same > LONGEST_TEXT // 2 else 0
     words = [_WORD.findall(text[start : start + LONGEST_TEXT]) for text in (old, new)]
     first, second = (
         Marked(_pieces(some, shared), start, max(0, len(text) - start - LONGEST_TEXT))

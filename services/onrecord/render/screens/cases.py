@@ -57,8 +57,9 @@ def _side_by_side(page: CasePage, column: str, pair: TextPair, width: int | None
         for system, label in zip(page.systems, pair.labels, strict=True)
     ]
     sides = [(title, text) for title, text in zip(titles, (pair.old, pair.new), strict=True) if text is not None]
-    if pair.old == pair.new:
-        sides = [(f"{column}, in both{f', {pair.labels[1]}' if pair.labels[1] else ''}:", str(pair.new))]
+    if pair.old == pair.new or page.design == "preference":
+        whose = "in the comparison" if page.design == "preference" else "in both"
+        sides = [(f"{', '.join(filter(None, (column, whose, pair.labels[1])))}:", str(pair.new))]
     blocks = [[plain(title), *_lines(text, longest)] for title, text in sides]
     room = WIDEST_COLUMN if width is None else max(20, (width - 2 - len(_GAP)) // 2)
     if len(blocks) == 1 or (width is None and max(len(line) for block in blocks for line in block) > room):

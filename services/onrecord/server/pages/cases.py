@@ -166,13 +166,15 @@ def _command(plan: Plan, seq: int, arm: str | None, case: str) -> str:
 
 
 def _compared(page: CasePage, column: str, pair: TextPair) -> Compared:
-    if pair.new is not None and pair.old == pair.new:
-        return Compared(column, [(", ".join(filter(None, ("The same in both", pair.labels[1]))), unmarked(pair.new))])
+    if pair.new is not None and (pair.old == pair.new or page.design == "preference"):
+        whose = "In the comparison" if page.design == "preference" else "The same in both"
+        return Compared(column, [(", ".join(filter(None, (whose, pair.labels[1]))), unmarked(pair.new))])
     roles = zip(("Baseline", "Challenger"), page.systems, pair.labels, strict=True)
     headings = [", ".join(filter(None, (f"{role}: {called(system)}", label))) for role, system, label in roles]
     if pair.old is not None and pair.new is not None:
         return Compared(column, list(zip(headings, differences(pair.old, pair.new), strict=True)))
-    sides = zip(headings, (pair.old, pair.new), strict=True)
+    both = zip(headings, (pair.old, pair.new), strict=True)
+    sides = [(heading, text) for heading, text in both if text is not None or page.design == "paired"]
     return Compared(column, [(heading, None if text is None else unmarked(text)) for heading, text in sides])
 
 

@@ -50,7 +50,7 @@ def case_table(
         metric=metric,
         guardrail=guardrail,
         limits=tuple(rail.bars) if rail and rail.compare == "challenger" else (),
-        systems=(plan.arms[BASELINE].name, plan.arms[arm].name),
+        design=plan.design,
     )
     if plan.evidence.summaries:
         return replace(page, notes=(_SUMMARIES,))
