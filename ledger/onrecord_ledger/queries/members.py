@@ -2,17 +2,20 @@
 
 from datetime import datetime
 
+from msgspec.structs import asdict, replace
+
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import Access, HandledRequest, Member
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
-from onrecord_ledger.queries.entries import oldest_first, records_at
+from onrecord_ledger.queries.entries import oldest_first, records_at, stamp
 from onrecord_ledger.rules import context, request_id, rulebook_for
 from onrecord_ledger.rules.members import MEMBERS
 from onrecord_ledger.stores import LedgerReader
-from onrecord_schemas.record.commands import Role
+from onrecord_schemas.record.commands import Revoke, Role
+from onrecord_schemas.record.events import KeyRotated, KeysRevoked
 from onrecord_schemas.record.versions import latest
-from onrecord_schemas.views import KeyView
+from onrecord_schemas.views import KeyEnding, KeyView, MemberView, Stamped
 
 
 def key_view(access: Access) -> KeyView:
@@ -49,17 +52,36 @@ def roles_for(command: type) -> tuple[Role, ...]:
     return rulebook_for(latest()).handlers[command].roles
 
 
-def members(reader: LedgerReader) -> list[KeyView]:
-    """The keys, tokens and invitations that can still be used."""
-    entries = [record.entry for record in oldest_first(reader, MEMBERS.topic)]
-    keys = dict.fromkeys(getattr(entry.request.command, "key", None) or entry.actor for entry in entries)
+def members(reader: LedgerReader, *, ended: bool = False) -> list[MemberView]:
+    """The keys, tokens and invitations that can be used, oldest first; with `ended`, all that ever could."""
+    grants: dict[str, Record] = {}
+    endings: dict[str, Record] = {}
+    for record in oldest_first(reader, MEMBERS.topic):
+        entry = record.entry
+        if isinstance(entry.event, KeysRevoked):
+            endings |= dict.fromkeys(entry.event.keys, record)
+            continue
+        grants[getattr(entry.request.command, "key", entry.actor)] = record
+        if isinstance(entry.event, KeyRotated):
+            endings[entry.actor] = record
     state, now = State(reader.documents), clock.now(reader)
-    state.load(Access, keys)
-    return [
-        key_view(a)
-        for a in (state.need(Access, key) for key in keys)
-        if not a.revoked and (a.expires is None or a.expires > now)
-    ]
+    state.load(Access, grants)
+    views = (_member_view(state.need(Access, key), grant, endings.get(key), now) for key, grant in grants.items())
+    return [view for view in views if ended or not view.ended]
+
+
+def _member_view(access: Access, grant: Record, last: Record | None, now: datetime) -> MemberView:
+    ending = None
+    if last:
+        command = last.entry.request.command
+        ending = KeyEnding(how="replaced", time=last.entry.time, seq=last.seq, by=last.entry.event.by)
+        if isinstance(command, Revoke):
+            ending = replace(ending, how="revoked", reason=command.reason)
+        elif access.credential == "invitation":
+            ending = replace(ending, how="used")
+    elif access.expires and access.expires <= now:
+        ending = KeyEnding(how="expired", time=access.expires)
+    return MemberView(**asdict(key_view(access)), granted=Stamped(**stamp(grant)), ended=ending)
 
 
 def can_sign_as_owner(state: State, time: datetime, name: str) -> bool:

@@ -66,6 +66,12 @@ def compared_elsewhere(state: State, version: PlanVersion, baseline: Candidate, 
     return None
 
 
+def was_compared_before(state: State, plan: Plan, run: Run, arm: str, seq: int) -> bool:
+    """Whether another experiment had run these arms on these very cases by that entry."""
+    earlier = _run_elsewhere(state, _paired_id(state, plan, (run.arms[BASELINE], run.arms[arm])), plan.id)
+    return any(one.run_seq < seq and state.need(Run, one.run_seq).profile.cases == run.profile.cases for one in earlier)
+
+
 def _paired_id(state: State, plan: Plan, arms: tuple[Candidate, Candidate]) -> str:
     return id_of([plan.evidence.suite, sorted(candidate_key(state, one) for one in arms)])
 

@@ -14,6 +14,7 @@ from onrecord_schemas.record.commands import LogRung
 from onrecord_schemas.record.events import RungLogged
 from onrecord_schemas.views import RUNGS
 
+# The first finding on each gap.
 LADDERS = Index("ladders")
 FINE_TUNING = 7
 
@@ -22,11 +23,19 @@ def _ladder(state: State, gap: str) -> Ladder:
     return state.get(Ladder, gap) or Ladder(gap)
 
 
-def require_descent(state: State, gap: str, rung: int, *, entered: bool) -> None:
+def _waits_for(ladder: Ladder, rung: int) -> list[int]:
     """Rung 0 comes first; 1 to 6 may then go in any order; from 7 on, every rung above must be cleared."""
+    return [above for above in range(rung if rung >= FINE_TUNING else min(rung, 1)) if above not in ladder.cleared]
+
+
+def next_rungs(ladder: Ladder) -> tuple[int, ...]:
+    """Those that are not cleared, and wait for no other."""
+    return tuple(rung for rung in range(len(RUNGS)) if rung not in ladder.cleared and not _waits_for(ladder, rung))
+
+
+def require_descent(state: State, gap: str, rung: int, *, entered: bool) -> None:
     ladder = _ladder(state, gap)
-    above = range(rung if rung >= FINE_TUNING else min(rung, 1))
-    if unsettled := [f"{number} ({RUNGS[number]})" for number in above if number not in ladder.cleared]:
+    if unsettled := [f"{number} ({RUNGS[number]})" for number in _waits_for(ladder, rung)]:
         raise Refused(f"rung {rung} of {gap} waits for exit evidence or inapplicability at rung {', '.join(unsettled)}")
     if entered and rung and rung not in ladder.entered:
         raise Refused(f"rung {rung} of {gap} has no entry evidence; log it with `onrecord rung {gap} {rung} entry`")
@@ -63,9 +72,11 @@ def _require_decisive(state: State, rung: int, cited: list[ChallengerVerdict]) -
 
 def logged(state: State, record: Record, command: LogRung, event: RungLogged) -> Iterator[Effect]:
     ladder = _ladder(state, command.gap)
+    if not ladder.finding_seqs:
+        yield LADDERS
+    ladder = replace(ladder, finding_seqs=(*ladder.finding_seqs, record.seq))
     if command.finding == "entry":
         cleared = tuple(rung for rung in ladder.cleared if rung != command.rung)
         yield replace(ladder, entered=tuple(sorted({*ladder.entered, command.rung})), cleared=cleared)
     else:
         yield replace(ladder, cleared=tuple(sorted({*ladder.cleared, command.rung})))
-    yield LADDERS

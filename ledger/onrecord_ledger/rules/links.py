@@ -73,4 +73,8 @@ def explain(state: State, context: CommandContext, command: ExplainDisagreement)
 def explained(
     state: State, record: Record, command: ExplainDisagreement, event: DisagreementExplained
 ) -> Iterator[Effect]:
-    yield from (history_topic(command.offline), history_topic(command.online), LINKS)
+    offline = state.need(Experiment, command.offline)
+    newest = next(item for item in offline.links if (item.offline, item.online) == (command.offline, command.online))
+    explained = replace(newest, explanation_seqs=(*newest.explanation_seqs, record.seq))
+    yield replace(offline, links=tuple(explained if item is newest else item for item in offline.links))
+    yield from (history_topic(command.offline), history_topic(command.online))

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from onrecord.cli.common import emit, json_option, open_client, paging_options, recorded
+from onrecord.cli.common import emit, json_option, open_client, paging_options, recorded, tell_of_more
 
 
 @click.command()
@@ -64,7 +64,7 @@ def rung(as_json: bool, **options: Any) -> None:
 @click.argument("gap", required=False)
 @json_option
 def ladder(gap: str | None, as_json: bool) -> None:
-    """Show the findings on each gap's ladder."""
+    """Show the findings on each gap's ladder, and which rung is next."""
     from onrecord.render.screens.registers import ladder_screen
 
     rungs = open_client().ladder(gap)
@@ -75,11 +75,13 @@ def ladder(gap: str | None, as_json: bool) -> None:
 @paging_options
 @json_option
 def predictions(as_json: bool, **options: Any) -> None:
-    """Score each plan's predicted interval against its result."""
+    """Score each prediction that was made before its results."""
     from onrecord.render.screens.registers import predictions_screen
+    from onrecord_ledger.queries import registers
 
-    scored = open_client().predictions(**options)
-    emit(scored, as_json, lambda: predictions_screen(scored))
+    page = registers.predictions(open_client().reader(), **options)
+    emit(page.items, as_json, lambda: predictions_screen(page.items))
+    tell_of_more(page.before)
 
 
 @click.command()
@@ -90,6 +92,8 @@ def predictions(as_json: bool, **options: Any) -> None:
 def negatives(as_json: bool, **options: Any) -> None:
     """Search the results that did not confirm, or that harmed a segment."""
     from onrecord.render.screens.registers import negatives_screen
+    from onrecord_ledger.queries.negatives import negative_results
 
-    results = open_client().negatives(**options)
-    emit(results, as_json, lambda: negatives_screen(results))
+    page = negative_results(open_client().reader(), **options)
+    emit(page.items, as_json, lambda: negatives_screen(page.items))
+    tell_of_more(page.before)

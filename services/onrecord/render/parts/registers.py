@@ -1,43 +1,64 @@
 """The registers: negative results, offline against online, the intervention ladder, predictions and members."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 from onrecord.render.parts.addresses import experiment_link
-from onrecord.render.report import Code, Facts, Section, Table, Tag, Text
-from onrecord.render.wording import beside, estimated, exact, tag
-from onrecord_schemas.views import KeyView, LinkView, NegativeResult, Prediction, RungView, Side
-from onrecord_schemas.words import count, number
+from onrecord.render.report import Block, Code, Facts, Paragraph, Section, Span, Table, Tag, Text, joined
+from onrecord.render.units import Unit, unit_of
+from onrecord.render.wording import beside, moment, tag
+from onrecord_schemas.packet import Reading
+from onrecord_schemas.record.commands import Finding
+from onrecord_schemas.views import KeyEnding, LinkView, MemberView, NegativeResult, Prediction, Question, RungView, Side
+from onrecord_schemas.words import called, number
 
-_AGREEMENT = {True: Tag("they disagree", "bad"), False: Tag("they agree"), None: Tag("waiting for both verdicts")}
+_AGREEMENT = {True: Tag("they disagree", "bad"), False: Tag("they agree"), None: Tag("not settled", "open")}
+_FINDINGS = {"entry": "worth trying", "exit": "exhausted", "inapplicable": "does not apply"}
+
+
+def _unit(question: Question) -> Unit:
+    return unit_of(question.primary, [question.primary.metric] if question.is_rate else [])
+
+
+def _rule(question: Question) -> tuple[Span, ...]:
+    primary = question.primary
+    where = f" in {primary.segment}" if primary.segment else ""
+    compared = "" if primary.compare == "challenger" else f", {primary.compare}"
+    return f"{primary.metric}{where}{compared} ", _unit(question).bar(primary)
+
+
+def _value(question: Question, value: float, bars: Sequence[float] = ()) -> str:
+    """One figure in the primary's unit, never rounded across a bar."""
+    unit = _unit(question)
+    return unit.marked(beside(unit.value(value), [unit.value(bar) for bar in bars]))
+
+
+def _result(question: Question, finding: Finding) -> tuple[Span, ...]:
+    reading = Reading(estimate=finding.estimate, low=finding.low, high=finding.high)
+    _, _, estimate, spread, _ = _unit(question).figures(reading, question.primary)
+    return tag(finding.outcome), "" if finding.estimate is None else f" {estimate} {spread}"
+
+
+def _harmed(item: NegativeResult) -> str:
+    listed = ", ".join(item.segments)
+    return listed if item.segments_known else f"{listed}; others not known" if listed else "not known"
 
 
 def negatives_table(results: Iterable[NegativeResult]) -> Table:
     rows = [
         (
-            str(item.seq),
-            experiment_link(item.experiment, item.seq),
-            f"{item.time:%Y-%m-%d}",
-            str(item.candidate),
-            str(item.baseline),
-            tag(item.finding.outcome),
-            estimated(item.finding),
-            "yes" if item.binding else "no",
-            ", ".join(item.segments),
+            (experiment_link(item.experiment, item.seq, item.arm), f" (entry {item.seq}, {item.time:%Y-%m-%d})"),
+            f"{called(item.candidate)} against {called(item.baseline)}",
+            _rule(item.question),
+            _result(item.question, item.finding),
+            item.reason,
+            _harmed(item),
+            item.standing,
         )
         for item in results
     ]
-    header = (
-        "Entry",
-        "Experiment",
-        "Date",
-        "Candidate",
-        "Baseline",
-        "Outcome",
-        "Estimate",
-        "Binding",
-        "Harmed segments",
-    )
-    return Table("Newest first", header, rows, unbroken=("Experiment", "Date"))
+    header = ("Experiment", "Systems", "Rule", "Result", "Why", "Harmed segments", "Today")
+    return Table("Newest first", header, rows).without_empty_columns()
 
 
 def link_sections(links: Iterable[LinkView]) -> list[Section]:
@@ -45,64 +66,86 @@ def link_sections(links: Iterable[LinkView]) -> list[Section]:
 
 
 def _link(link: LinkView) -> Iterator[Facts]:
-    yield Facts({"Offline": _side(link.offline), "Online": _side(link.online), "Agreement": _AGREEMENT[link.disagree]})
+    agreement = _AGREEMENT[link.disagree], f" ({link.reason[0].lower()}{link.reason[1:-1]})"
+    yield Facts({"Offline": _side(link.offline), "Online": _side(link.online), "Agreement": agreement})
     for why in link.explanations:
-        gap = None if why.reweighted_gap is None else number(why.reweighted_gap)
-        yield Facts({"Cause": f"{why.cause} ({why.by}, entry {why.seq})", "Reweighted gap": gap})
+        gap = None if why.reweighted_gap is None else _value(link.offline.question, why.reweighted_gap)
+        yield Facts({"Cause": f"{why.cause} ({why.by}, entry {why.seq})", "Offline, reweighted": gap})
         yield from (Facts({"Action": action}) for action in why.actions)
     if link.disagree and not link.explanations:
         yield Facts({"Unexplained": Code(f"onrecord explain {link.offline.experiment} {link.online.experiment}")})
 
 
 def _side(side: Side) -> Text:
-    result = (tag(side.finding.outcome), f" {estimated(side.finding)}") if side.finding else ("no binding verdict",)
-    return experiment_link(side.experiment), ", ", *result
+    parts = (
+        experiment_link(side.experiment, side.verdict),
+        called(side.candidate),
+        _result(side.question, side.finding) if side.finding else "no verdict that counts",
+    )
+    void = (". ", Tag("Void", "open"), f" since {side.void}") if side.void else ()
+    return *joined(parts), ". Rule: ", *_rule(side.question), *void, "."
 
 
-def ladder_table(rungs: Iterable[RungView]) -> Table:
+def ladder_sections(rungs: Iterable[RungView]) -> list[Section]:
+    by_gap = groupby(sorted(rungs, key=lambda item: (item.gap, item.rung)), key=lambda item: item.gap)
+    return [Section(gap, _ladder(list(findings))) for gap, findings in by_gap]
+
+
+def _ladder(findings: Sequence[RungView]) -> Iterator[Block]:
+    yield Paragraph(findings[0].next_step)
     rows = [
         (
-            item.gap,
             f"{item.rung} {item.name}",
-            item.finding,
-            str(item.seq),
-            count(len(item.verdicts), "verdict"),
+            _FINDINGS[item.finding],
+            f"{item.by}, entry {item.seq}",
             item.evidence,
+            joined(map(_side, item.cited), " "),
             item.data,
             item.economics,
         )
-        for item in sorted(rungs, key=lambda item: (item.gap, item.rung))
+        for item in findings
     ]
-    header = ("Gap", "Rung", "Finding", "Entry", "Cites", "Evidence", "Data", "Economics")
-    return Table("By gap and rung", header, rows).without_empty_columns()
+    header = ("Rung", "Finding", "Logged by", "Reason", "Cites", "Data", "Economics")
+    yield Table("Findings by rung", header, rows).without_empty_columns()
 
 
 def predictions_table(scored: Sequence[Prediction]) -> Table:
+    """There must be at least one."""
     rows = [
         (
-            str(item.seq),
-            experiment_link(item.experiment, item.seq),
-            f"[{', '.join(map(exact, item.predicted))}]",
-            beside(item.estimate, item.predicted),
-            tag("hit" if item.hit else "miss"),
+            (experiment_link(item.experiment, item.seq), f" (entry {item.seq})"),
+            called(item.candidate),
+            _rule(item.question),
+            " to ".join(_value(item.question, end, item.predicted) for end in item.predicted),
+            _value(item.question, item.estimate, item.predicted),
+            (tag("hit"),)
+            if item.hit
+            else (tag("miss"), f", {'below' if item.estimate < item.predicted[0] else 'above'}"),
             number(item.score),
         )
         for item in scored
     ]
-    header = ("Entry", "Experiment", "Predicted", "Observed", "Result", "Interval score")
-    caption = f"{sum(item.hit for item in scored)} of {len(scored)} held"
-    return Table(caption, header, rows, ("Predicted", "Observed", "Interval score"))
+    header = ("Experiment", "System", "Rule", "Predicted", "Observed", "Result", "Score")
+    tally = scored[0].tally
+    caption = f"{tally.hits:,} of {tally.scored:,} held, over the whole ledger"
+    return Table(caption, header, rows, ("Score",), unbroken=("Result",))
 
 
-def members_table(keys: Iterable[KeyView]) -> Table:
-    rows = [
-        (
-            key.name,
-            key.credential,
-            ", ".join(key.roles),
-            f"{key.expires:%Y-%m-%d}" if key.expires else "never",
-            Code(key.key),
-        )
-        for key in keys
+def members_tables(keys: Sequence[MemberView]) -> list[Table]:
+    header = ("Name", "Kind", "Roles", "Granted")
+
+    def row(key: MemberView, last: str) -> tuple[Text, ...]:
+        granted = f"{key.granted.time:%Y-%m-%d} by {key.granted.by}"
+        return key.name, key.credential, ", ".join(key.roles), granted, last, Code(key.key)
+
+    usable = [row(key, moment(key.expires) if key.expires else "never") for key in keys if not key.ended]
+    ended = [row(key, _ending(key.ended)) for key in keys if key.ended]
+    return [
+        Table("Can be used", (*header, "Expires", "Public key"), usable, unbroken=("Kind",)),
+        Table("Can no longer be used", (*header, "Ended", "Public key"), ended, unbroken=("Kind",)),
     ]
-    return Table("Oldest first", ("Name", "Kind", "Roles", "Expires", "Public key"), rows, unbroken=("Name", "Expires"))
+
+
+def _ending(ending: KeyEnding) -> str:
+    signed = f" by {ending.by} (entry {ending.seq})" if ending.by else ""
+    return f"{ending.how} {moment(ending.time)}{signed}{ending.reason and f': {ending.reason}'}"

@@ -1,12 +1,12 @@
-"""The registers, a stretch of each at a time."""
+"""The registers."""
 
 from litestar import Response, get
 from litestar.params import FromPath, FromQuery
 
 from onrecord.render.parts.registers import (
-    ladder_table,
+    ladder_sections,
     link_sections,
-    members_table,
+    members_tables,
     negatives_table,
     predictions_table,
 )
@@ -14,16 +14,26 @@ from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visiting
 from onrecord_ledger.queries import registers
 from onrecord_ledger.queries.members import members
-from onrecord_ledger.queries.window import WIDTH, Window
+from onrecord_ledger.queries.negatives import negative_results
+from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound
+
+PER_PAGE = 50
 
 # For each register: its name, and what puts something in it.
 REGISTERS = {
-    "negatives": ("Negative results", "A verdict is listed when it did not confirm, or when it harmed a segment."),
+    "negatives": ("Negative results", "A challenger is listed when it did not pass, or when it harmed a segment."),
     "links": ("Offline against online", "Two experiments on one change are listed once an owner links them."),
-    "ladder": ("Intervention ladder", "A finding is listed when it is logged for a rung of a named gap."),
-    "predictions": ("Predictions", "A verdict is listed when its plan predicted an interval. A lower score is better."),
-    "members": ("Members", "Every key, token and invitation that can still be used."),
+    "ladder": (
+        "Intervention ladder",
+        "A gap is a shortfall of your system. Each rung is a kind of remedy, and the cheap ones come first.",
+    ),
+    "predictions": (
+        "Predictions",
+        "A plan's prediction counts once, and only if it was made before the results. "
+        "Its score is its width plus ten times the distance by which it missed, so lower is better.",
+    ),
+    "members": ("Members", "Every key, token and invitation that the ledger has had."),
 }
 
 
@@ -37,39 +47,41 @@ def register(
 ) -> Response[str]:
     if name not in REGISTERS:
         raise NotFound("there is no such register")
-    window, (title, purpose) = Window(visit.reader, before), REGISTERS[name]
-    sections = _sections(name, window, system, segment)
+    title, purpose = REGISTERS[name]
+    sections, older = _listed(name, visit.reader, system, segment, before)
     if not any(section.blocks for section in sections):
-        nothing = "Nothing is listed in this stretch." if window.older or before else "Nothing is listed."
+        nothing = f"Nothing{' older' if before else ''} {'matches' if system or segment else 'is listed'}."
         sections = [Section("", [Paragraph(nothing)])]
     return visit.page(
         "register.html",
         title,
-        live=True,
         name=name,
         registers=REGISTERS,
         purpose=purpose,
         search={"system": system, "segment": segment} if name == "negatives" else {},
         sections=sections,
-        older=window.older,
+        older=older,
     )
 
 
-def _sections(name: str, window: Window, system: str, segment: str) -> list[Section]:
+def _listed(
+    name: str, reader: LedgerReader, system: str, segment: str, before: int | None
+) -> tuple[list[Section], int | None]:
+    """One page of a register, and where the next begins."""
     match name:
         case "links":
-            return link_sections(registers.links(window))
+            links = registers.links(reader, PER_PAGE, before)
+            return link_sections(links.items), links.before
         case "ladder":
-            table = ladder_table(registers.ladder(window))
+            rungs = registers.ladder(reader, None, PER_PAGE, before)
+            return ladder_sections(rungs.items), rungs.before
         case "predictions":
-            table = predictions_table(registers.predictions(window, WIDTH))
+            scored = registers.predictions(reader, PER_PAGE, before)
+            return [Section("", [predictions_table(scored.items)] if scored.items else [])], scored.before
         case "members":
-            table = members_table(members(window))
-        case _:
-            # The window is the limit.
-            results = registers.negative_results(window, system=system, segment=segment, limit=WIDTH**2)
-            table = negatives_table(results).without("Entry")
-    return [Section("", [table])]
+            return [Section("", members_tables(members(reader, ended=True)))], None
+    found = negative_results(reader, system=system, segment=segment, limit=PER_PAGE, before=before)
+    return [Section("", [negatives_table(found.items)])], found.before
 
 
 ROUTES = (register,)
