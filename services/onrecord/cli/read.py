@@ -40,7 +40,7 @@ def show(experiment: str, at: int | None, history: bool, limit: int | None, befo
 @paging_options
 @json_option
 def list_experiments(search: str, as_json: bool, **options: Any) -> None:
-    """List experiments, newest first. SEARCH looks in ids, decisions, owners, arms, commits and outcomes."""
+    """List experiments, newest first. SEARCH finds ids, decisions, owners, arms, commits and outcomes."""
     from onrecord.render.screens.experiments import list_screen
 
     experiments = open_client().list(search, **options)

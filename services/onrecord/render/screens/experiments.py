@@ -23,7 +23,7 @@ def list_screen(experiments: Sequence[Summary], limit: int) -> Report:
     ]
     more = [Paragraph(f"For older ones, add --before {experiments[-1].seq}")] if len(experiments) == limit else []
     whole = [e.id for e in experiments if len(e.id) > WIDEST_ID]
-    ids = [Paragraph("The long ids in full:"), Commands(whole)] if whole else []
+    ids: list[Block] = [Paragraph("The long ids in full:"), Commands(whole)] if whole else []
     return screen([Table("", header, rows), *more], ids, [block for item in experiments for block in _requests(item)])
 
 
