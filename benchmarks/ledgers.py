@@ -51,6 +51,7 @@ class Filler:
     def add_experiment(self, id: str, length: int) -> None:
         """A standing plan, 48 commits with their verdicts and three notes: 100 entries, or as many as fit."""
         self.add(Preregister(load_plan(plan(id, standing=True))))
+        self.flush()  # `prepare` reads the plan from the store.
         version = experiment_of(self.projector.state, id)[1]
         tables = paired_tables(500, seed=self.projector.seq)
         run = prepare(self.store, version, Results(arms=tables, identity={"challenger": {"commit": "0"}}))
@@ -80,8 +81,7 @@ def ledger_of(length: int, folder: Path) -> Path:
         filler = Filler(client)
         while filler.projector.seq < length:
             filler.add_experiment(f"nightly-{filler.projector.seq}", length)
-            if len(filler.projector.batch.lines) >= 2_000 or filler.projector.seq >= length:
-                filler.flush()
+        filler.flush()
     return path
 
 

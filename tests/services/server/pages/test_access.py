@@ -149,6 +149,7 @@ def test_a_bad_address_gets_a_page_that_says_so(client, session, path):
 
 def test_no_page_of_an_experiment_reads_more_as_its_runs_grow(client, session, monkeypatch):
     monkeypatch.setattr(experiments, "RECENT_ENTRIES", 4)
+    monkeypatch.setattr("onrecord_ledger.queries.entries.TOPIC_PAGE", 5)
     monkeypatch.setattr("onrecord.server.pages.experiment.LOG_PAGE", 4)
     client.preregister(plan("nightly", challenger={"per_run": ["commit"]}))
     store, read = client.ledger.reader, []
