@@ -1,6 +1,7 @@
 """What a signer weighs, in words. Their page shows them any change in these, and the server refuses one unseen."""
 
-from onrecord.render.context import ReportContext
+from onrecord.render.context import ReportContext, VerdictContext
+from onrecord.render.parts.findings import reason
 from onrecord.render.wording import ACTIONS
 from onrecord_schemas.record.commands import Cosign, Decline, Override
 from onrecord_schemas.views import OverrideView
@@ -18,9 +19,10 @@ def stakes(about: ReportContext, written: OverrideView | None) -> dict[str, str]
     """`written` is the candidate's newest override."""
     verdict, stands = about.verdict, about.stands
     assert verdict
+    why = reason(VerdictContext(about.plan, verdict))
     override = written and f"Entry {written.seq}, by {written.by}: {ACTIONS[written.disposition]}; {state_of(written)}"
     return {
-        "The newest verdict": f"Entry {verdict.seq}, {verdict.outcome.lower()}. {verdict.reason}",
+        "The newest verdict": f"Entry {verdict.seq}, {verdict.outcome.lower()}. {why}",
         "What stands": f"{stands.reason} (Entry {stands.seq}.)" if stands.seq else stands.reason,
         "The plan": f"As of entry {about.dossier.plans[-1].seq}.",
         "The newest override": override or "None.",
