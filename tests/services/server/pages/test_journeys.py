@@ -36,13 +36,13 @@ def test_a_local_owner_overrides_and_the_record_verifies(client, new_page):
         heading(page, "No verdict yet").to_be_visible()
         page.evaluate("window.unreloaded = true")
         client.run("trial", **leaking())
-        heading(page, "Reject the challenger").to_be_visible()
+        heading(page, "Reject new").to_be_visible()
         assert page.evaluate("window.unreloaded")
 
         page.get_by_role("link", name="Override").click()
         expect(page.get_by_role("listitem").filter(has_text="breached")).to_contain_text("case-030")
         write_override(page, "Adopt the challenger", reason)
-        heading(page, "Adopt the challenger, by override").to_be_visible()
+        heading(page, "Adopt new, by override").to_be_visible()
         assert page.evaluate(EXPORT_THE_KEY, client.create()) == "InvalidAccessError"
         # Left open, the page would reload itself after the restart, and race the navigation below.
         page.goto("about:blank")
@@ -82,7 +82,7 @@ def test_two_invited_owners_sign_through_the_service(tmp_path, new_page):
         second.get_by_label("Invitation").fill(f" {admin.invite('safety-owner', ['owner'])} ")
         second.get_by_role("button", name="Enrol").click()
         second.get_by_role("button", name="Cosign as safety-owner").click()
-        heading(second, "Adopt the challenger, by override").to_be_visible()
+        heading(second, "Adopt new, by override").to_be_visible()
         assert admin.gate("trial").open and admin.verify().ok
 
         second.get_by_role("button", name="Sign out").click()
