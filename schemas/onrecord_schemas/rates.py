@@ -19,4 +19,4 @@ def _is_pass_or_fail(plan: Plan, result: ChallengerResult) -> bool:
     rivals, moves = (result.rivals.values(), result.transitions) if isinstance(result, Packet) else ((), ())
     if any(one.primary and one.primary.mcnemar_p is not None for one in (result, *rivals)):
         return True
-    return not plan.states and any(move.baseline not in ("scored", "undefined") for move in moves)
+    return not plan.states and any(move.baseline in ("pass", "fail") for move in moves)
