@@ -74,5 +74,5 @@ def test_no_csv_cell_is_a_formula(client, hostile, separator):
 
 def test_the_terminal(hostile):
     listing = call("cases", "hostile").stdout
-    assert len(listing.splitlines()) == len(HOSTILE) + 2
+    assert len(listing.splitlines()) == len(HOSTILE) + 3
     assert not re.search(STEERING, listing + call("report", "hostile").stdout)

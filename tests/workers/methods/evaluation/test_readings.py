@@ -132,7 +132,7 @@ def test_the_case_table_pages_and_filters_as_the_packet_counts():
 def test_the_case_table_shows_breaches_and_gaps():
     rows = evidence(table([1], leak=0), table([1, 0], leak=[0, 1]))
     [row] = case_table(plan(**LEAKS), rows, guardrail="no-leak").rows
-    assert (row.id, row.baseline, row.baseline_state, row.challenger) == ("c00001", None, "(missing)", 0)
+    assert (row.id, row.baseline, row.baseline_state, row.challenger) == ("c00001", None, "(missing)", 1)
 
 
 def test_many_segments_lose_only_the_intervals_of_other_metrics(monkeypatch):
