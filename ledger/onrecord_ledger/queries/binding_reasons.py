@@ -1,5 +1,7 @@
 """Whether a verdict counts, and what it rests on, in words."""
 
+from collections.abc import Iterator
+
 from onrecord_ledger.projections.documents import ChallengerVerdict, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.budget import WHOLE_TRY
@@ -42,10 +44,8 @@ _AHEAD: dict[Basis, str] = {
 }
 
 
-def why_set_aside(state: State, judged: ChallengerVerdict, stands: Ruling, rule_seq: int) -> str | None:
+def _why_set_aside(state: State, judged: ChallengerVerdict, stands: Ruling, rule_seq: int) -> str:
     """Why the gate does not follow a verdict that counted when it was recorded. `rule_seq` is today's rule."""
-    if stands.seq == judged.seq:
-        return None
     if lapsed := _LAPSED.get(verdict_lapse(state, judged) or stands.basis):
         return f"This verdict no longer counts: {lapsed}."
     if judged.rule_seq != rule_seq:
@@ -57,36 +57,32 @@ def why_set_aside(state: State, judged: ChallengerVerdict, stands: Ruling, rule_
     return "This verdict no longer counts: the candidate's trial has been opened again."
 
 
-def binding_reason(
-    judged: ChallengerVerdict,
-    step: TrialStep | None,
-    set_aside: str | None,
-    run: Run,
-    runs: tuple[int, ...],
-    attempt: Try | None,
-    level: float,
-    alpha: float,
+def whether_it_counts(
+    state: State, judged: ChallengerVerdict, step: TrialStep | None, stands: Ruling, rule_seq: int
 ) -> str:
     if judged.not_binding:
-        sentences = [f"This verdict does not count: {WHY_NOT[judged.not_binding]}."]
-    elif step and step.effect == "watched":
-        sentences = ["This run is a watch: the candidate had passed already, and these results do not refute it."]
-    elif set_aside:
-        sentences = [set_aside]
-    elif step and step.effect == "refuted":
-        sentences = ["This verdict counts: bad news always does."]
-    else:
-        sentences = ["This verdict counts: the rule was registered before the results."]
+        even_so = " Its bad news stands even so." if stands.seq == judged.seq and stands.disposition else ""
+        return f"This verdict does not count: {WHY_NOT[judged.not_binding]}.{even_so}"
+    if step and step.effect == "watched":
+        return "This run is a watch: the candidate had passed already, and these results do not refute it."
+    if stands.seq != judged.seq:
+        return _why_set_aside(state, judged, stands, rule_seq)
+    if step and step.effect == "refuted":
+        return "This verdict counts: bad news always does."
+    return "This verdict counts: the rule was registered before the results."
+
+
+def what_it_rests_on(
+    judged: ChallengerVerdict, run: Run, runs: tuple[int, ...], attempt: Try | None, level: float, alpha: float
+) -> Iterator[str]:
     if len(runs) > 1 and judged.not_binding != "invalid":
-        sentences.append(f"It rests on runs {several([str(seq) for seq in runs[:-1]])} and {runs[-1]} together.")
+        yield f"It rests on runs {several([str(seq) for seq in runs[:-1]])} and {runs[-1]} together."
     if attempt and judged.binding:
         line = f" on line {run.line}" if run.line else ""
+        rate = f"{number(100 * level)}%" if level >= 1e-6 else "under 0.0001%"
         share = f" (its share of the plan's {number(100 * alpha)}%)" if level < alpha else ""
         # A top-up is charged for its own trial's tries too, which an adoption has taken off the count.
         dearer = ", which also pays for earlier top-ups" if attempt.tenths > WHOLE_TRY * attempt.number else ""
-        sentences.append(
-            f"It is try {attempt.number}{line}, at an error rate of {number(100 * level)}%{share}{dearer}."
-        )
+        yield f"It is try {attempt.number}{line}, at an error rate of {rate}{share}{dearer}."
     if run.same_results_as:
-        sentences.append(f"Its results are those of run {run.same_results_as}, so it costs no try.")
-    return " ".join(sentences)
+        yield f"Its results are those of run {run.same_results_as}, so it costs no try."

@@ -7,7 +7,7 @@ import msgspec
 from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run, StoredBlob, Trial
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
-from onrecord_ledger.queries.binding_reasons import binding_reason, why_set_aside
+from onrecord_ledger.queries.binding_reasons import what_it_rests_on, whether_it_counts
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.queries.experiments import summary
 from onrecord_ledger.queries.lost import Loss, loss_of, sound_blob
@@ -75,7 +75,7 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None, arm: str | No
     runs = judged.rests_on if step else (run.seq,)
     advisor = Advisor(state, now, stands)
     level = packet.alpha or (attempt or Try()).level(version.plan.alpha)
-    set_aside = why_set_aside(state, judged, stands, advisor.version.rule_seq)
+    counts = whether_it_counts(state, judged, step, stands, advisor.version.rule_seq)
     return Verdict(
         **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=judged.binding)),
         seq=seq,
@@ -83,7 +83,7 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None, arm: str | No
         run=command.run,
         candidate=candidate,
         not_binding=judged.not_binding,
-        binding_reason=binding_reason(judged, step, set_aside, run, runs, attempt, level, version.plan.alpha),
+        binding_reason=" ".join([counts, *what_it_rests_on(judged, run, runs, attempt, level, version.plan.alpha)]),
         runs=runs,
         try_number=attempt.number if attempt else None,
         watch=event.is_watch(arm),

@@ -35,7 +35,9 @@ class VerdictContext(Struct, frozen=True):
         return (stored and stored.candidate) or self.plan.arms[arm].name
 
     def called(self, arm: str) -> str:
-        """For a sentence. Where two arms share a name, as two commits do, their parts tell them apart."""
+        """For a sentence. A commit is told by its identity, and a baseline of the same name by its role."""
+        if arm == self.verdict.arm and self.plan.arms[arm].per_run and isinstance(self.verdict, Verdict):
+            return called(self.verdict.candidate)
         if arm == BASELINE and self.name(arm) == self.name(self.verdict.arm):
             return called(BASELINE)
         return called(self.name(arm))

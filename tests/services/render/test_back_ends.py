@@ -73,7 +73,7 @@ def test_a_zero_tolerance_rate_is_not_said_to_be_read_by_its_interval(client, va
 @pytest.mark.parametrize(
     ("cost", "metric", "rule", "cells"),
     [
-        (0, {"value": "cost > 0"}, {"compare": "challenger", "at_most": 0}, "0 as counted"),
+        (0, {"value": "cost > 0"}, {"compare": "challenger", "at_most": 0}, "0% as counted"),
         (5.0001, {"value": "cost + score"}, OBSERVED | {"at_most": 5}, "5.988 as observed"),
     ],
 )
@@ -118,5 +118,5 @@ def test_the_terminal_can_write_a_whole_memo(client):
     client.preregister(plan())
     client.run("trial", **win())
     text = terminal(memo(client.reader(), report_context(client.reader(), "trial")))
-    for part in ("Adopt the new system?", "\nAdopt new\n", "Bars\n", "[0.", "  onrecord verify audit-copy"):
+    for part in ("Adopt the new system?", "\nAdopt new\n", "Bars\n", "] points", "  onrecord verify audit-copy"):
         assert part in text

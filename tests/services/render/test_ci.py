@@ -72,4 +72,4 @@ def test_the_pytest_recipe(client, tmp_path):
         env = os.environ | {"GITHUB_SHA": commit, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, env=env, capture_output=True, text=True)
         assert done.returncode == status, done.stdout
-    assert "Keep the baseline" in done.stdout
+    assert "## ✗ Keep " in done.stdout

@@ -84,8 +84,8 @@ def test_each_point_is_its_verdict_against_the_baseline_and_bar_of_its_day(clien
     assert primary.columns[8].bars < primary.columns[9].bars and primary.columns[7].estimate is None
     text = shown(found)
     for words in (
-        "primary >= -0.04",
-        "(bar >= -0.05)",
+        "primary >= -4 points",
+        "(bar >= -5 points)",
         "binds no longer",
         "overridden: adopt-challenger",
         "INVALID",
@@ -156,8 +156,8 @@ def test_the_table_shows_a_drift_and_which_verdict_the_gate_follows(client):
     passed = team.adopt("b", rows(*range(30), size=1000))
     team.run("c", rows(*range(45), size=1000))
     team.run("b", rows(*range(1, 31), size=1000))
-    *_, drifted, watch = (line for line in shown(client.history("trial")).splitlines() if "] met" in line)
-    assert " 0.955 " in drifted and "against the anchor: -0.045 [" in drifted
+    *_, drifted, watch = (line for line in shown(client.history("trial")).splitlines() if "] points met" in line)
+    assert " 95.5% " in drifted and "against the anchor: -4.5 points [" in drifted
     assert f"the gate follows entry {passed.seq}" in watch
 
 

@@ -91,7 +91,7 @@ def test_advice_speaks_of_a_breach_only_if_there_was_one(client, disposition):
     [
         ({"compare": "challenger", "at_most": 5}, 4, 5.0001, "cost was 5.0001, where the bar asks for at most 5."),
         ({"compare": "ratio", "at_most": 1.1}, 1, 1.100001, "110.0001% of old's, where the bar asks"),
-        ({"at_most": 0.5}, 1000, 1000.50001, "from 1,000 to 1,000.50001, a change of +0.50001, where the bar"),
+        ({"at_most": 0.5}, 1000, 1000.50001, "cost changed by +0.50001 from 1,000, where the bar"),
     ],
 )
 def test_a_breach_has_its_size_and_its_limit(client, limit, old, new, said):
@@ -112,6 +112,33 @@ def test_rates_are_percentages_and_other_small_means_are_not(client):
     memo = client.report("trial")
     assert "from 68.75% to 98.75%" in memo and "at least +7 points" in memo and "≥ 7 points" in memo
     assert "| 0.25 | 0.25 |" in memo and "**Points" in memo and "**Anchor" not in memo
+
+
+def test_grades_with_a_judge_are_not_taken_for_a_rate(client):
+    client.preregister(plan(metrics={"score": {"value": "label", "proxy": "score"}}))
+    tables = win()
+    for rows in tables.values():
+        for at, row in enumerate(rows):
+            row["label"] = 2 + row["score"] if at % 2 else None
+    client.run("trial", **tables)
+    assert re.search(r"score rose from 2\.\d+ to [23][.\d]* on", opening(client))
+
+
+def test_an_invalid_run_names_the_system_at_fault(client):
+    client.preregister(plan())
+    verdict = client.run("trial", baseline=win()["baseline"], challenger=win()["challenger"][1:])
+    assert all("1 case absent from challenger (new)" in text for text in (opening(client), screen(client, verdict)))
+
+
+def test_the_opening_follows_a_linked_online_test(client):
+    client.preregister(plan())
+    client.run("trial", **win())
+    client.preregister(plan("live", design="randomized", horizon=160))
+    client.run("live", baseline=loss(prefix="a")["baseline"], challenger=loss(prefix="b")["challenger"])
+    client.link("trial", "live", "The same change.")
+    text = opening(client)
+    assert client.gate("trial").basis == "online" and "## ✗ Keep old, by the linked online test" in text
+    assert "The gate is shut for new" in text and "verdict counts" not in text and "Deploy" not in text
 
 
 def test_long_ids_are_cut_in_sentences_and_whole_in_commands(client):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts.cases import transition_text
-from onrecord.render.parts.findings import failures, other_findings
+from onrecord.render.parts.findings import failures, faults, other_findings
 from onrecord.render.parts.results import of_design
 from onrecord.render.report import Block, Items, Paragraph, Table, Text
 from onrecord.render.units import unit_of
@@ -12,7 +12,7 @@ from onrecord.render.wording import CASES_LISTED, FIGURES, case_list, estimated,
 from onrecord_schemas.packet import Reading, Transition
 from onrecord_schemas.plan import Bound
 from onrecord_schemas.views import Verdict
-from onrecord_schemas.words import count, number, sentence
+from onrecord_schemas.words import count, number
 
 SEGMENTS_LISTED = 40
 TRANSITIONS_LISTED = 25
@@ -127,9 +127,8 @@ def drift(context: VerdictContext) -> Iterator[Block]:
 
 
 def negative_evidence(context: VerdictContext) -> Iterator[Block]:
-    faults = [sentence(check.detail) for check in context.verdict.checks.values() if not check.passed]
     details = [
-        *faults,
+        *faults(context),
         *(one for arm in context.challengers for one in failures(context, arm)),
         *other_findings(context),
     ]

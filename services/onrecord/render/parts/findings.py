@@ -14,10 +14,11 @@ from onrecord_schemas import bars
 from onrecord_schemas.packet import ChallengerResult, GuardrailReading, Reading
 from onrecord_schemas.plan import BASELINE, Bound
 from onrecord_schemas.steps import Position, position
-from onrecord_schemas.words import count, sentence, several
+from onrecord_schemas.words import called, count, sentence, several
 
 # What only a packet's reason tells: that it read other rows than the run's own, and why batches withhold a win.
 _READ_ON = re.compile("(On the cases of .*?|Against the baseline file|With the baseline file in place of [^:]*): ")
+_IN_ARM = re.compile(r"\b(?:in|from) ([\w-]+)")
 _HELD_BACK = {
     "more values are missing than max_missing": "So far, more values are missing than the plan allows.",
     "came ahead of their batch": "The results that came ahead of their batch do not bear out a win.",
@@ -40,7 +41,8 @@ def reason(context: VerdictContext, arm: str | None = None) -> str:
     if context.verdict.is_partial:
         return result.reason
     if result.primary is None:
-        return " ".join([result.reason.partition("; even so, ")[0].removesuffix(".") + ".", *_breaches(context, arm)])
+        fault = _with_names(context, result.reason.partition("; even so, ")[0].removesuffix("."))
+        return " ".join([f"{fault}.", *_breaches(context, arm)])
     said = [*_primary(context, arm), *_breaches(context, arm), *_obstacles(context, arm)]
     if result.guardrails and result.outcome in ("CONFIRMED", "GO"):
         said.append("Every guardrail held.")
@@ -50,13 +52,26 @@ def reason(context: VerdictContext, arm: str | None = None) -> str:
 def gist(context: VerdictContext) -> str:
     """The reason, for a memo that gives the size of each failure in the next lines."""
     verdict = context.verdict
-    if verdict.is_partial or verdict.primary is None:
+    if verdict.is_partial:
         return reason(context)
+    if verdict.primary is None:
+        return f"The run of {context.called(verdict.arm)} is invalid, so its scores were not read."
     if not (breached := [name for name, one in verdict.guardrails.items() if one.status == "breached"]):
         return reason(context)
     lead = "But" if bars.status(context.plan.primary, verdict.primary) == "held" else "And"
     breach = f"{lead} {context.called(verdict.arm)} breached guardrail {several(breached)}."
     return " ".join([*_primary(context, verdict.arm), breach, *_course(context, verdict)])
+
+
+def faults(context: VerdictContext) -> list[str]:
+    """What made the run invalid."""
+    return [sentence(_with_names(context, one.detail)) for one in context.verdict.checks.values() if not one.passed]
+
+
+def _with_names(context: VerdictContext, detail: str) -> str:
+    """A check knows an arm only by its key in the plan."""
+    names = {key: called(arm.name) for key, arm in context.plan.arms.items() if arm.name != key}
+    return _IN_ARM.sub(lambda found: f"{found[0]} ({names[found[1]]})" if found[1] in names else found[0], detail)
 
 
 def failures(context: VerdictContext, arm: str) -> Iterator[str]:
@@ -167,8 +182,10 @@ def _size(context: VerdictContext, bound: Bound, reading: GuardrailReading) -> s
         return f"{measured}, and {_likely(context, bound, reading)}"
     if bound.compare == "challenger" or bound.across == "segment-median" or reading.estimate is None:
         return measured
-    estimate = _unit(context, bound).figures(reading, bound)[2] + _of_baseline(context, bound)
-    return f"{measured}, {'a change of' if bound.compare == 'difference' else 'which is'} {estimate}"
+    old, _, estimate, *_ = _unit(context, bound).figures(reading, bound)
+    if bound.compare == "difference":
+        return f"{_subject(bound)} changed by {estimate} from {old}"
+    return f"{measured}, which is {estimate}{_of_baseline(context, bound)}"
 
 
 def _breaches(context: VerdictContext, arm: str) -> Iterator[str]:
@@ -186,8 +203,7 @@ def _obstacles(context: VerdictContext, arm: str) -> Iterator[str]:
     plan, result, system = context.plan, context.challengers[arm], context.called(arm)
     for name, reading in result.guardrails.items():
         if reading.status == "unresolved":
-            bound = plan.guardrails[name]
-            yield f"Guardrail {name} is undecided for {system}: {_doubt(context, bound, reading)}."
+            yield f"Guardrail {name} is undecided for {system}: {_doubt(context, plan.guardrails[name], reading)}."
     for name, flaw in result.tolerances.items():
         tolerance = plan.tolerances[name]
         unit = unit_of(tolerance, context.rates)
@@ -244,5 +260,7 @@ def other_findings(context: VerdictContext) -> Iterator[str]:
             old, new, *_ = _unit(context, plan.primary).figures(readings[plan.primary.metric], plan.primary)
             masked = ", although it improved overall" if "improved overall" in item.detail else ""
             yield f"With {name}, {plan.primary.metric} worsened from {old} to {new} in segment {item.segment}{masked}."
-        elif item.kind in ("segment-fell", "segment-dipped", "novelty"):
+        elif item.kind == "segment-dipped":
+            yield item.detail.replace(" was worse in ", f" with {name} was worse in segment ", 1)
+        elif item.kind in ("segment-fell", "novelty"):
             yield item.detail

@@ -34,7 +34,8 @@ def history(context: ReportContext) -> Iterator[Block]:
     if start := dossier.complete_from:
         yield Paragraph(f"Most runs and promotions before entry {start:,} are left out. The timeline has them all.")
     for view in amendments:
-        was_seen = any(one.not_binding == "seen" and one.seq > view.seq for one in dossier.verdicts)
+        under_it = {run.seq for run in dossier.runs if run.plan == view.seq}
+        was_seen = any(one.not_binding == "seen" and one.run in under_it for one in dossier.verdicts)
         yield from amendment(view, blind=context.blind, was_seen=was_seen)
     if verdict:
         use = f"{count(verdict.candidates_tried, 'candidate')} in {count(verdict.runs_on_cases, 'run')}"

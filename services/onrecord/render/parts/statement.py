@@ -14,7 +14,7 @@ from onrecord_schemas import bars
 from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.plan import BASELINE, TIE
 from onrecord_schemas.views import Basis, PlanView, Ruling, Verdict
-from onrecord_schemas.words import called, count, sentence, several, shortened
+from onrecord_schemas.words import called, count, several, shortened
 
 FAILURES_STATED = 3
 
@@ -104,7 +104,7 @@ def opening(context: ReportContext) -> Iterator[Block]:
                 "Other challengers": joined(_rivals(context, shown), " "),
                 "Computed": _computed(context, shown.verdict),
                 "Does it count": shown.verdict.binding_reason,
-                "Amendment": context.amendment and _amended(context.amendment),
+                "Amendment": _amended(context.amendment) if context.amendment else None,
                 "What stands": _standing(context, shown.verdict),
                 "It cannot support": " ".join(_limits(context, shown)),
                 # The advice may begin with what stands, which has just been said.
@@ -192,8 +192,7 @@ def _improved(context: VerdictContext) -> Iterator[str]:
 
 def _failed(context: ReportContext, shown: VerdictContext) -> str:
     verdict = shown.verdict
-    faults = [sentence(check.detail) for check in verdict.checks.values() if not check.passed]
-    own = [*faults, *findings.failures(shown, verdict.arm), *findings.other_findings(shown)]
+    own = [*findings.faults(shown), *findings.failures(shown, verdict.arm), *findings.other_findings(shown)]
     # Each rival's gravest failure is stated, however many the best challenger has.
     rivals = [list(findings.failures(shown, arm)) for arm in verdict.rivals]
     stated = own[:FAILURES_STATED] + [failures[0] for failures in rivals if failures]
