@@ -8,7 +8,7 @@ import onrecord
 from tests.services.render.support import leaking, run_example
 from tests.services.server.pages.support import enrol, follow, served, ui
 from tests.services.server.support import serving
-from tests.support import NO_LEAKS, call, plan, tie, win
+from tests.support import NO_LEAKS, call, plan, tie
 
 EXPORT_THE_KEY = """async (ledger) => {
     const [key] = await (await import("/static/keys.js")).keysFor(ledger);
