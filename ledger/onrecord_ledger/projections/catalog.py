@@ -1,14 +1,14 @@
 """Catalogs: one small card for each thing that can be searched, in pages, so that a search reads few documents."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from onrecord_ledger.projections.documents import Document
-from onrecord_ledger.projections.state import State
+from onrecord_ledger.projections.state import Fetch, State
 
 # A page is written whole whenever one of its cards changes.
 CARDS_PER_PAGE = 32
@@ -57,6 +57,19 @@ def filed(state: State, kind: type[CatalogPage], card: Card) -> Iterator[Documen
         yield CatalogContents(kind.prefix, (*_starts(state, kind), card.seq))
     else:
         yield kind(page.id, (*page.cards[:at], card, *page.cards[at + 1 :]))
+
+
+def skimming(fetch: Fetch, *texts: str) -> State:
+    """A state for `newest_cards` in which a page that lacks one of these texts is empty, which saves decoding it."""
+    wanted = [msgspec.json.encode(text)[1:-1] for text in texts]
+
+    def may_match(key: str, data: bytes | None) -> bool:
+        return data is None or key.startswith(f"{CatalogContents.prefix}:") or all(text in data for text in wanted)
+
+    def skim(keys: Sequence[str]) -> list[bytes | None]:
+        return [data if may_match(key, data) else b'{"id":""}' for key, data in zip(keys, fetch(keys), strict=True)]
+
+    return State(skim)
 
 
 def newest_cards(state: State, kind: type[CatalogPage], before: int | None = None) -> Iterator[list[Any]]:
