@@ -199,7 +199,7 @@ class Declined(Part, frozen=True, kw_only=True):
 
 
 class CosignRequestView(Part, frozen=True, kw_only=True):
-    """An override that can still be cosigned. `verdict` is the number of the entry that it cites."""
+    """An override that can still be cosigned. It cites the challenger `arm` in the entry `verdict`."""
 
     seq: int
     hash: str
@@ -207,6 +207,7 @@ class CosignRequestView(Part, frozen=True, kw_only=True):
     candidate: Candidate
     disposition: Disposition
     verdict: int
+    arm: str
     awaiting: tuple[str, ...]
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from onrecord_ledger.projections.documents import Experiment, LedgerInfo, Run
+from onrecord_ledger.projections.documents import ChallengerVerdict, Experiment, LedgerInfo, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
 from onrecord_ledger.rules import decide
@@ -37,9 +37,13 @@ def newest_verdict_on(reader: LedgerReader, id: str, candidate: Candidate) -> Ne
     state = State(reader.documents)
     if (newest := stored_trial(state, id, candidate).newest) is None:
         raise NotFound(f"{id} has no verdict on {candidate}")
-    arm = arm_of(state, state.need(Run, newest.run_seq), candidate_key(state, candidate))
+    return NewestVerdict(newest.seq, newest.id, _arm_in(state, newest, candidate))
+
+
+def _arm_in(state: State, verdict: ChallengerVerdict, candidate: Candidate) -> str:
+    arm = arm_of(state, state.need(Run, verdict.run_seq), candidate_key(state, candidate))
     assert arm
-    return NewestVerdict(newest.seq, newest.id, arm)
+    return arm
 
 
 def cosigners_needed(reader: LedgerReader, key: str, command: Override | Cosign | Decline) -> tuple[str, ...]:
@@ -66,6 +70,7 @@ def open_requests(state: State, experiment: Experiment, time: datetime) -> tuple
             candidate=one.candidate,
             disposition=one.disposition,
             verdict=one.verdict.seq,
+            arm=_arm_in(state, one.verdict, one.candidate),
             awaiting=one.awaiting,
         )
         for one in unanswered(state, experiment)
