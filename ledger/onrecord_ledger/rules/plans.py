@@ -75,7 +75,8 @@ def _manifest(plan: Plan) -> Iterator[Effect]:
 def registered(state: State, record: Record, command: Preregister, event: PlanRegistered) -> Iterator[Effect]:
     plan, seq, time = command.plan, record.seq, record.entry.time
     yield PlanVersion(str(seq), plan, event.plan_hash, event.rule_hash, event.method, seq, time, seq, time, seq)
-    yield (experiment := predictions.after_plan(Experiment(plan.id, seq, seq, event.by, event.owner, _declared(plan)), record, plan))
+    experiment = Experiment(plan.id, seq, seq, event.by, event.owner, _declared(plan))
+    yield predictions.after_plan(experiment, record, plan)
     yield from described(state, experiment, plan)
     yield from _manifest(plan)
     yield history_topic(plan.id)
