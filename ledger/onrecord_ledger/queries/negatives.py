@@ -6,9 +6,8 @@ from itertools import chain, islice
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.catalog import newest_cards
+from onrecord_ledger.projections.catalog import newest_cards, skimming
 from onrecord_ledger.projections.documents import Breach, ChallengerVerdict, PlanVersion, Run, Trial
-from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.binding_reasons import WHY_NOT
 from onrecord_ledger.queries.entries import records_at
 from onrecord_ledger.queries.findings import ERASED, Findings, verdict_in
@@ -35,7 +34,7 @@ def negative_results(
     """`system` matches either arm's name or identity. `limit` counts verdicts, so a page splits no challengers."""
     findings = Findings(reader)
     state = findings.state
-    found = list(islice(_search(state, system.strip().casefold(), segment.strip().casefold(), before), limit + 1))
+    found = list(islice(_search(reader, _wanted(system), _wanted(segment), before), limit + 1))
     arms = dict(found[:limit])
     records = records_at(reader, list(arms))
     state.load(ChallengerVerdict, [record.hash for record in records])
@@ -47,7 +46,13 @@ def negative_results(
     return Page(results, min(arms) if len(found) > limit else None)
 
 
-def _search(state: State, system: str, segment: str, before: int | None) -> Iterator[tuple[int, list[str]]]:
+def _wanted(text: str) -> str:
+    """A command line can hold bytes that are no text, which no name has."""
+    return text.strip().casefold().encode(errors="replace").decode()
+
+
+def _search(reader: LedgerReader, system: str, segment: str, before: int | None) -> Iterator[tuple[int, list[str]]]:
+    state = skimming(reader.documents, system, segment)
     for card in chain.from_iterable(newest_cards(state, NegativePage, before)):
         if arms := [arm for arm, systems, segments in card.arms if system in systems and segment in segments]:
             yield card.seq, arms
@@ -115,7 +120,9 @@ def _reasons(plan: Plan, command: RecordVerdict, arm: str, *, aborted: bool) -> 
         reasons.append("it met the bar against the baseline, but not the rest of the rule")
     yield from reasons
     if harmed := harmed_by(plan, command, arm):
-        yield f"it harmed {several(harmed)}"
+        yield f"it harmed {', '.join(harmed)}"
+    if not _are_segments_known(plan, command, arm):
+        yield f"whether it harmed any {'other ' if harmed else ''}segment is not known"
 
 
 def _why_overtaken(findings: Findings, verdict: ChallengerVerdict, candidate: Candidate) -> str | None:

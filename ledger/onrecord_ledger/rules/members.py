@@ -76,7 +76,9 @@ def revoke(state: State, context: CommandContext, command: Revoke) -> KeysRevoke
     if not keys:
         raise NotFound(f"{command.name} has no such key left to revoke")
     if "admin" not in context.access.roles and not _is_own_key(state, context.access, command):
-        raise NotAuthorized("without the role admin, a key revokes only one of its member's own, that has no further role")
+        raise NotAuthorized(
+            "without the role admin, a key revokes only one of its member's own, that has no further role"
+        )
     _keep_an_admin(state, _revoked(state, keys))
     return KeysRevoked(context.by, keys)
 

@@ -317,7 +317,10 @@ def test_of_a_rival_under_rules_1_only_the_segments_that_the_record_shows_are_li
     client.restore(ROOT / "tests/golden/format-1-trials")
     [found] = client.negatives(segment="kids")
     assert (found.experiment, found.arm, found.segments_known) == ("rivals", "challenger", False)
-    assert "kids; others not known" in call("negatives", "--segment", "kids").stdout
+    assert (
+        "it harmed kids; whether it harmed any other segment is not known"
+        in call("negatives", "--segment", "kids").stdout
+    )
     assert "aborted" in next(one.reason for one in client.negatives() if one.experiment == "aborted")
 
 
@@ -367,8 +370,9 @@ def test_a_breach_is_the_reason(client):
 
 def test_a_search_reaches_past_any_number_of_newer_results(client):
     client.preregister(plan(challenger={"per_run": ["commit"]}))
-    seqs = [client.run("trial", **results(0, 9, 10, f"c{n}"), identity={"commit": f"<{n}>"}).seq for n in range(105)]
-    assert [one.seq for one in client.negatives(system="<0>")] == seqs[:1]
+    seqs = [client.run("trial", **results(0, 9, 10, f"c{n}"), identity={"commit": f'É"{n}>'}).seq for n in range(105)]
+    assert [one.seq for one in client.negatives(system='é"0>')] == seqs[:1]
+    assert client.negatives(system="\udcff") == []
     first = negative_results(client.reader(), limit=70)
     rest = negative_results(client.reader(), limit=35, before=first.before)
     assert ([one.seq for one in (*first.items, *rest.items)], rest.before) == (seqs[::-1], None)

@@ -10,7 +10,7 @@ from onrecord.render.wording import beside, moment, tag
 from onrecord_schemas.packet import Reading
 from onrecord_schemas.record.commands import Finding
 from onrecord_schemas.views import KeyEnding, LinkView, MemberView, NegativeResult, Prediction, Question, RungView, Side
-from onrecord_schemas.words import called, number
+from onrecord_schemas.words import called, several
 
 _AGREEMENT = {True: Tag("they disagree", "bad"), False: Tag("they agree"), None: Tag("not settled", "open")}
 _FINDINGS = {"entry": "worth trying", "exit": "exhausted", "inapplicable": "does not apply"}
@@ -39,26 +39,20 @@ def _result(question: Question, finding: Finding) -> tuple[Span, ...]:
     return tag(finding.outcome), "" if finding.estimate is None else f" {estimate} {spread}"
 
 
-def _harmed(item: NegativeResult) -> str:
-    listed = ", ".join(item.segments)
-    return listed if item.segments_known else f"{listed}; others not known" if listed else "not known"
-
-
 def negatives_table(results: Iterable[NegativeResult]) -> Table:
     rows = [
         (
-            (experiment_link(item.experiment, item.seq, item.arm), f" (entry {item.seq}, {item.time:%Y-%m-%d})"),
+            (experiment_link(item.experiment, item.seq, item.arm), f" (entry {item.seq}, {item.time:%d %b %Y})"),
             f"{called(item.candidate)} against {called(item.baseline)}",
             _rule(item.question),
             _result(item.question, item.finding),
             item.reason,
-            _harmed(item),
             item.standing,
         )
         for item in results
     ]
-    header = ("Experiment", "Systems", "Rule", "Result", "Why", "Harmed segments", "Today")
-    return Table("Newest first", header, rows).without_empty_columns()
+    header = ("Experiment", "Systems", "Rule", "Result", "Why", "Today")
+    return Table("Newest first", header, rows)
 
 
 def link_sections(links: Iterable[LinkView]) -> list[Section]:
@@ -82,8 +76,10 @@ def _side(side: Side) -> Text:
         called(side.candidate),
         _result(side.question, side.finding) if side.finding else "no verdict that counts",
     )
+    guardrails = side.finding.guardrails if side.finding else {}
+    breached = several([name for name, status in guardrails.items() if status == "breached"])
     void = (". ", Tag("Void", "open"), f" since {side.void}") if side.void else ()
-    return *joined(parts), ". Rule: ", *_rule(side.question), *void, "."
+    return *joined(parts), ". Rule: ", *_rule(side.question), breached and f". Breached: {breached}", *void, "."
 
 
 def ladder_sections(rungs: Iterable[RungView]) -> list[Section]:
@@ -121,7 +117,7 @@ def predictions_table(scored: Sequence[Prediction]) -> Table:
             (tag("hit"),)
             if item.hit
             else (tag("miss"), f", {'below' if item.estimate < item.predicted[0] else 'above'}"),
-            number(item.score),
+            _value(item.question, item.score),
         )
         for item in scored
     ]

@@ -26,7 +26,7 @@ def test_an_old_result_is_found_and_long_ids_push_no_column_off_the_screen(clien
         for name in REGISTERS:
             page.goto(f"{address}/registers/{name}?segment=xxx")
             assert page.evaluate("[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)")
-            expect(page.locator("tbody tr")).to_have_count({"links": 0, "members": 2}.get(name, 1))
+            expect(page.locator("tbody tr")).to_have_count({"links": 0, "members": 3}.get(name, 1))
         expect(page.locator("main")).to_contain_text("Left the team.")
 
         page.goto(f"{address}/registers/negatives")
