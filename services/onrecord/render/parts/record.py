@@ -6,8 +6,10 @@ import msgspec
 
 from onrecord.render.parts.addresses import address, experiment_link
 from onrecord.render.report import Code, Hyperlink, Table, Tag, Text
+from onrecord.render.terminal import WIDEST_COLUMN
 from onrecord.render.wording import estimated, moment, tag
 from onrecord_schemas.views import Dossier, Logged, PlanView, RunView
+from onrecord_schemas.words import shortened
 
 _EASIER = {True: "easier", False: "no easier", None: "cannot tell"}
 _PAGES = {"verdict-recorded": "?verdict=", "plan-registered": "/plan?version=", "plan-amended": "/plan?version="}
@@ -46,7 +48,7 @@ def attempts_table(
     in_batches = any(view.plan.runs_in_batches for view in dossier.plans)
 
     def row(run: RunView) -> tuple[Text, ...]:
-        submitted = moment(run.time), str(run.candidate), f"{run.cases:,}"
+        submitted = moment(run.time), shortened(str(run.candidate), WIDEST_COLUMN), f"{run.cases:,}"
         if (verdict := verdicts.get(run.seq)) is None:
             return str(run.seq), *submitted, Tag(run.status), "", ""
         if in_batches and verdict.outcome != "INVALID":
