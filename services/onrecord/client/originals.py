@@ -71,7 +71,7 @@ def _opened(files: Files) -> list[_Opened]:
         table = rereadable(one)
         assert isinstance(table, Path | Upload)
         with refusals_naming(name := str(table) if isinstance(table, Path) else table.name):
-            logs = formats.logs_of(table) if isinstance(table, Path) else []
+            logs: Sequence[Path | Upload] = formats.logs_of(table) if isinstance(table, Path) else []
             opened.append(_Opened(table, name, {File(log).digest() for log in logs or [table]}))
     return opened
 

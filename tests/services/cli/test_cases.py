@@ -10,6 +10,7 @@ from onrecord import Refused
 from onrecord.render.screens.cases import cases_screen
 from onrecord.render.terminal import terminal
 from tests.services.cli.test_commands import invoke
+from tests.services.inputs import lm_eval_runs
 from tests.services.inputs.test_preferences import preferences
 from tests.services.labels.test_workflow import judged_plan, label, scores
 from tests.support import NO_LEAKS, plan, results, write_csv
@@ -78,6 +79,22 @@ def test_only_the_files_that_were_run_are_shown(client, saved):
     # Even where no case matches.
     with pytest.raises(Refused, match=r"new\.csv: it has changed since it was run"):
         client.cases("trial", show="answer", baseline=old, challenger=new, segment="absent")
+
+
+def test_a_folder_of_logs_is_refused_if_any_one_has_changed(client, tmp_path):
+    def folder(name, second="said"):
+        documents = lm_eval_runs.scored("acc", [1, 0] * 10)
+        said = {"first": name, "second": second}
+        tasks = {task: [one | {"target": text} for one in documents] for task, text in said.items()}
+        return lm_eval_runs.run(tmp_path / name, tasks)
+
+    client.preregister(plan(metrics={"score": {"value": "acc"}}))
+    client.run("trial", **(files := {"baseline": folder("old"), "challenger": folder("new")}))
+    texts = client.cases("trial", show="target", **files).columns()["challenger.target"]
+    assert texts == ["new"] * 20 + ["said"] * 20
+    folder("new", "edited")
+    with pytest.raises(Refused, match=r"samples_second_.*: it has changed"):
+        client.cases("trial", show="target", limit=1, **files)
 
 
 def test_one_file_holds_every_arm_and_its_repeats(client, saved):
@@ -160,6 +177,7 @@ OWN = {"compare": "challenger", "read": "observed"}
     [
         (OWN | {"at_most": 0}, {"summary": "sum"}, 0, 1, "pass fail", "harm is above 0"),
         (OWN | {"at_most": 5}, {}, 1, 5.0001, "pass fail", "harm is above 5"),
+        (OWN | {"at_most": 5}, {"per": "1"}, 1, 9, "pass fail", "one total over another"),
         (OWN | {"at_least": 2}, {}, 3, 1.5, "pass fail", "harm is below 2"),
         (OWN | {"at_most": 5}, {"summary": "p99"}, 1, 9, "pass fail", "the p99 of all cases"),
         ({"at_most": 0.01}, {}, 0, 1, "pass fail", "is higher than in the baseline"),
@@ -228,6 +246,7 @@ def test_a_judges_score_stands_beside_the_label_and_the_text(client):
     [row] = page.rows
     assert [one.columns["output"] for one in row.challenger_text] == [f"worth {row.challenger}"]
     assert "not shown" not in " ".join(page.notes)
+    assert "(unlabelled) means that only the judge" in invoke("cases", "trial")
     assert "score, by the judge" in invoke("cases", "trial", "--case", row.id)
 
 

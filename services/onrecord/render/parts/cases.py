@@ -12,6 +12,12 @@ from onrecord_schemas.words import called, count, number, shortened
 
 LONGEST_LABEL = 40
 _FIGURES = ("Baseline", "Challenger")
+_GAPS = {
+    "(missing)": "the arm has no result for the case",
+    "(excluded)": "the rule does not read this metric on the case",
+    "(mixed)": "the case's repeats disagree",
+    "(unlabelled)": "only the judge has scored the case",
+}
 
 
 def values(pair: tuple[float | None, float | None], limits: tuple[float, ...] = ()) -> list[str]:
@@ -45,7 +51,14 @@ def cases_table(page: CasePage, caption: str = "", name: Callable[[str], Text] =
         for row in page.rows
     ]
     header = ("Case", "Segment", "Cluster", *_FIGURES, "Judge", "State")
-    return Table(caption, header, rows, _FIGURES).without_empty_columns()
+    is_brief = all(len(state(row)) <= LONGEST_LABEL for row in page.rows)
+    return Table(caption, header, rows, _FIGURES, ["State"] * is_brief).without_empty_columns()
+
+
+def notes(page: CasePage) -> list[str]:
+    """The page's own, and what the states in brackets mean."""
+    seen = {name for row in page.rows for name in (row.baseline_state, row.challenger_state)}
+    return [*page.notes, *(f"{name} means that {meaning}." for name, meaning in _GAPS.items() if name in seen)]
 
 
 def metrics_table(page: CasePage, row: CaseRow) -> Table:

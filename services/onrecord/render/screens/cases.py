@@ -9,6 +9,7 @@ from onrecord.render.parts.cases import (
     cases_table,
     extent,
     metrics_table,
+    notes,
     state,
     subject,
     text_pairs,
@@ -27,7 +28,7 @@ def cases_screen(page: CasePage, offset: int, width: int | None = None, *, in_fu
     """`width` is the terminal's. In a pipe no line is wrapped, so that the text can be searched."""
     shown = offset + len(page.rows)
     more = f" For the next, add --offset {shown}; for all, --csv." if shown < page.total else ""
-    ending = [Paragraph(text) for text in (f"{extent(page, offset)}.{more}", *page.notes)]
+    ending = [Paragraph(text) for text in (f"{extent(page, offset)}.{more}", *notes(page))]
     opening = [Paragraph(f"Values of {subject(page)}:")] if page.rows else []
     if page.shown or in_full:
         return screen(opening, *(_case(page, row, width, in_full) for row in page.rows), ending)

@@ -14,6 +14,7 @@ from onrecord.render.parts.cases import (
     cases_table,
     extent,
     metrics_table,
+    notes,
     subject,
     text_pairs,
     transition_text,
@@ -32,7 +33,7 @@ from onrecord_workers.cases import verdict_cases
 
 PAGE = 100
 SEGMENTS_OFFERED = 200
-LONGEST_ID = 100
+LONGEST_ID = 80
 # Of a case's repeats and runs, for each column.
 PAIRS_SHOWN = 20
 
@@ -89,14 +90,14 @@ def cases(
     except (Refused, Lost) as error:
         # The verdict stands, though its evidence is gone or this challenger's run is invalid.
         return _without_cases(visit, id, sentence(f"the cases cannot be shown: {error}"))
-    notes: list[Block] = [Paragraph(note, aside=bool(matching.rows)) for note in matching.notes]
+    remarks: list[Block] = [Paragraph(note, aside=bool(matching.rows)) for note in notes(matching)]
     if standing and standing != shown.seq:
         link = Hyperlink(f"the one at entry {standing}", visit.url(verdict=None, page=None, case=None))
-        notes.insert(
+        remarks.insert(
             0, Paragraph((f"This is the verdict at entry {shown.seq}. The verdict that stands is ", link, "."))
         )
     if case:
-        return _one_case(visit, plan, shown, filters, matching, notes)
+        return _one_case(visit, plan, shown, filters, matching, remarks)
 
     def opening(case: str) -> Hyperlink:
         return Hyperlink(shortened(case, LONGEST_ID), visit.url(verdict=shown.seq, case=case), is_code=True)
@@ -114,7 +115,7 @@ def cases(
         choices={name: (chosen[name], options) for name, options in _choices(plan, shown).items()},
         typed=["segment"] if len(shown.segments) > SEGMENTS_OFFERED else [],
         has_cases=not plan.evidence.summaries,
-        shown=notes if plan.evidence.summaries else [*notes, table],
+        shown=remarks if plan.evidence.summaries else [*remarks, table],
         page=page,
         pages=-(-matching.total // PAGE),
     )
@@ -135,7 +136,7 @@ def _choices(plan: Plan, shown: Verdict) -> dict[str, dict[str, str]]:
 
 
 def _one_case(
-    visit: Visit, plan: Plan, shown: Verdict, filters: CaseFilters, page: CasePage, notes: list[Block]
+    visit: Visit, plan: Plan, shown: Verdict, filters: CaseFilters, page: CasePage, remarks: list[Block]
 ) -> Response[str]:
     if not page.rows:
         raise NotFound(f"the verdict at entry {shown.seq} has no such case under these filters")
@@ -150,7 +151,7 @@ def _one_case(
         "Cases",
         row=row,
         subject=f"{called(page.systems[1])} against {called(page.systems[0])}, in the verdict at entry {shown.seq}",
-        shown=[metrics_table(page, row), *notes],
+        shown=[metrics_table(page, row), *remarks],
         keeps=bool(plan.keep),
         texts=[_compared(page, column, pair) for column, some in pairs.items() for pair in some[:PAIRS_SHOWN]],
         is_cut=any(len(some) > PAIRS_SHOWN for some in pairs.values()),

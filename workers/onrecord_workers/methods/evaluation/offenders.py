@@ -56,8 +56,10 @@ def offender_notes(dataset: CaseDataset, guardrail: Guardrail, arm: str, found: 
         )
         return
     place = f" of the segment {guardrail.segment}" if guardrail.segment else ""
-    which = f"{place} in which {name} {_offence(dataset, guardrail)}"
-    yield f"These are the cases{which}." if found else f"There is no case{which}."
+    rule = f"A case{place} counts against the guardrail if {name} {_offence(dataset, guardrail)}."
+    yield rule if found else f"{rule} None does."
+    if found and metric.per:
+        yield f"A case has no value of its own where {metric.per} is 0."
     if found and _is_read_by_row(dataset, guardrail, arm):
         yield "Each value is that of the case's worst repeat."
     if guardrail.across != "pooled":
