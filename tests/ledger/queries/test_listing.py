@@ -17,7 +17,7 @@ from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.views import Stage
 from tests.services.render.support import leaking
 from tests.services.server.pages.support import fill
-from tests.support import NO_LEAKS, call, loss, plan, queue, results, tie, win
+from tests.support import NO_LEAKS, ROOT, call, loss, plan, queue, results, tie, win
 
 REASON = "The risk is accepted."
 STANDING = {"challenger": {"per_run": ["commit"]}, "second_signer": "safety"}
@@ -81,6 +81,8 @@ def test_a_request_about_a_rival_arm_is_listed(client, member):
     client.run("trial", arms=win() | {"rival": loss()["challenger"]})
     override = client.override("trial", "adopt-challenger", REASON, arm="rival")
     assert asked_of(client, "safety") == [override.seq]
+    [report] = [line for line in call("list").stdout.splitlines() if "onrecord report" in line]
+    assert report.endswith("--arm rival") and "waits for safety" in call(*report.split()[1:]).stdout
 
 
 ENDINGS = {
@@ -211,3 +213,18 @@ def test_an_old_override_and_amendment_are_shown_without_reading_every_run(clien
     text = markdown(memo(client.reader(), context))
     assert "A shorter question." in text and "waits for safety" in text and "are left out" in text
     assert skipped.seq in [one.seq for one in context.dossier.verdicts] and override.seq < skipped.seq
+
+
+@pytest.mark.parametrize("export", ["format-1", "format-1-trials", "rules-2", "promotions"])
+def test_entries_of_every_release_get_their_cards(client, export):
+    client.restore(ROOT / "tests" / "golden" / export)
+    registered = [entry.experiment for entry in client.log(limit=1000) if entry.type == "plan-registered"]
+    assert ids(client, limit=200) == registered[::-1]
+    assert_agrees_with_asking_each(client)
+
+
+def test_a_long_candidate_keeps_the_attempts_in_line(client):
+    client.preregister(plan(**STANDING))
+    client.run("trial", **loss(), identity={"commit": "nightly-build-" * 8})
+    header, row = call("show", "trial").stdout.partition("\nrun ")[2].splitlines()[:2]
+    assert row.index("REFUTED") == len("run ") + header.index("outcome")

@@ -32,9 +32,8 @@ def _requests(item: Summary) -> Iterator[Block]:
         what = f"{request.by} proposes {request.disposition} for {called(request.candidate)}"
         yield Paragraph(f"{what}, and waits for {', '.join(request.awaiting)}. To read the verdict, sign or decline:")
         cosign = f"onrecord cosign {item.id} {request.hash}"
-        yield Commands(
-            [f"onrecord report {item.id} --verdict {request.verdict}", cosign, f"{cosign} --decline --reason TEXT"]
-        )
+        report = f"onrecord report {item.id} --verdict {request.verdict} --arm {request.arm}"
+        yield Commands([report, cosign, f"{cosign} --decline --reason TEXT"])
 
 
 def log_screen(entries: Sequence[Logged]) -> Report:
