@@ -23,11 +23,6 @@ function outOfDate(cause) {
   if (stale.textContent !== text) stale.textContent = text;
 }
 
-function userOf(page) {
-  const { ledger, name } = page.querySelector("#who").dataset;
-  return `${ledger} ${name}`;
-}
-
 function upToDate() {
   confirmedAt = new Date();
   document.body.classList.remove("stale");
@@ -49,7 +44,8 @@ async function refresh() {
   const page = new DOMParser().parseFromString(body, "text/html");
   const fresh = page.querySelector("#live");
   if (!fresh || status === 401 || UNAVAILABLE.includes(status)) throw new Error("the server cannot show it just now");
-  if (page.querySelector("#who") && userOf(page) !== userOf(document)) {
+  // The header hides a user who has signed out or been replaced. Another's page must not be drawn in place of theirs.
+  if (document.querySelector("#who").hidden) {
     leave();
     throw new Error("you are no longer signed in");
   }
