@@ -12,14 +12,14 @@ demo: .venv/installed
 	@$(RUN) onrecord demo
 
 test: .venv/developing
-	@$(RUN) scripts/install-program redis-server minio-server openssl chromium
+	@$(RUN) scripts/install-program redis-server minio-server openssl chromium firefox nginx
 	$(RUN) pytest -n 2
 
 recipes: .venv/developing $(TOOLS)
 	$(RUN) pytest tests/recipes $(ARGS)
 
 lowest: .venv/developing
-	@$(RUN) scripts/install-program redis-server minio-server openssl chromium
+	@$(RUN) scripts/install-program redis-server minio-server openssl chromium firefox nginx
 	$(RUN) uv venv --quiet --clear --python "$(BIN)/python" .lowest
 	$(RUN) uv pip compile --quiet --python .lowest --resolution lowest-direct pyproject.toml > .lowest/constraints.txt
 	$(RUN) uv pip install --quiet --python .lowest --constraint .lowest/constraints.txt --editable '.[dev]'

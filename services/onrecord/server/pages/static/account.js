@@ -34,10 +34,10 @@ document.querySelector("#sign-out").addEventListener("click", () =>
   ),
 );
 onChange(follow);
-document.addEventListener("sign-in-refused", (event) => warn(event.detail.message));
+document.addEventListener("sign-in-refused", (event) => warn(event.detail.message.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".")));
 addEventListener("pageshow", (event) => event.persisted && follow());
 
-if ((await show()) === "signed out") {
-  await finishSignOut();
-  location.reload();
-}
+// A lost reply can leave the cookie with one user and the browser with another, or with none.
+const state = await show();
+if (state === "replaced") location.replace("/sign-in");
+if (state === "signed out") finishSignOut().then(() => location.reload());

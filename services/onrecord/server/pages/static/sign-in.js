@@ -29,7 +29,7 @@ function keyRow({ key, name, refusal }, current) {
   remove.textContent = name ? `Forget ${name} on this browser` : "Forget this key";
   use.addEventListener("click", () => attempt(area, () => signIn(key).then(enter)));
   remove.addEventListener("click", () => {
-    if (refusal || confirmForgetting(`this browser's key of ${name}`)) attempt(area, () => forget(key).then(listKeys));
+    if (confirmForgetting("this key")) attempt(area, () => forget(key).then(listKeys));
   });
   return row;
 }
@@ -82,8 +82,9 @@ async function start() {
   history.replaceState(null, "", location.pathname + location.search);
   if (!isSecureContext) throw new Error("a browser can hold a key only over HTTPS, or on localhost");
   if (!navigator.cookieEnabled) throw new Error(NO_STORAGE);
-  if (!ledger) throw new Error("there is no ledger here yet");
+  // A damaged ledger may have no id that can be read.
   if (secret.startsWith("local=")) return withLink(secret.slice("local=".length));
+  if (!ledger) throw new Error("there is no ledger here yet");
   if (secret.startsWith("onrecord-secret-")) {
     // An invitation waits for a click, so that a link preview cannot use it up.
     form.invitation.value = secret;
