@@ -73,11 +73,11 @@ def _newest_on(reader: LedgerReader, about: ReportContext) -> ReportContext:
     return about if is_newest else report_context(reader, id, newest.seq, arm=newest.arm, address=address(id))
 
 
-def _chosen(visit: Visit, id: str, seq: int | None, arm: str | None, request: int | None) -> ReportContext:
+def _chosen(visit: Visit, id: str, seq: int | None, arm: str | None, cosign: int | None) -> ReportContext:
     """With nothing named, a request that waits for this member comes before the newest candidate."""
     reader = visit.reader
-    requests = [one for one in cosign_requests(reader, id) if one.seq == request] or awaiting(visit, id)
-    if requests and (request or not (seq or arm)):
+    requests = [one for one in cosign_requests(reader, id) if one.seq == cosign] or awaiting(visit, id)
+    if requests and (cosign or not (seq or arm)):
         seq, _, arm = newest_verdict_on(reader, id, requests[0].candidate)
     return _newest_on(reader, report_context(reader, id, seq, arm=arm, address=address(id)))
 
@@ -94,7 +94,7 @@ def _candidates(about: ReportContext) -> dict[str, str]:
 
 @get("/experiments/{id:str}/override", sync_to_thread=True)
 def override_page(
-    visit: Visiting, id: FromPath[str], verdict: Entry = None, arm: FromQuery[str] = "", request: Entry = None
+    visit: Visiting, id: FromPath[str], verdict: Entry = None, arm: FromQuery[str] = "", cosign: Entry = None
 ) -> Response[str]:
     reader, rehearsal = visit.reader, _Rehearsal(visit)
     head, current = head_of(reader), plan(reader, id)
@@ -106,7 +106,7 @@ def override_page(
             verdict, _, arm = newest_verdict(reader, id, identity, arm or None)
         except Refused as error:
             unknown = str(error)
-    about = _chosen(visit, id, verdict, arm or None, request)
+    about = _chosen(visit, id, verdict, arm or None, cosign)
     judged = None if unknown else about.verdict
     written = newest_override(reader, about.dossier, about.stands.candidate)
     is_asked = written and written.waiting and rehearsal.signers(Cosign(id, written.hash)) is not None

@@ -53,7 +53,7 @@ def test_every_tab_hears_of_the_first_verdict_from_a_separate_worker(team, reade
         "/experiments/tabs/history": "c0ffee1",
         "/experiments/tabs/timeline": "is REFUTED",
         "/experiments/tabs/plan": "Cases cost more now.",
-        "/experiments/tabs/override": "only the owner of tabs",
+        "/experiments/tabs/override": "c0ffee1",
         "/": "c0ffee1",
         "/registers/negatives": "c0ffee1",
         "/audit": "Cases cost more now.",
@@ -104,6 +104,7 @@ def test_an_update_keeps_what_was_opened_typed_selected_and_scrolled_to(team, re
     form.get_by_label("commit", exact=True).fill("half-typ")
     reader.set_viewport_size({"width": 1000, "height": 300})
     note = opened(reader, f"{team.url}/experiments/kept/timeline").get_by_text("Note 3.")
+    note.scroll_into_view_if_needed()
     note.select_text()
     place = note.bounding_box()["y"]
 
