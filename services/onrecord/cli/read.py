@@ -49,7 +49,9 @@ def list_experiments(search: str, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.argument("experiment", required=False)
-@click.option("--entry", "seq", type=click.IntRange(1, 2**53), metavar="SEQ", help="One entry in full, even if damaged.")
+@click.option(
+    "--entry", "seq", type=click.IntRange(1, 2**53), metavar="SEQ", help="One entry in full, even if damaged."
+)
 @paging_options
 @json_option
 def log(experiment: str | None, seq: int | None, as_json: bool, **options: Any) -> None:
