@@ -1,12 +1,13 @@
 """The packet: everything that the evaluator computes from a plan and its evidence (docs/verdicts.md)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Literal
 
 import msgspec
 
 from onrecord_schemas.base import Disposition, Hash, Outcome, Status, TakenLook
+from onrecord_schemas.frames import Tabular
 
 MAX_LISTED_CASES = 1_000
 _SIDES = ("baseline", "challenger")
@@ -215,7 +216,7 @@ class ChallengerResult(Part, frozen=True, kw_only=True):
         return any(reading.status == "exceeded" for reading in self.tolerances.values())
 
 
-class Packet(ChallengerResult, frozen=True, kw_only=True):
+class Packet(ChallengerResult, Tabular, frozen=True, kw_only=True):
     """The inherited fields describe the challenger named by `arm`; `rivals` holds any other challengers."""
 
     experiment: str
@@ -251,6 +252,36 @@ class Packet(ChallengerResult, frozen=True, kw_only=True):
     def is_partial(self) -> bool:
         """Only a packet that was pieced together from the chain, after its erasure or loss, has no checks."""
         return not self.checks
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.experiment}: {'; '.join(self._in_brief())}>"
+
+    def _in_brief(self) -> Iterator[str]:
+        yield f"{self.outcome}, {self.disposition}"
+        if (primary := self.primary) and primary.estimate is not None:
+            low, high = ("unbounded" if limit is None else f"{limit:.4g}" for limit in (primary.low, primary.high))
+            yield f"{primary.estimate:.4g} [{low}, {high}], n={primary.n}"
+        yield "binding" if self.binding else "not binding"
+
+    def columns(self) -> dict[str, list[object]]:
+        """Its readings as one flat table. `name` is that of a guardrail or a metric."""
+        rows = [
+            (*key, *(getattr(one, field) for field in Reading.__struct_fields__), getattr(one, "status", None))
+            for *key, one in self._readings()
+        ]
+        names = ("arm", "kind", "name", "segment", *Reading.__struct_fields__, "status")
+        return {name: [row[at] for row in rows] for at, name in enumerate(names)}
+
+    def _readings(self) -> Iterator[tuple[str, str, str | None, str | None, Reading]]:
+        for arm, result in {self.arm: self, **self.rivals}.items():
+            if result.primary:
+                yield arm, "primary", None, None, result.primary
+            yield from ((arm, "guardrail", name, None, one) for name, one in result.guardrails.items())
+            yield from ((arm, "anchor", name, None, one) for name, one in result.anchor.items())
+        yield from ((self.arm, "metric", name, None, one) for name, one in self.metrics.items())
+        for segment, readings in self.segments.items():
+            yield from ((self.arm, "segment", name, segment, one) for name, one in readings.items())
+        yield from ((arm, "ablation", None, None, one) for arm, one in self.ablations.items())
 
 
 class ToLabel(Part, frozen=True, kw_only=True):
@@ -290,7 +321,7 @@ class CaseRow(Part, frozen=True, kw_only=True):
     challenger_text: tuple[CaseOutput, ...] = ()
 
 
-class CasePage(Part, frozen=True, kw_only=True):
+class CasePage(Part, Tabular, frozen=True, kw_only=True):
     """The values are those of `metric`: the primary's, or that of the `guardrail` which the cases count against."""
 
     total: int

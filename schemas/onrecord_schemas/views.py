@@ -1,11 +1,14 @@
 """Answers to queries: what the CLI prints as JSON, the client returns and the API serves."""
 
+import warnings
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal, TypedDict
 
 import msgspec
 
 from onrecord_schemas.base import Disposition, Kind, Outcome
+from onrecord_schemas.errors import OnrecordError
 from onrecord_schemas.packet import Packet, Part
 from onrecord_schemas.plan import DesignStatement, Plan, Primary
 from onrecord_schemas.record.commands import Credential, Finding, Ground, Role, Source
@@ -66,7 +69,7 @@ class Ruling(msgspec.Struct, frozen=True):
         msgspec.structs.force_setattr(self, "exit_status", status)
 
 
-class Verdict(Packet, frozen=True, kw_only=True):
+class Verdict(Packet, frozen=True, kw_only=True, dict=True):
     """A packet as the ledger holds it. `hash` is that of its entry, which an override cites.
 
     `runs` are those whose results it judges. `try_number` is null for a run that is no try, such as a `watch`.
@@ -95,6 +98,19 @@ class Verdict(Packet, frozen=True, kw_only=True):
     @property
     def erased(self) -> bool:
         return self.is_partial and not self.lost
+
+    def _in_brief(self) -> Iterator[str]:
+        yield from super()._in_brief()
+        yield f"gate {'open' if self.gate.open else 'not open'}"
+        yield f"entry {self.seq}"
+
+    def _repr_html_(self) -> str | None:
+        """The client that returned it knows how to write its memo. Given None, a notebook shows the repr."""
+        try:
+            return write() if (write := vars(self).get("write_memo")) else None
+        except OnrecordError as error:
+            warnings.warn(f"the memo cannot be shown: {error}", stacklevel=2)
+            return None
 
 
 class NextCases(Part, frozen=True, kw_only=True):

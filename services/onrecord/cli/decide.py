@@ -155,23 +155,19 @@ def compare(
     The results go on record as seen, so no later plan can release this challenger on these cases. To decide a
     release, `preregister` a plan first, then produce the results and `run` them.
     """
-    from onrecord.plans.exploring import plan_for_fresh_cases
     from onrecord.plans.guessing import Hints
 
-    if write_plan and write_plan.exists():
-        raise click.BadParameter(f"{write_plan} exists", param_hint="--write-plan")
     click.echo(CANNOT_RELEASE, err=True)
     client = open_client()
     remarks: list[str] = []
     with naming_options():
-        verdict = client.compare(first, second, hints=Hints(**hints), side=side, remarks=remarks)
+        verdict = client.compare(first, second, hints=Hints(**hints), side=side, write_plan=write_plan, remarks=remarks)
     for remark in remarks:
         click.echo(plain(remark), err=as_json)
     advice = [] if as_json else ["Add `--write-plan plan.toml` to this command for such a plan."]
     if verdict.outcome == "INVALID":
         advice = list(cures(verdict.checks, has_plan=False))
     elif write_plan:
-        write_plan.write_text(plan_for_fresh_cases(client.plan(verdict.experiment)), encoding="utf-8")
         advice = [f"Such a plan is in {write_plan}."]
     _show_verdict(client, verdict, as_json, advice)
     sys.exit(verdict.exit_status)

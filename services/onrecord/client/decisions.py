@@ -3,10 +3,12 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack, cast
 
 from msgspec.structs import replace
 
+from onrecord.client.notebook import with_memo
 from onrecord.client.session import Session
 from onrecord.client.submit import submit_run
 from onrecord_ledger.queries import entries, runs
@@ -37,9 +39,11 @@ from onrecord_schemas.views import Logged, PlanView, Ruling, Verdict
 
 if TYPE_CHECKING:
     from onrecord.client.remote import RemoteLedger
+    from onrecord.client.settings import PathLike
     from onrecord.inputs import Table
     from onrecord.inputs.submission import Results
     from onrecord.plans import PlanSource
+    from onrecord.plans.exploring import CompareOptions
     from onrecord.plans.guessing import Hints
     from onrecord_workers.evidence import Evidence
 
@@ -169,7 +173,7 @@ class Decisions(Session):
             self._heads.saw(newest.ledger, Head(state.verdict.seq, state.verdict.hash))
         if state.verdict.exit_status == 0 or state.verdict.gate.open:
             self._confirm_open(experiment, state.verdict.candidate, trusting_own=True)
-        return state.verdict
+        return with_memo(state.verdict, self.reader)
 
     def _poll(self, experiment: str, run: int, timeout: float) -> RunState:
         reader, started = self.reader(), time.monotonic()
@@ -198,17 +202,26 @@ class Decisions(Session):
         *,
         hints: "Hints | None" = None,
         side: "Table | None" = None,
+        write_plan: "PathLike | None" = None,
         remarks: list[str] | None = None,
+        **options: "Unpack[CompareOptions]",
     ) -> Verdict:
         """A first answer with no plan, from a baseline and a challenger or from one table. It never binds.
 
-        `remarks` gains a sentence for each choice that was made for a suite of tasks.
+        It takes the command's options as keywords. `remarks` gains a sentence for each choice made for a suite.
         """
-        from onrecord.plans.exploring import exploration
+        from onrecord.plans.exploring import exploration, plan_for_fresh_cases, with_options
+        from onrecord.plans.guessing import Hints
 
+        if write_plan and (Path(write_plan).exists() or not Path(write_plan).parent.is_dir()):
+            raise Refused(f"the plan cannot be written to {write_plan}: it exists, or its folder does not")
+        hints = with_options(hints or Hints(), options)
         plan, results = exploration(first, second, hints, side, self.progress, remarks)
         self.preregister(plan)
-        return self.wait(plan.id, self.submit(plan.id, results))
+        verdict = self.wait(plan.id, self.submit(plan.id, results))
+        if write_plan and verdict.outcome != "INVALID":
+            Path(write_plan).write_text(plan_for_fresh_cases(plan), encoding="utf-8")
+        return verdict
 
     def gate(self, experiment: str, identity: Identity | None = None, *, arm: str | None = None) -> Ruling:
         """May this be deployed? A standing plan needs the `identity` of that very candidate."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from onrecord.client.notebook import with_memo
 from onrecord.client.session import Session
 from onrecord_ledger.queries import entries, experiments, listing, plans, registers, verdicts
 from onrecord_ledger.queries.negatives import negative_results
@@ -25,7 +26,7 @@ class Records(Session):
 
     def verdict(self, experiment: str, seq: int | None = None) -> views.Verdict:
         """The verdict that stands, or the one at, or for the run at, entry `seq`."""
-        return verdicts.verdict(self.reader(), experiment, seq)
+        return with_memo(verdicts.verdict(self.reader(), experiment, seq), self.reader)
 
     def log(
         self, experiment: str | None = None, *, limit: int = 50, before: int | None = None
