@@ -82,7 +82,7 @@ def test_a_judge_that_favours_a_worse_challenger_is_seen_through(client):
     judge = verdict.judges["score"]
     assert (verdict.outcome, verdict.try_number, verdict.alpha, verdict.primary.n) == ("REFUTED", 1, 0.05, 80)
     assert judge.drawn and abs(judge.bias.estimate - 0.6) < 0.25 and judge.worth > 80
-    assert "The judge raises the challenger by" in client.report("trial")
+    assert "The judge raises new by" in client.report("trial")
     rows = client.cases("trial", limit=400).rows
     assert [row.challenger_state == "(unlabelled)" for row in rows] == [False] * 80 + [True] * 320
     assert rows[-1].proxies == tuple(table[int(rows[-1].id)]["judge"] for table in tables.values())
