@@ -1,5 +1,9 @@
 """A first answer with no plan: the plan is guessed from the files, and marked so that it can never bind."""
 
+import dataclasses
+from typing import Annotated, Literal, TypedDict
+
+import msgspec
 from msgspec.structs import replace
 
 from onrecord.inputs import Table, rereadable
@@ -11,10 +15,42 @@ from onrecord_schemas.plan import CHALLENGER, Plan
 from onrecord_workers.progress import Progress
 
 
+class CompareOptions(TypedDict, total=False):
+    """The options of `onrecord compare` that say how to read the files."""
+
+    metric: str | None
+    proxy: str | None
+    lower_is_better: bool
+    missing: Literal["invalid", "drop"] | float
+    design: Literal["paired", "randomized", "preference"] | None
+    count: Annotated[int, msgspec.Meta(ge=1)] | None
+    id: str | None
+    arm_column: str | None
+    baseline_name: str | None
+    challenger_name: str | None
+    segment: str | None
+    cluster: str | None
+    repeat: str | None
+    where: str | None
+
+
+_AS_HINTS = {"arm_column": "arm", "baseline_name": "baseline", "challenger_name": "challenger"}
+
+
+def with_options(hints: Hints, options: CompareOptions) -> Hints:
+    if unknown := options.keys() - CompareOptions.__annotations__.keys():
+        raise TypeError(f"compare has no option {min(unknown)!r}; it has {', '.join(CompareOptions.__annotations__)}")
+    try:
+        checked = msgspec.convert(options, CompareOptions)
+    except msgspec.ValidationError as error:
+        raise Refused(f"an option of compare is not valid: {error}") from error
+    return Hints(**dataclasses.asdict(hints) | {_AS_HINTS.get(name, name): value for name, value in checked.items()})
+
+
 def exploration(
     first: Table,
     second: Table | None,
-    hints: Hints | None,
+    hints: Hints,
     side: Table | None,
     progress: Progress,
     remarks: list[str] | None = None,
@@ -23,7 +59,7 @@ def exploration(
         results = Results(rereadable(first), side=side)
     else:
         results = Results(arms=by_arm(rereadable(first), rereadable(second), None), side=side)
-    guess = infer_plan(results.table, results.arms, hints or Hints(), progress, remarks=remarks)
+    guess = infer_plan(results.table, results.arms, hints, progress, remarks=remarks)
     if not guess.arms[CHALLENGER].preexisting:
         raise Refused(
             "the file seems to hold one arm; give a second file, or name the column that tells the arms apart with "
