@@ -92,9 +92,10 @@ class _UploadFirst(Exception):
 
 def _check_text(command: Command, blobs: Mapping[str, bytes]) -> None:
     """Its first line is what keeps it from roles that may not read evidence."""
-    if isinstance(command, SubmitRun) and command.text:
-        if not blobs.get(command.text, b"").startswith(text_header(command.evidence)):
-            raise Refused("send the run's text with the request, in the form of docs/format.md")
+    if not isinstance(command, SubmitRun) or command.text is None:
+        return
+    if not blobs.get(command.text, b"").startswith(text_header(command.evidence)):
+        raise Refused("send the run's text with the request, in the form of docs/format.md")
 
 
 class Writer:
