@@ -14,7 +14,12 @@ if not any_position and (redis.call('HGET', documents, 'position') or '') ~= bas
 for _, mark in ipairs(expected_marks) do
   if (redis.call('HGET', mark[1], mark[2]) or '') ~= mark[3] then return 0 end
 end
-if first_seq > 0 and redis.call('XLEN', chain) ~= first_seq - 1 then return 0 end
+if first_seq > 0 and redis.call('XLEN', chain) ~= first_seq - 1 then
+  local newest = redis.call('XREVRANGE', chain, '+', '-', 'COUNT', 1)[1]
+  -- Nobody wrote first, so trying again would never end.
+  if newest and newest[1] == (first_seq - 1) .. '-0' then return redis.error_reply('MISCOUNTED chain') end
+  return 0
+end
 
 for index, key in ipairs(small_blobs) do table.insert(writes, {'SET', key, ARGV[2 + index]}) end
 for _, key in ipairs(staged_blobs) do

@@ -21,7 +21,7 @@ from onrecord_ledger.stores.base import BaseStore
 from onrecord_ledger.stores.clocks import machine_clock
 from onrecord_ledger.stores.redis_connections import Connections
 from onrecord_ledger.stores.unfinished import finished_documents
-from onrecord_schemas.errors import NotAuthorized, Refused, Unreachable
+from onrecord_schemas.errors import NotAuthorized, Refused, Tampered, Unreachable
 
 CHAIN = "onrecord:chain"
 DOCUMENTS = "onrecord:documents"
@@ -57,6 +57,8 @@ def translated_errors() -> Iterator[None]:
         advice = "raise its maxmemory, or make room with `onrecord move-evidence` or `onrecord erase`"
         raise Unreachable(f"Redis is full, and has reached its maxmemory; {advice}") from error
     except redis.RedisError as error:
+        if "MISCOUNTED" in str(error):
+            raise Tampered("the chain has entries missing or added; `onrecord verify` shows the damage") from error
         if "MISCONF" in str(error):
             raise Unreachable(f"Redis cannot write to its disk, which may be full: {error}") from error
         raise Unreachable(f"Redis: {error}") from error
