@@ -88,7 +88,8 @@ def test_a_folder_of_logs_is_refused_if_any_one_has_changed(client, tmp_path):
         tasks = {task: [one | {"target": text} for one in documents] for task, text in said.items()}
         return lm_eval_runs.run(tmp_path / name, tasks)
 
-    client.preregister(plan(metrics={"score": {"value": "acc"}}))
+    before = {"preexisting": True}
+    client.preregister(plan(baseline=before, challenger=before, metrics={"score": {"value": "acc"}}))
     client.run("trial", **(files := {"baseline": folder("old"), "challenger": folder("new")}))
     texts = client.cases("trial", show="target", **files).columns()["challenger.target"]
     assert texts == ["new"] * 20 + ["said"] * 20
@@ -177,7 +178,7 @@ OWN = {"compare": "challenger", "read": "observed"}
     [
         (OWN | {"at_most": 0}, {"summary": "sum"}, 0, 1, "pass fail", "harm is above 0"),
         (OWN | {"at_most": 5}, {}, 1, 5.0001, "pass fail", "harm is above 5"),
-        (OWN | {"at_most": 5}, {"per": "1"}, 1, 9, "pass fail", "one total over another"),
+        (OWN | {"at_most": 5}, {"per": "x > 0"}, 1, 9, "pass fail", "one total over another"),
         (OWN | {"at_least": 2}, {}, 3, 1.5, "pass fail", "harm is below 2"),
         (OWN | {"at_most": 5}, {"summary": "p99"}, 1, 9, "pass fail", "the p99 of all cases"),
         ({"at_most": 0.01}, {}, 0, 1, "pass fail", "is higher than in the baseline"),

@@ -33,7 +33,7 @@ from onrecord_workers.cases import verdict_cases
 
 PAGE = 100
 SEGMENTS_OFFERED = 200
-LONGEST_ID = 80
+LONGEST_ID = 100
 # Of a case's repeats and runs, for each column.
 PAIRS_SHOWN = 20
 
