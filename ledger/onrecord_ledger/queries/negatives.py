@@ -24,7 +24,7 @@ from onrecord_schemas.packet import Reading
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import RecordVerdict
 from onrecord_schemas.record.events import NEVER_BINDING, Candidate, VerdictRecorded
-from onrecord_schemas.views import NegativeResult
+from onrecord_schemas.views import SHUT, NegativeResult
 from onrecord_schemas.words import sentence, several
 
 
@@ -135,12 +135,12 @@ def _why_overtaken(findings: Findings, verdict: ChallengerVerdict, candidate: Ca
         return None
     if verdict.not_binding and (verdict.not_binding in NEVER_BINDING or not refutes):
         return f"it never counted: {WHY_NOT[verdict.not_binding]}"
+    if refutes and ruling.exit_status == SHUT:
+        return None
     if ruling.basis == "override":
         return f"the owner's override at entry {ruling.seq} decides: {ruling.disposition}"
     if ruling.basis == "online":
         return f"a linked online test decides: {ruling.disposition}"
-    if refutes and ruling.basis != "withdrawn":
-        return None
     if why := findings.why_void(verdict):
         return f"it was set aside: {why}"
     if trial.verdict and trial.verdict.seq > verdict.seq:

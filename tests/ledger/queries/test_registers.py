@@ -265,7 +265,7 @@ def test_a_prediction_waits_for_the_last_look(client):
 def test_a_prediction_waits_for_the_last_batch(client, tmp_path):
     tables = results(80, 0, cases=400)
     (cases := tmp_path / "cases.txt").write_text("\n".join(row["id"] for row in tables["baseline"]))
-    client.preregister(plan(prediction=RIGHT, stopping="early", evidence={"manifest": str(cases)}))
+    client.preregister(plan(prediction=RIGHT, n_min=100, stopping="early", evidence={"manifest": str(cases)}))
     verdicts = []
     while wanted := client.next("trial").cases:
         batch = {arm: [row for row in rows if row["id"] in wanted] for arm, rows in tables.items()}
@@ -350,6 +350,8 @@ def test_a_later_verdict_or_an_override_takes_the_place_of_a_negative_result(cli
     last = client.run("trial", **loss(prefix="more"))
     refuted, undecided = client.negatives()
     assert refuted.stands and f"entry {last.seq} took its place" in undecided.standing
+    client.override("trial", "revise", "Work on it.")
+    assert client.negatives()[0].stands
     client.override("trial", "adopt-challenger", "It is cheaper.")
     assert "override" in client.negatives()[0].standing
 

@@ -36,7 +36,7 @@ def _value(question: Question, value: float, bars: Sequence[float] = ()) -> str:
 def _result(question: Question, finding: Finding) -> tuple[Span, ...]:
     reading = Reading(estimate=finding.estimate, low=finding.low, high=finding.high)
     _, _, estimate, spread, _ = _unit(question).figures(reading, question.primary)
-    return tag(finding.outcome), "" if finding.estimate is None else f" {estimate} {spread}"
+    return tag(finding.outcome), "" if finding.estimate is None else f" {estimate} {spread.removesuffix(' points')}"
 
 
 def negatives_table(results: Iterable[NegativeResult]) -> Table:
