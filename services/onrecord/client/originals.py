@@ -28,10 +28,11 @@ _NO_DIGEST = "a table in memory has no digest to check; run from files, or name 
 class _Opened(NamedTuple):
     table: Table
     name: str
-    digests: set[str]
+    # The file, or each log in the folder, by its digest.
+    logs: dict[str, str]
 
-    def is_among(self, sources: Collection[Source]) -> bool:
-        return any(source.digest in self.digests for source in sources)
+    def holds(self, sources: Collection[Source]) -> int:
+        return sum(source.digest in self.logs for source in sources)
 
 
 def read_originals(
@@ -47,19 +48,30 @@ def read_originals(
     sent = {run: sources_on_record(reader, run) for run in sorted({origin.run for origin in origins})}
     own = {origin: [source for source in sent[origin.run] if source.arm == origin.arm] for origin in origins}
     beside = [source for sources in sent.values() for source in sources if source.arm is None]
-    files = [_checked(file, arm, _fitting(arm, own, sent), sent) for arm, some in given for file in _opened(some)]
-    sides = [_checked(file, "side table", beside, sent) for file in _opened(side)]
+    files = [(arm, file) for arm, some in given for file in _opened(some)]
+    for arm, file in files:
+        _check(file, arm, _fitting(arm, own, sent), sent)
+    sides = _opened(side)
+    for file in sides:
+        _check(file, "side table", beside, sent)
     found: dict[Origin, list[CaseText]] = {}
-    for origin in (one for one in origins if one.cases):
-        for file in (file for file in files if file.is_among(own[origin])):
-            its_side = next((one.table for one in sides if one.is_among(sent[origin.run])), None)
+    for arm, file in files:
+        for origin in (one for one in _read_from(file, arm, own) if one.cases):
+            its_side = next((one.table for one in sides if one.holds(sent[origin.run])), None)
             plan, arms = plans.plan(reader, id, origin.run), {origin.arm: file.table}
             read = read_text(plan, columns, None, arms, its_side, only=origin.cases, progress=progress)
-            # A folder passes above if any one of its logs is as it was.
+            # A folder may have gained a log since.
             for part in read.files:
-                _checked(_Opened(file.table, part.name, {str(part.digest)}), part.arm, [*own[origin], *beside], sent)
+                log = _Opened(file.table, part.name, {str(part.digest): part.name})
+                _check(log, part.arm, [*own[origin], *beside], sent)
             found.setdefault(origin, []).append(read.text)
     return found
+
+
+def _read_from(file: _Opened, arm: str | None, own: Mapping[Origin, list[Source]]) -> list[Origin]:
+    """Two arms' folders share a log where their answers are the same, so one log in common is not enough."""
+    held = {one: file.holds(own[one]) for one in own if arm is None or one.is_baseline == (arm == BASELINE)}
+    return [origin for origin, n in held.items() if n and n in (len(own[origin]), max(held.values()))]
 
 
 def _opened(files: Files) -> list[_Opened]:
@@ -72,7 +84,7 @@ def _opened(files: Files) -> list[_Opened]:
         assert isinstance(table, Path | Upload)
         with refusals_naming(name := str(table) if isinstance(table, Path) else table.name):
             logs: Sequence[Path | Upload] = formats.logs_of(table) if isinstance(table, Path) else []
-            opened.append(_Opened(table, name, {File(log).digest() for log in logs or [table]}))
+            opened.append(_Opened(table, name, {File(log).digest(): log.name for log in logs or [table]}))
     return opened
 
 
@@ -89,13 +101,15 @@ def _fitting(arm: str | None, own: Mapping[Origin, list[Source]], sent: Mapping[
     return named + [source for origin in shown if arm == CHALLENGER for source in own[origin]]
 
 
-def _checked(
-    file: _Opened, role: str | None, fitting: Sequence[Source], sent: Mapping[int, Sequence[Source]]
-) -> _Opened:
-    if file.is_among(fitting):
-        return file
+def _check(file: _Opened, role: str | None, fitting: Sequence[Source], sent: Mapping[int, Sequence[Source]]) -> None:
+    if file.holds(fitting):
+        known = {source.digest for sources in sent.values() for source in sources}
+        absent = {source.name for source in fitting if source.digest not in file.logs}
+        if changed := [name for digest, name in file.logs.items() if name in absent and digest not in known]:
+            raise Refused(f"{file.name}: its log {changed[0]} has changed since it was run")
+        return
     for run, sources in sent.items():
-        if other := next((source for source in sources if source.digest in file.digests), None):
+        if other := next((source for source in sources if source.digest in file.logs), None):
             was = other.arm or "side table"
             raise Refused(f"{file.name}: it was given for the {role or 'results'}, but is the {was} of run {run}")
     names = list(dict.fromkeys(f"{one.name} ({one.digest[:12]})" for one in fitting if one.digest))
@@ -103,6 +117,6 @@ def _checked(
         cause = f"its results were sent from memory, and {_NO_DIGEST}" if fitting else "none was sent"
         raise Refused(f"{file.name}: the record has no file for the {role or 'run'}; {cause}")
     raise Refused(
-        f"{file.name}: it has changed since it was run, or is another file; its digest is {min(file.digests)[:12]}, "
+        f"{file.name}: it has changed since it was run, or is another file; its digest is {min(file.logs)[:12]}, "
         f"and the verdict rests on {several(names)}"
     )

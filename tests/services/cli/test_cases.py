@@ -93,8 +93,9 @@ def test_a_folder_of_logs_is_refused_if_any_one_has_changed(client, tmp_path):
     client.run("trial", **(files := {"baseline": folder("old"), "challenger": folder("new")}))
     texts = client.cases("trial", show="target", **files).columns()["challenger.target"]
     assert texts == ["new"] * 20 + ["said"] * 20
+    assert client.cases("trial", show="target", results=[*files.values()]).columns()["challenger.target"] == texts
     folder("new", "edited")
-    with pytest.raises(Refused, match=r"samples_second_.*: it has changed"):
+    with pytest.raises(Refused, match=r"samples_second_.* has changed"):
         client.cases("trial", show="target", limit=1, **files)
 
 
