@@ -52,7 +52,9 @@ def rereadable(table: Table) -> Table:
         with refusals_naming("the table"):
             if hasattr(table, "__arrow_c_stream__") and not isinstance(table, Sized):
                 return cast(ArrowStream, pa.RecordBatchReader.from_stream(table).read_all())
-            return list(islice(table, MAX_ROWS + 1)) if isinstance(table, Iterator) else table
+            if isinstance(table, Iterator):
+                return list(islice(cast(Iterator[Mapping[str, Any]], table), MAX_ROWS + 1))
+        return table
     with refusals_naming(table):
         if table == "-":
             return _drain("standard input", sys.stdin.buffer)

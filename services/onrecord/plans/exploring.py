@@ -1,7 +1,7 @@
 """A first answer with no plan: the plan is guessed from the files, and marked so that it can never bind."""
 
 import dataclasses
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 from msgspec.structs import replace
@@ -44,7 +44,8 @@ def with_options(hints: Hints, options: CompareOptions) -> Hints:
         checked = msgspec.convert(options, CompareOptions)
     except msgspec.ValidationError as error:
         raise Refused(f"an option of compare is not valid: {error}") from error
-    return Hints(**dataclasses.asdict(hints) | {_AS_HINTS.get(name, name): value for name, value in checked.items()})
+    given: dict[str, Any] = {_AS_HINTS.get(name, name): value for name, value in checked.items()}
+    return dataclasses.replace(hints, **given)
 
 
 def exploration(

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 import onrecord
+from examples.publisher.parcel import parcel
 from onrecord.inputs.submission import Results, prepare
 from onrecord.inputs.text import CUT, MAX_CHARACTERS, read_text
 from onrecord.plans import load_plan
@@ -16,6 +17,7 @@ from onrecord_ledger.stores import POSITION, Batch
 from onrecord_workers.judge import judge
 from onrecord_workers.texts import kept_text
 from tests.services.server.support import as_files
+from tests.services.server.test_gateway import publish
 from tests.support import arm_options, call, plan, queue, tie, win
 
 SECRET = "  her address is 1 Quince Lane\n"
@@ -127,6 +129,21 @@ def test_a_runner_sends_text_over_http_and_cannot_read_it(served, name, api):
             assert other.get(path).status_code == status
 
 
+def test_a_publishers_text_is_kept(served, name):
+    served.admin.preregister(plan(name, **KEEP))
+    token, files = served.admin.token("nightly", ["runner"]), as_files(win(prefix=name, answer="published"))
+    run = publish(served, parcel(token, served.ledger, name, files))["run"]
+    assert said(served.admin, run, case=f"{name}-000") == [("published",)]
+
+
+def test_each_arm_of_a_wide_table_keeps_its_own_column_and_the_side_tables(client):
+    arms = {key: {"columns": {"score": key, "answer": f"{key} said"}} for key in ("baseline", "challenger")}
+    client.preregister(plan(keep=["question", "answer"], **arms))
+    rows = [{"id": n, "baseline": 0, "challenger": 1, "baseline said": "no", "challenger said": n} for n in range(9)]
+    run = client.run("trial", rows, side=[{"id": n, "question": f"{n}?"} for n in range(9)]).run
+    assert [said(client, run, arm, "7") for arm in arms] == [[("7?", "no")], [("7?", "7")]]
+
+
 def test_text_must_belong_to_its_run(client, kept):
     reader = client.reader()
     prepared = prepare(reader, plan_to_run(reader, "trial", client.key.public), Results(arms=tie(answer="x")))
@@ -137,10 +154,10 @@ def test_text_must_belong_to_its_run(client, kept):
 
 def test_absent_column_and_too_much_text_are_refused_with_a_way_out(client, monkeypatch):
     client.preregister(plan(**KEEP))
-    with pytest.raises(onrecord.Refused, match="keep: the table: there is no column 'answer'.*Amend"):
+    with pytest.raises(onrecord.Refused, match=r"keep: the table: there is no column 'answer'.*Amend"):
         client.run("trial", **win())
     monkeypatch.setattr("onrecord.inputs.submission.MAX_TEXT_BYTES", 2_000)
-    with pytest.raises(onrecord.Refused, match="a run can keep.*Amend"):
+    with pytest.raises(onrecord.Refused, match=r"a run can keep.*Amend"):
         client.run("trial", **win(answer="x" * 2_000))
 
 
