@@ -99,10 +99,12 @@ def show_verdict(request: ApiRequest, id: Id, seq: Entry = None) -> views.Verdic
 
 
 @get("/api/experiments/{id:str}/memo", media_type="text/markdown", sync_to_thread=True)
-def show_memo(request: ApiRequest, id: Id, seq: Entry = None, blind: FromQuery[bool] = False) -> str:
+def show_memo(
+    request: ApiRequest, id: Id, seq: Entry = None, arm: FromQuery[str | None] = None, blind: FromQuery[bool] = False
+) -> str:
     """The decision memo. `blind` leaves out the conclusion, for a reviewer."""
     reader = _reader(request, VERDICT_ROLES)
-    return markdown(memo(reader, report_context(reader, id, seq, blind=blind)))
+    return markdown(memo(reader, report_context(reader, id, seq, arm=arm, blind=blind)))
 
 
 @get("/api/experiments/{id:str}/history", sync_to_thread=True)
