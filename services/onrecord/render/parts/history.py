@@ -7,7 +7,7 @@ from onrecord.render.parts.record import attempts_table, changes_table
 from onrecord.render.report import Block, Code, Commands, Facts, Items, Paragraph, Table, Tag, Text
 from onrecord.render.wording import moment, remainder, tag
 from onrecord_schemas.views import OverrideView, PlanView
-from onrecord_schemas.words import count
+from onrecord_schemas.words import called, count
 
 RUNS_LISTED = 20
 
@@ -47,7 +47,7 @@ def history(context: ReportContext) -> Iterator[Block]:
     attempts = attempts_table(dossier, runs, looks=context.plan.has_looks, this_run=this_run, page=context.address)
     yield attempts.without("Estimate")
     yield from remainder(dossier.attempts, len(runs), "the timeline")
-    header = ("Entry", "By", "Disposition", "Ground", "Reason", "State")
+    header = ("Entry", "By", "For", "Disposition", "Ground", "Reason", "State")
     yield Table("Overrides", header, [_override(item) for item in dossier.overrides])
     others = [item for item in dossier.timeline if item.type not in _TABULATED]
     yield Items([f"Entry {item.seq}: {item.by} {item.summary}" for item in others])
@@ -61,7 +61,15 @@ def _override(item: OverrideView) -> tuple[Text, ...]:
     if item.declined:
         state = f"declined by {item.declined.by} at entry {item.declined.seq}"
     disposition = tag(item.disposition) if item.in_force else Tag(item.disposition)
-    return str(item.seq), f"{item.by}, {moment(item.time)}", disposition, item.ground, item.reason, state
+    return (
+        str(item.seq),
+        f"{item.by}, {moment(item.time)}",
+        called(item.candidate),
+        disposition,
+        item.ground,
+        item.reason,
+        state,
+    )
 
 
 def expiry(context: ReportContext) -> Iterator[Block]:

@@ -7,7 +7,7 @@ import msgspec
 
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts import findings
-from onrecord.render.report import Block, Code, Facts, Paragraph, Tag, Text, joined
+from onrecord.render.report import Block, Code, Facts, Hyperlink, Paragraph, Tag, Text, joined
 from onrecord.render.units import unit_of
 from onrecord.render.wording import GATE_WORDS, moment, tag
 from onrecord_schemas import bars
@@ -154,8 +154,9 @@ def _rivals(context: ReportContext, shown: VerdictContext) -> Iterator[Text]:
             continue
         is_told = stands.basis == "unbound" or stands.seq == shown.verdict.seq
         now = _gate(context, stands) if context.current.kind == "confirmatory" else ""
-        said = f"For {shown.called(arm)}, {_OUTCOMES[outcome]}.", now, "" if is_told else stands.reason
-        yield " ".join(filter(None, said))
+        said = f"{_OUTCOMES[outcome]}.", now, "" if is_told else stands.reason
+        name, page = shown.called(arm), f"{context.address}?verdict={shown.verdict.seq}&arm={arm}"
+        yield "For ", Hyperlink(name, page) if context.address else name, ", ", " ".join(filter(None, said))
 
 
 def _improved(context: VerdictContext) -> Iterator[str]:
