@@ -78,7 +78,7 @@ def _chosen(visit: Visit, id: str, seq: int | None, arm: str | None, cosign: int
     reader = visit.reader
     requests = [one for one in cosign_requests(reader, id) if one.seq == cosign] or awaiting(visit, id)
     if requests and (cosign or not (seq or arm)):
-        seq, _, arm = newest_verdict_on(reader, id, requests[0].candidate)
+        seq, arm = requests[0].verdict, requests[0].arm
     return _newest_on(reader, report_context(reader, id, seq, arm=arm, address=address(id)))
 
 

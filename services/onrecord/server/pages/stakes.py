@@ -2,7 +2,6 @@
 
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts.findings import reason
-from onrecord.render.parts.findings import reason
 from onrecord.render.wording import ACTIONS
 from onrecord_schemas.record.commands import Cosign, Decline, Override
 from onrecord_schemas.views import OverrideView
@@ -19,7 +18,7 @@ def state_of(item: OverrideView) -> str:
 def stakes(about: ReportContext, written: OverrideView | None) -> dict[str, str]:
     """`written` is the candidate's newest override."""
     verdict, stands = about.verdict, about.stands
-    assert verdict and about.of_verdict
+    assert verdict
     why = reason(VerdictContext(about.plan, verdict))
     override = written and f"Entry {written.seq}, by {written.by}: {ACTIONS[written.disposition]}; {state_of(written)}"
     return {

@@ -133,11 +133,11 @@ def test_a_lost_reply_a_double_click_and_back_record_one_override(team, owner): 
 
 
 def test_an_override_of_a_rival_is_about_that_rival(team, owner):  # noqa: F811
-    arms = {"baseline": {"name": "old"}, "first": {"name": "winner"}, "second": {"name": "runner-up"}}
+    arms = {"baseline": {"name": "old"}, "challenger": {"name": "winner"}, "second": {"name": "runner-up"}}
     team.admin.preregister(plan("rivals", owner="olga", arms=arms))
     won, tied = win(prefix="rivals"), win(prefix="rivals")["baseline"]
     tied[0]["score"] = 1
-    team.admin.run("rivals", arms={"baseline": won["baseline"], "first": won["challenger"], "second": tied})
+    team.admin.run("rivals", arms={"baseline": won["baseline"], "challenger": won["challenger"], "second": tied})
     owner.goto(f"{team.url}/experiments/rivals/override")
     owner.get_by_text("Choose another candidate").click()
     owner.locator("#candidates").get_by_role("link", name="runner-up").click()
@@ -146,7 +146,9 @@ def test_an_override_of_a_rival_is_about_that_rival(team, owner):  # noqa: F811
     sign(owner)
     overridden(owner)
     expect(owner.locator(".statement h2")).to_contain_text("runner-up")
-    assert team.admin.gate("rivals", arm="second").basis == "override" != team.admin.gate("rivals", arm="first").basis
+    assert (
+        team.admin.gate("rivals", arm="second").basis == "override" != team.admin.gate("rivals", arm="challenger").basis
+    )
 
 
 def test_a_standing_plans_form_keeps_its_commit_and_an_older_one_is_found_and_cosigned(team, owner, new_page):  # noqa: F811

@@ -1,7 +1,7 @@
 // Keeps a signed-in page the same as a reload would show it, or else says that it is out of date.
 
 import { NoAnswer, post, request } from "./http.js";
-import { morph } from "./morph.js";
+import { keepingPlace, morph } from "./morph.js";
 import { resume } from "./session.js";
 
 const POLL_MS = 2000;
@@ -51,8 +51,10 @@ async function refresh() {
   }
   if (fresh.textContent !== rendered) tell(`Updated at ${new Date().toLocaleTimeString()}.`);
   rendered = fresh.textContent;
-  morph(live, fresh);
-  document.dispatchEvent(new Event("refreshed"));
+  keepingPlace(live, () => {
+    morph(live, fresh);
+    document.dispatchEvent(new Event("refreshed"));
+  });
   for (const script of page.querySelectorAll("script[src]")) import(script.getAttribute("src"));
   mark = ok ? page.querySelector("main").dataset.mark : undefined;
   restsUntil = performance.now() + REST * (performance.now() - started);

@@ -50,3 +50,13 @@ export function morph(old, fresh) {
     if (kept) morph(kept, node);
   }
 }
+
+// Browsers do this themselves, but not for the rows of a table that can scroll sideways.
+export function keepingPlace(area, change) {
+  const top = (element) => element.getBoundingClientRect().top;
+  const marks = scrollY ? [document.activeElement, ...area.querySelectorAll("h2, p, li, dt, tr, figure")] : [];
+  const inView = marks.map((mark) => [mark, top(mark)]).filter(([, was]) => was >= 0 && was < innerHeight);
+  change();
+  const [mark, was] = inView.find(([mark]) => area.contains(mark)) ?? [];
+  if (mark) scrollBy(0, top(mark) - was);
+}

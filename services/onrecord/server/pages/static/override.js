@@ -22,8 +22,10 @@ let sending = false;
 const problems = new Map();
 
 function saveDraft(form) {
+  // A choice that is not on offer just now is kept for when it returns.
+  const fields = { ...readDraft(draftName(form))?.fields, ...Object.fromEntries(new FormData(form)) };
   // Nothing is left behind for whoever uses the browser after a sign-out.
-  if (!who.hidden) keepDraft(draftName(form), { seen, fields: Object.fromEntries(new FormData(form)) });
+  if (!who.hidden) keepDraft(draftName(form), { seen, fields });
 }
 
 function restoreDraft(form) {
