@@ -1,6 +1,6 @@
 import pytest
 
-from onrecord.server.pages.sessions import Sessions
+from onrecord.server.pages.sessions import Sessions, Visitor
 from onrecord_schemas.errors import NotAuthorized
 
 
@@ -15,11 +15,19 @@ def test_a_spent_challenge_stays_spent_however_many_follow(monkeypatch):
             sessions.spend(challenge)
 
 
-@pytest.mark.parametrize(("seconds", "key"), [(60, "key"), (0, None)])
+def test_closing_a_session_ends_all_of_its_keys_and_nobody_elses():
+    sessions = Sessions()
+    tokens = [sessions.open(Visitor(key)) for key in ("mine", "mine", "theirs", None, None)]
+    sessions.close(tokens[1])
+    sessions.close(tokens[3])
+    assert [sessions.visitor(token) for token in tokens] == [None, None, Visitor("theirs"), None, Visitor(None)]
+
+
+@pytest.mark.parametrize(("seconds", "key"), [(60, Visitor("key")), (0, None)])
 def test_a_session_ends_in_time_or_when_it_is_closed(seconds, key, monkeypatch):
     monkeypatch.setattr("onrecord.server.pages.sessions.SESSION_SECONDS", seconds)
     sessions = Sessions()
-    token = sessions.open("key")
+    token = sessions.open(Visitor("key"))
     assert sessions.visitor(token) == key
     sessions.close(token)
     assert sessions.visitor(token) is None
