@@ -31,6 +31,11 @@ def clearance(state: State, id: str, time: datetime, candidate: Candidate | None
     return _Gate(state, id, candidate or experiment.candidates[experiment.arm], time).ruling()
 
 
+def objections(state: State, id: str, time: datetime, candidate: Candidate) -> list[Ruling]:
+    """Any breach and any linked test that would shut the gate, even where an earlier rule decides it."""
+    return _Gate(state, id, candidate, time).objections()
+
+
 class _Gate:
     def __init__(self, state: State, id: str, candidate: Candidate, time: datetime) -> None:
         self.state, self.candidate, self.time = state, candidate, time
@@ -42,6 +47,9 @@ class _Gate:
         rules = self._withdrawn, self._by_override, self._by_breach, self._by_online, self._by_refutation, self._lapsed
         ruling = next(filter(None, (rule() for rule in rules)), None) or self._by_verdict()
         return self._say_pending() if ruling.open and self.trial.pending else ruling
+
+    def objections(self) -> list[Ruling]:
+        return [ruling for ruling in (self._by_breach(), self._by_online()) if ruling and not ruling.open]
 
     def _say(self, disposition: Disposition | None, basis: Basis, reason: str, seq: int | None = None) -> Ruling:
         return Ruling(self.experiment.id, self.candidate, disposition, basis, reason, seq)
