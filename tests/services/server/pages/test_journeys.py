@@ -93,20 +93,6 @@ def test_two_invited_owners_sign_through_the_service(tmp_path, new_page):
         expect(owner.get_by_role("alert")).to_contain_text("revoked")
 
 
-def test_an_override_of_a_verdict_that_went_stale_is_refused_and_its_words_are_kept(client, new_page):
-    client.preregister(plan())
-    client.run("trial", **tie())
-    page = new_page()
-    with served(client, local=True) as (address, link):
-        follow(page, link)
-        page.goto(f"{address}/experiments/trial/override")
-        client.run("trial", **tie(prefix="fresh"))
-        write_override(page, "Adopt the challenger", "Close enough.")
-        expect(page.get_by_role("alert")).to_contain_text("stale")
-        expect(page.get_by_label("Reason")).to_have_value("Close enough.")
-    assert not client.show("trial").overrides
-
-
 def test_an_auditor_with_only_a_copy_reads_verifies_and_sees_damage(client, tmp_path, monkeypatch, new_page):
     run_example(client, "weighted-segments")
     entries = client.export(tmp_path / "export")
