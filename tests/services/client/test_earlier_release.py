@@ -24,7 +24,7 @@ def read_everything(*ui_options):
     call("gate", "nightly", "--identity", "commit=won")
     call("show", "nightly")
     with ui(*ui_options) as link, http(link.partition("/sign-in")[0]) as session:
-        assert sign_in(session, Key(), link).json() == {"enrolled": False}
+        assert sign_in(session, Key(), link).json() == {"name": None}
         tabs = [f"/experiments/nightly{tab}" for tab in ("", "/cases", "/timeline", "/plan", "/override")]
         for path in ("/", "/audit", "/registers/members", *tabs):
             assert session.get(path).status_code == 200, path
