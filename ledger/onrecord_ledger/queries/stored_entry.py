@@ -14,7 +14,8 @@ MISSING = "it is missing"
 
 def stored_entry(reader: LedgerReader, seq: int, damage: str | None = None) -> StoredEntry:
     """Checks its signature and its two links. `damage` is what is known to be wrong with the whole ledger."""
-    if not 1 <= seq <= (length := chain_end(reader)[0]):
+    length = chain_end(reader)[0]
+    if not 1 <= seq <= length:
         ends = f"there is no entry {seq}: the chain ends at entry {length}"
         raise Tampered(f"{ends}, and {damage}") if damage else NotFound(ends)
     before, line, after = reader.lines_at([seq - 1, seq, seq + 1])

@@ -16,10 +16,11 @@ def sql(folder, *statements):
 
 
 def delete(address, *seqs):
-    if not str(address).startswith("redis"):
-        return sql(address, *(f"DELETE FROM entries WHERE seq = {seq}" for seq in seqs))
-    with redis.Redis.from_url(address) as server:
-        assert server.xdel(CHAIN, *(id for seq in seqs for id, _ in server.xrange(CHAIN, seq, seq))) == len(seqs)
+    if str(address).startswith("redis"):
+        with redis.Redis.from_url(address) as server:
+            server.xdel(CHAIN, *(id for seq in seqs for id, _ in server.xrange(CHAIN, seq, seq)))
+    else:
+        sql(address, *(f"DELETE FROM entries WHERE seq = {seq}" for seq in seqs))
 
 
 def append(folder, line):

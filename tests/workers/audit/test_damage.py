@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 import onrecord
-from tests.support import call, plan, win
+from tests.support import call, plan, queue, win
 from tests.workers.audit.damage import alter, append, delete, sql
 from tests.workers.audit.test_tampering import Copy, rehashed
 
@@ -19,7 +19,11 @@ LENGTH = 4 + NOTES
 def write(client):
     """Entries 2 to 4 are a plan, a run and its verdict. Each later entry N is the note "Note N."."""
     client.preregister(plan())
-    client.run("trial", **win())
+    if client.location.redis_url:
+        queue(client, win())
+        client.note("trial", "No worker runs here.")
+    else:
+        client.run("trial", **win())
     for seq in range(5, LENGTH + 1):
         client.note("trial", f"Note {seq}.")
 
@@ -87,6 +91,14 @@ def test_a_live_store_with_a_gap_is_read_once(address, monkeypatch, page):
         write(client)
         delete(address, 6, *range(9, 25), 30)
         assert found(client.verify()) == [("chain", 6), ("chain", 9), ("chain", 30)]
+
+
+def test_a_write_to_a_redis_with_a_gap_ends(redis_url):
+    with onrecord.open(redis_url) as client:
+        write(client)
+        delete(redis_url, 6)
+        with pytest.raises(onrecord.Tampered, match="entries missing"):
+            client.note("trial", "More.")
 
 
 def test_a_row_under_a_wild_number_is_found(client):
@@ -175,7 +187,7 @@ def test_the_command_line_shows_an_entry_in_full_even_on_a_damaged_ledger(client
     fifth, sixth = client.log(limit=2, before=7)
     [line] = client.reader().lines_at([6])
     shown = call("log", "--entry", 6).stdout
-    for part in (sixth.hash, fifth.hash, client.key.public, "attached a note: Note 6.", line.decode()):
+    for part in (sixth.hash, fifth.hash, client.key.public, "attached a memo: Note 6.", line.decode()):
         assert part in shown
     assert "ends at entry" in call("log", "--entry", 99, status=2).stderr
 

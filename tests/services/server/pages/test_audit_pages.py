@@ -38,7 +38,7 @@ def colour(page):
 
 def append_next_entry(folder):
     shutil.copytree(folder, ahead := folder.with_name("ahead"))
-    with onrecord.open(ahead, home=folder.with_name("elsewhere"), key=onrecord.open().key) as client:
+    with onrecord.client.Client(ahead, home=folder.with_name("elsewhere"), key=onrecord.open().key) as client:
         client.note("trial", "Ahead.")
         append(folder, client.reader().last()[1])
 
@@ -142,7 +142,7 @@ def test_every_entry_opens_from_the_timeline_and_by_number(client, new_page):
         page.goto(f"{address}{MEMO}/timeline")
         page.get_by_role("link", name="5", exact=True).click()
         entry, main = client.entry(5), page.locator("main")
-        for part in (entry.hash, client.entry(4).hash, client.key.public, "founder", "note: First <b>note</b>."):
+        for part in (entry.hash, client.entry(4).hash, client.key.public, "founder", "memo: First <b>note</b>."):
             expect(main).to_contain_text(part)
         assert page.locator("pre").text_content().encode() == client.reader().lines_at([5])[0]
         page.get_by_role("link", name="Previous entry").click()
