@@ -17,7 +17,7 @@ from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.queries.overrides import cosign_requests, cosigners_needed, newest_verdict, newest_verdict_on
 from onrecord_ledger.queries.plans import plan
-from onrecord_ledger.queries.signing import newest_override
+from onrecord_ledger.queries.signing import newest_override, objections
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import NotAuthorized, Refused
@@ -110,7 +110,7 @@ def override_page(
     judged = None if unknown else about.verdict
     written = newest_override(reader, about.dossier, about.stands.candidate)
     is_asked = written and written.waiting and rehearsal.signers(Cosign(id, written.hash)) is not None
-    choices, at_stake = (rehearsal.choices(judged), stakes(about, written)) if judged else ({}, {})
+    choices, at_stake = (rehearsal.choices(judged), stakes(reader, about, written)) if judged else ({}, {})
     # Every other request that waits for this member keeps its notice.
     awaited = [item for item in awaiting(visit, id) if not (judged and written and item.seq == written.seq)]
     return experiment_page(
@@ -127,6 +127,7 @@ def override_page(
         unknown=unknown,
         awaited=awaited,
         written=written,
+        objections=objections(reader, id, about.stands.candidate),
         is_asked=is_asked,
         state_of=state_of,
         is_owner=judged and rehearsal.is_authorized and visit.access and visit.access.name == about.dossier.owner,
@@ -154,7 +155,7 @@ def signed_request(
         written = newest_override(visit.reader, about.dossier, about.stands.candidate)
         if written and is_on_record(command, visit.access.name, written):
             return answer({"seq": written.seq})
-        if seen != id_of(stakes(about, written)) and not isinstance(command, Decline):
+        if seen != id_of(stakes(visit.reader, about, written)) and not isinstance(command, Decline):
             raise Refused(UNSEEN)
     return visit.site.submit(data)
 

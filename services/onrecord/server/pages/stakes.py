@@ -3,6 +3,8 @@
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts.findings import reason
 from onrecord.render.wording import ACTIONS
+from onrecord_ledger.queries.signing import objections
+from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.record.commands import Cosign, Decline, Override
 from onrecord_schemas.views import OverrideView
 
@@ -15,15 +17,17 @@ def state_of(item: OverrideView) -> str:
     return "in force" if item.in_force else "not in force"
 
 
-def stakes(about: ReportContext, written: OverrideView | None) -> dict[str, str]:
+def stakes(reader: LedgerReader, about: ReportContext, written: OverrideView | None) -> dict[str, str]:
     """`written` is the candidate's newest override."""
-    verdict, stands = about.verdict, about.stands
+    verdict = about.verdict
     assert verdict
     why = reason(VerdictContext(about.plan, verdict))
+    against = (f"Entry {item.seq}: {item.reason}" for item in objections(reader, about.plan.id, verdict.candidate))
     override = written and f"Entry {written.seq}, by {written.by}: {ACTIONS[written.disposition]}; {state_of(written)}"
     return {
         "The newest verdict": f"Entry {verdict.seq}, {verdict.outcome.lower()}. {why}",
-        "What stands": f"{stands.reason} (Entry {stands.seq}.)" if stands.seq else stands.reason,
+        "What stands": about.stands.reason,
+        "Breaches and linked tests": " ".join(against) or "None counts against it.",
         "The plan": f"As of entry {about.dossier.plans[-1].seq}.",
         "The newest override": override or "None.",
     }

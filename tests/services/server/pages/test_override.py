@@ -67,7 +67,10 @@ def test_a_run_that_arrives_meanwhile_is_shown_and_can_then_be_overridden(team, 
 
 
 def test_a_breach_elsewhere_that_the_page_has_not_shown_is_never_signed_over(team, owner):  # noqa: F811
-    url = undecided(team, "unseen")
+    write(owner, url := undecided(team, "unseen"), "Keep the baseline")
+    # The gate then answers with this override, whatever lies beneath it.
+    sign(owner)
+    overridden(owner)
     team.admin.preregister(plan("unseen-safety", challenger={"name": "unseen"}, **NO_LEAKS))
     write(owner, url)
     mark = owner.locator("main").get_attribute("data-mark")
@@ -76,7 +79,7 @@ def test_a_breach_elsewhere_that_the_page_has_not_shown_is_never_signed_over(tea
     sign(owner)
     expect(owner.get_by_role("alert")).to_contain_text("nothing was recorded")
     expect(owner.locator(".changed")).to_contain_text("no-leaks")
-    assert not team.admin.show("unseen").overrides
+    assert len(team.admin.show("unseen").overrides) == 1 and not team.admin.gate("unseen").open
 
 
 def test_the_words_wait_while_a_run_has_no_verdict(client, new_page):

@@ -13,7 +13,9 @@ const UNAVAILABLE = [429, 502, 503, 504];
 
 const [live, news, stale] = ["#live", "#news", "#stale"].map((id) => document.querySelector(id));
 let { mark } = document.querySelector("main").dataset;
-let rendered = live.textContent;
+// The audit's notice counts the entries of the whole ledger, which is no news about this page.
+const wording = (area) => [...area.querySelectorAll(":scope > :not(#audit-notice)")].map((part) => part.textContent).join();
+let rendered = wording(live);
 let restsUntil = 0;
 let confirmedAt, distrust, oldNews;
 
@@ -49,8 +51,8 @@ async function refresh() {
     leave();
     throw new Error("you are no longer signed in");
   }
-  if (fresh.textContent !== rendered) tell(`Updated at ${new Date().toLocaleTimeString()}.`);
-  rendered = fresh.textContent;
+  if (wording(fresh) !== rendered) tell(`Updated at ${new Date().toLocaleTimeString()}.`);
+  rendered = wording(fresh);
   keepingPlace(live, () => {
     morph(live, fresh);
     document.dispatchEvent(new Event("refreshed"));
