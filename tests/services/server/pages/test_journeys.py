@@ -90,7 +90,7 @@ def test_two_invited_owners_sign_through_the_service(tmp_path, new_page):
         heading(second, "Experiments").to_be_visible()
 
         admin.revoke("release-owner", "Left the team.")
-        expect(owner.get_by_role("alert")).to_contain_text("revoked")
+        expect(owner.get_by_text("release-owner was revoked")).to_be_visible()
 
 
 def test_an_auditor_with_only_a_copy_reads_verifies_and_sees_damage(client, tmp_path, monkeypatch, new_page):
