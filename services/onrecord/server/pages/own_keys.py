@@ -14,8 +14,9 @@ from onrecord_schemas.record.commands import Revoke, Signed
 
 @get("/keys", sync_to_thread=True)
 def keys_page(visit: Visiting) -> Response[str]:
-    name = visit.access.name if visit.access else None
-    return visit.page("own_keys.html", "Your keys", keys=[key for key in members(visit.reader) if key.name == name])
+    name, here = (visit.access.name, visit.access.key) if visit.access else (None, None)
+    keys = [key for key in reversed(members(visit.reader)) if key.name == name]
+    return visit.page("own_keys.html", "Your keys", keys=sorted(keys, key=lambda key: key.key != here))
 
 
 @post("/keys/forget", sync_to_thread=True)

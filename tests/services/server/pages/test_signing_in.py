@@ -116,9 +116,11 @@ def test_a_sign_out_that_the_server_missed_holds_and_is_finished_later(client, s
 
 def test_a_shared_browser_never_takes_one_member_for_another(client, site, page):
     form, cookie, invitation = written_form(page, site), cookies(page), client.invite("visitor", ["owner"])
-    page.goto(f"{site}/sign-in#{invitation}")
-    expect(page.get_by_text("This invitation is for visitor")).to_be_visible()
+    page.goto(f"{site}/sign-in")
     expect(page.get_by_role("button", name="Continue as lead")).to_be_visible()
+    page.get_by_label("Invitation").fill(invitation)
+    expect(page.get_by_text("This invitation is for visitor")).to_be_visible()
+    expect(page.get_by_role("button")).to_have_text(["Enrol this browser"])
     press(page, "Enrol this browser")
     header(page).to_contain_text("Signed in as visitor")
     assert status_with(site, cookie) == 401

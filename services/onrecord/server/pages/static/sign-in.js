@@ -74,6 +74,8 @@ async function nameTheInvited() {
   const { name, refusal } = await invitationKey(text).then(holderOf).catch(() => ({}));
   if (text !== form.invitation.value) return;
   invited.textContent = name && !refusal ? `This invitation is for ${name}. Enrolling signs this browser in as ${name}, and signs out anyone else.` : "";
+  // The invited member is not offered another's name to press by mistake.
+  area.querySelector("#held").hidden = Boolean(invited.textContent);
 }
 
 // A secret travels in the fragment, which a browser never sends, and is taken out of the history at once.
@@ -98,7 +100,7 @@ const arrive = () => listing(() => start().then(listKeys));
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  listing(() => withInvitation(form.invitation.value));
+  listing(() => withInvitation(form.invitation.value).catch((error) => nameTheInvited().then(() => Promise.reject(error))));
 });
 form.addEventListener("input", nameTheInvited);
 onChange(listKeys);
