@@ -41,7 +41,7 @@ def test_a_stranger_gets_only_the_sign_in_page(client, session):
     closed = [path for path in routes if not path.startswith(("/sign-in", "/static", "/{rest"))]
     assert len(closed) >= 10
     for path in closed:
-        response = session.get(re.sub(r"\{.*?\}", "trial", path))
+        response = session.get(re.sub(r"\{.*?\}", "trial", path.replace("{seq:int}", "1")), params={"seq": 1})
         assert response.status_code == 401 and "trial" not in response.text
         assert "default-src 'none'" in response.headers["content-security-policy"]
         assert "unsafe" not in response.headers["content-security-policy"]
