@@ -92,6 +92,8 @@ class Verdict(Packet, frozen=True, kw_only=True, dict=True):
     gate: Ruling
     next_step: str
     exit_status: int
+    # The metrics whose columns held just 0 and 1.
+    pass_fail: tuple[str, ...] = ()
     # Its packet is missing or altered, so it holds only what the chain does.
     lost: bool = False
 
@@ -200,6 +202,7 @@ class VerdictView(Stamped, frozen=True, kw_only=True):
     look: int
     arm: str
     findings: dict[str, Finding]
+    pass_fail: tuple[str, ...] = ()
     failed_checks: tuple[str, ...]
     harmed: tuple[str, ...]
     candidates_tried: int

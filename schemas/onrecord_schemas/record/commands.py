@@ -253,6 +253,8 @@ class TrialReport(Message, frozen=True):
     read_shared: bool = False
     # The challenger holds only the case that opens a trial whose clusters are not known yet.
     opening: bool = False
+    # The metrics whose columns held just 0 and 1. No rule reads this.
+    pass_fail: tuple[Label, ...] = ()
 
     def has_later_look(self, planned: int) -> bool:
         return self.look < planned if self.taken is None else self.taken.share < 1
@@ -271,6 +273,13 @@ class RecordVerdict(BaseCommand, frozen=True, tag="record-verdict/1"):
     overlaps: dict[Hash, Count | None] = {}
     task: Hash | None = None
     trials: dict[Slug, TrialReport] = {}
+
+    @property
+    def pass_fail(self) -> tuple[str, ...]:
+        """The metrics that held just 0 and 1 for every challenger whose scores were read."""
+        read = [arm for arm, finding in self.result.findings.items() if finding.outcome != "INVALID"]
+        each = [set(report.pass_fail) for arm, report in self.trials.items() if arm in read]
+        return tuple(sorted(set.intersection(*each))) if each else ()
 
 
 class FailRun(BaseCommand, frozen=True, tag="fail-run/1"):

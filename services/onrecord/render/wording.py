@@ -30,6 +30,15 @@ ACTIONS: dict[Disposition, str] = {
     "rerun": "Repair the results and run again",
 }
 
+_NAMING: dict[Disposition, str] = {
+    "adopt-challenger": "Adopt {challenger}",
+    "retain-baseline": "Keep {baseline}",
+    "reject-challenger": "Reject {challenger}",
+    "reduce-scope": "Reduce the scope of {challenger}",
+    "revise": "Revise {challenger}",
+    "acquire-evidence": "Get more evidence on {challenger}",
+}
+
 _WORDS: dict[Tone, str] = {
     "good": "CONFIRMED GO adopt-challenger go met held within passed hit OPEN GO-band",
     "bad": "REFUTED DROP INVALID retain-baseline reject-challenger reduce-scope revise drop "
@@ -45,6 +54,10 @@ _DIGITS = range(4, 18)
 def tag(word: str) -> Tag:
     """An outcome, a disposition or a status, in its tone."""
     return Tag(word, _TONES.get(word, "plain"))
+
+
+def action(disposition: Disposition, challenger: str, baseline: str) -> str:
+    return (ACTIONS | _NAMING)[disposition].format(challenger=challenger, baseline=baseline)
 
 
 def moment(time: datetime) -> str:

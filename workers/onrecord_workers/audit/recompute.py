@@ -59,6 +59,9 @@ def _disputes(claim: Claim) -> Iterator[str]:
         # An altered plan reaches the evaluator unchecked.
         yield f"it cannot be recomputed: {error!s:.200}"
         return
+    # To name no such metric claims nothing.
+    silent = reports.keys() - {arm for arm, report in claim.command.trials.items() if report.pass_fail}
+    reports |= {arm: msgspec.structs.replace(reports[arm], pass_fail=()) for arm in silent}
     difference = _difference(_plain(claim.command.result), _plain(result_of(packet)), "result")
     difference = difference or _difference(_plain(claim.command.trials), _plain(reports), "trials")
     if difference is None and claim.packet is not None:

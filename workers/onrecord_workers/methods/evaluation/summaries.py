@@ -61,6 +61,9 @@ class SummaryDataset(Dataset):
     def is_pass_fail(self, bound: Bound, arm: str) -> bool:
         return all(stats.is_rate(self._moments(bound.metric, key, bound.segment)) for key in (BASELINE, arm))
 
+    def means(self, metric: str) -> list[float]:
+        return [self._moments(metric, arm, None).mean for arm in self.plan.arms]
+
     def _sizes_in(self, segment: str | None) -> dict[str, int]:
         return {arm: self._moments(self.plan.primary.metric, arm, segment).n for arm in self.plan.arms}
 
