@@ -17,13 +17,13 @@ from onrecord.server.pages.auditor import Auditor
 from onrecord.server.pages.local import LocalEntry
 from onrecord.server.pages.site import HEADERS, Asking, SignInNeeded, Site, Visiting, answer, current_visit, render
 from onrecord.server.web import problem_response
-from onrecord_ledger.writer import Ledger
+from onrecord_ledger.writer import Writer
 from onrecord_schemas.errors import Lost, NotAuthorized, NotFound, Tampered, Unreachable
 
 MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-def router(ledger: Ledger, local: LocalEntry | None = None, auditor: Auditor | None = None) -> Router:
+def router(ledger: Writer, local: LocalEntry | None = None, auditor: Auditor | None = None) -> Router:
     site = Site(ledger, local, auditor=auditor or (Auditor(recall=local.last_audit) if local else Auditor()))
 
     def admit(connection: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
