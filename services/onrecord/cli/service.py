@@ -50,7 +50,7 @@ def job_options(command: Callable[..., None]) -> Callable[..., None]:
     type=click.FloatRange(0, 8760),
     default=24,
     show_default=True,
-    help="How often a service that sends notifications audits its ledger; 0 for never.",
+    help="How often the service audits its ledger; 0 for never.",
 )
 @job_options
 @json_option

@@ -226,8 +226,9 @@ class Decisions(Session):
     def gate(self, experiment: str, identity: Identity | None = None, *, arm: str | None = None) -> Ruling:
         """May this be deployed? A standing plan needs the `identity` of that very candidate."""
         ruling = gate(self._existing_reader(), experiment, identity or {}, arm)
-        if ruling.open and self._git:
-            self._git.require_pin_in_ci(self._ledger_of_token(), self.key.public)
+        if ruling.open:
+            if self._git:
+                self._git.require_pin_in_ci(self._ledger_of_token(), self.key.public)
             self._confirm_open(experiment, ruling.candidate)
         if ruling.basis == "pending" and self._git and self.ledger.reader.pending(1):
             return replace(ruling, reason=f"{ruling.reason} If its job has died, the next `onrecord run` judges it.")

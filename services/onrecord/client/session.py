@@ -100,6 +100,8 @@ class Session:
 
     def _confirm_open(self, experiment: str, candidate: Candidate, *, trusting_own: bool = False) -> None:
         """Call before acting on a pass. On git, every job holds a worker's key, so no verdict is taken on trust."""
+        if last := self.last_audit():
+            last.require_no_grave_fault()
         if self._git:
             with self.progress("Recomputing the candidate's verdicts", None):
                 self._git.check_grounds(experiment, candidate, trusting_own=trusting_own)

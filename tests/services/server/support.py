@@ -83,10 +83,10 @@ class Served:
 
 
 @contextmanager
-def serving(folder, *options, **variables):
+def serving(folder, *options, audits=False, **variables):
     """By default with a Redis of its own, in `folder`/ledger."""
     log, env = folder / "serve.log", environment(**{"home": folder / "home", "ledger": folder / "ledger", **variables})
-    command = (ONRECORD, "serve", "--port", 0, "--json", *options)
+    command = (ONRECORD, "serve", "--port", 0, "--json", *(() if audits else ("--audit-hours", 0)), *options)
     with log.open("w") as errors, running(*command, env=env, stdout=subprocess.PIPE, stderr=errors) as process:
         text = ""
         while not text.endswith("}\n"):
