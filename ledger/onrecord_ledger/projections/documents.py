@@ -42,7 +42,9 @@ class LedgerInfo(Document, frozen=True):
 
     def versions_at(self, seq: int | None = None) -> Versions:
         """By default, at the end of the chain."""
-        return self.versions[max(start for start in self.versions if seq is None or start <= seq)]
+        if seq is None or seq >= max(self.versions):
+            return self.versions[max(self.versions)]
+        return self.versions[max(start for start in self.versions if start <= seq)]
 
 
 class Access(Document, frozen=True):

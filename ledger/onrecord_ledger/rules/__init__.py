@@ -101,7 +101,9 @@ def evolve(state: State, record: Record) -> list[Effect]:
     if isinstance(command, CreateLedger):
         effects = list(members.created(record, command, versions))
     else:
-        effects = list(handlers[type(command)].evolve(state, record, command, entry.event))
+        # A replay decodes some commands into subclasses (`log/relaxed.py`).
+        handler = handlers.get(type(command)) or handlers[type(command).__bases__[0]]
+        effects = list(handler.evolve(state, record, command, entry.event))
     if not isinstance(command, _ROUTINE):
         ids = [experiment_under(effect) for effect in effects if isinstance(effect, Index)]
         effects += map(landmarks_topic, filter(None, ids))
@@ -109,4 +111,5 @@ def evolve(state: State, record: Record) -> list[Effect]:
         info = next((effect for effect in effects if isinstance(effect, LedgerInfo)), None)
         info = info or state.need(LedgerInfo, "")
         effects.append(replace(info, versions=info.versions | {entry.seq: versions}))
-    return [*effects, HandledRequest(request_id(entry.actor, entry.request.key), entry.seq)]
+    effects.append(HandledRequest(request_id(entry.actor, entry.request.key), entry.seq))
+    return effects
