@@ -226,6 +226,13 @@ class StoredBlob(Document, frozen=True):
     run_seq: int | None = None
 
 
+class TextSenders(Document, frozen=True):
+    """The runs that kept text of the very same files, for the same arms of one experiment, oldest first."""
+
+    prefix = "text-senders"
+    runs: tuple[int, ...] = ()
+
+
 class ChallengerVerdict(Document, frozen=True):
     """A verdict as it concerns one challenger. Its id is the hash of the verdict's entry."""
 
