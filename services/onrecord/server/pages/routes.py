@@ -46,6 +46,7 @@ def router(ledger: Writer, local: LocalEntry | None = None, auditor: Auditor | N
         title = "The ledger does not verify" if damaged else HTTPStatus(status).phrase.capitalize()
         title = "Evidence is lost" if isinstance(error, Lost) else title
         damaged |= isinstance(error, Unreachable)
+        damaged &= request.url.path != "/audit"
         return render("problem.html", title, status, message=problem.content.message, damaged=damaged)
 
     modules = (signin, own_keys, listing, experiment, cases, override, registers, audit)

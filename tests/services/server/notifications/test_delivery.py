@@ -194,7 +194,7 @@ def test_the_service_signs_and_neither_a_silent_address_nor_a_kill_loses_anythin
 def test_replicas_share_the_sending_and_the_audits(tmp_path, redis_url):
     (tmp_path / "second").mkdir()
     with receiving() as hook, closing(RedisStore(redis_url)) as store:
-        variables = {"ledger": redis_url, "webhook": f"{hook.url} {SECRET}", "home": tmp_path / "home"}
+        variables = {"ledger": redis_url, "webhook": f"{hook.url} {SECRET}", "home": tmp_path / "home", "audits": True}
         with serving(tmp_path, **variables) as one, serving(tmp_path / "second", "--workers", 0, **variables) as two:
             until(lambda: events_in(one.log, "audit") or events_in(two.log, "audit"))
             one.admin.preregister(plan())
