@@ -96,7 +96,7 @@ def rebuild(allow_lost: bool, as_json: bool) -> None:
 @click.command()
 @json_option
 def forget(as_json: bool) -> None:
-    """Forget the head that this machine remembers, after a deliberate restore or reset."""
+    """Forget the head and the last audit that this machine remembers, after a deliberate restore or reset."""
     client = open_client()
     client.forget()
     emit({"forgotten": repr(client.location)}, as_json, f"Forgot what was seen at {client.location!r}.")

@@ -1,10 +1,12 @@
 """Checkpoints, export, import and verification."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from onrecord.client.last_audit import LastAudit
 from onrecord.client.leftovers import clear_leftovers
@@ -20,7 +22,7 @@ from onrecord_ledger.writer import Writer
 from onrecord_schemas.errors import NotAuthorized, NotFound, Tampered
 from onrecord_schemas.record.checkpoints import Checkpoint
 from onrecord_schemas.record.commands import ROLES, Head
-from onrecord_schemas.views import Audit, StoredEntry
+from onrecord_schemas.views import Audit, Fault, StoredEntry
 
 
 class Audits(Session):
@@ -82,9 +84,15 @@ class Audits(Session):
         subject = Live(self.ledger) if export is None else Export(Path(export))
         certificate = None if authority_certificate is None else Path(authority_certificate)
         remembered = self._heads.remembered(subject.ledger_id(), here=export is None)
-        result = audit(subject, Anchors(held, key, certificate, remembered), jobs, self.progress)
+        before = self.last_audit() if export is None else None
+        carried = [one for one in before.checkpoints if one not in held] if before else []
+        pin = before.key if before and key is None else key
+        anchors = Anchors([*held, *carried], pin, certificate, remembered)
+        result = audit(subject, anchors, jobs, self.progress)
+        if carried or pin != key:
+            result = replace(result, faults=tuple(map(_with_carried_anchors, result.faults)))
         if export is None:
-            self._heads.audited(LastAudit.of(result))
+            self._heads.audited(LastAudit.of(result, [*filter(_is_signed, anchors.held)], pin), before)
         return result
 
     def entry(self, seq: int) -> StoredEntry:
@@ -125,6 +133,8 @@ class Audits(Session):
 
         It refuses a chain that has lost its newest entries, unless `allow_lost` says that they are lost for good.
         """
+        from onrecord_workers.audit.given_up import note_given_up
+
         self.location.require_writable()
         with closing(self.location.store()) as store:
             position, length = claimed_position(store), chain_end(store)[0]
@@ -135,8 +145,27 @@ class Audits(Session):
                 )
             if not length:
                 raise NotFound(f"there is no ledger at {self.location!r}")
+            if position and allow_lost:
+                note_given_up(store, position)
             with self.progress("Rebuilding", length) as advance:
-                return rebuild(store, advance, allow_lost=allow_lost)
+                length = rebuild(store, advance, allow_lost=allow_lost)
+        if (last := self.last_audit()) and last.grave and last.grave.kind == "projection":
+            # That fault is looked for only where there is no other.
+            self._heads.forget_audit()
+        return length
+
+
+def _is_signed(checkpoint: Checkpoint) -> bool:
+    from onrecord_ledger.log.checkpoints import open_checkpoint
+
+    with suppress(ValueError):
+        return bool(open_checkpoint(checkpoint))
+    return False
+
+
+def _with_carried_anchors(fault: Fault) -> Fault:
+    why = "The --checkpoint and --key of your last, failed audit apply until one passes, or until `onrecord forget`"
+    return replace(fault, detail=f"{fault.detail}. {why}") if fault.kind == "checkpoint" else fault
 
 
 def _require_importable(export: PathLike, audit: Audit, allow_lost: bool) -> None:

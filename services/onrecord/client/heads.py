@@ -78,9 +78,18 @@ class HeadCache:
         """Kept apart from the newest head, so that it goes on saying what came, and when."""
         _save({self._imported: RememberedHead(ledger, head)})
 
-    def audited(self, last: LastAudit) -> None:
+    def audited(self, last: LastAudit, before: LastAudit | None) -> None:
+        """`before` stood when this audit began. A failure that another has found since then outranks a pass."""
+        if last.audit.ok and (now := self.last_audit()) and now != before and not now.audit.ok:
+            return
         with suppress(OSError):
+            # On a full disk, an old pass must not stand in for a failure.
+            if before and before.audit.ok and not last.audit.ok:
+                self.forget_audit()
             _write(self._audited, last)
+
+    def forget_audit(self) -> None:
+        self._audited.unlink(missing_ok=True)
 
     def last_audit(self) -> LastAudit | None:
         with suppress(OSError, ValueError):
@@ -96,7 +105,7 @@ class HeadCache:
         with self._lock:
             self.newest = None
             self._unsaved.clear()
-            for path in (*self._paths(ledger), self._imported):
+            for path in (*self._paths(ledger), self._imported, self._audited):
                 path.unlink(missing_ok=True)
 
 

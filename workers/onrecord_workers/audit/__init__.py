@@ -9,6 +9,7 @@ from onrecord_schemas.errors import NotFound
 from onrecord_schemas.views import Audit
 from onrecord_workers.audit.anchors import Anchoring, Anchors
 from onrecord_workers.audit.folding import folded
+from onrecord_workers.audit.given_up import given_up
 from onrecord_workers.audit.projections import projection_faults
 from onrecord_workers.audit.subject import Subject
 from onrecord_workers.audit.walk import Walk
@@ -45,11 +46,11 @@ def _lines(subject: Subject, advance: Advance) -> Iterator[bytes]:
 
 
 def _report(walk: Walk, anchoring: Anchoring) -> Audit:
-    faults = folded(walk.faults, walk.altered)
+    faults, store = folded(walk.faults, walk.altered), walk.subject.store
     proved = [
         f"All {walk.length:,} entries are chained, signed by a member who held the role, and follow the rules.",
         f"Verdicts recomputed from their evidence: {walk.recomputed:,}.",
-        *(["The store's projections match the chain."] if walk.subject.store else []),
+        *(["The store's projections match the chain."] if store else []),
         *anchoring.proved,
     ]
     not_proved = [
@@ -57,6 +58,7 @@ def _report(walk: Walk, anchoring: Anchoring) -> Audit:
             f"The verdict at entry {seq}: its evidence {'is lost' if lacking & walk.lost.keys() else 'was erased'}."
             for seq, lacking in walk.not_recomputable.items()
         ),
+        *(f"That no entry was given up: the store says that {note}." for note in (given_up(store) if store else ())),
         *anchoring.not_proved,
         "That the submitted results are true, or that no other runs were made and never submitted.",
     ]

@@ -77,5 +77,5 @@ class Audits:
         if audit:
             self.keep(audit)
         now = self._outbox.store.now()
-        message = [] if ok else [self._outbox.adding(failure_of(audit, self._about, now))]
+        message = [] if ok or not self._outbox.addresses() else [self._outbox.adding(failure_of(audit, self._about, now))]
         self._outbox.swap("audit", last, (now, was_clean), message)

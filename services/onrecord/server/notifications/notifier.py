@@ -50,11 +50,10 @@ class Notifier:
             self._outbox.add(failure_of(audit, self._about, self._outbox.store.now()))
 
     async def run(self) -> None:
-        if not self._addresses:
-            await asyncio.Event().wait()
         jobs = {address.name: Courier(self._outbox, address).step for address in self._addresses}
         jobs |= {"audit": self.audits.step} if self._is_auditing else {}
-        await together(_repeat("watcher", self._watch), *(self._on_one_replica(*job) for job in jobs.items()))
+        watcher = _repeat("watcher", self._watch) if self._addresses else asyncio.Event().wait()
+        await together(watcher, *(self._on_one_replica(*job) for job in jobs.items()))
 
     async def _watch(self) -> float:
         try:

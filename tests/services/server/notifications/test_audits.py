@@ -10,7 +10,7 @@ from onrecord.server.pages.auditor import Auditor
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_schemas.errors import Unreachable
 from onrecord_schemas.notifications import About
-from tests.services.server.support import until
+from tests.services.server.support import serving, until
 from tests.support import plan
 from tests.workers.audit.damage import delete
 
@@ -28,3 +28,8 @@ def test_a_scheduled_failure_reaches_every_replica_and_no_unfinished_audit_hides
         (auditor := Auditor(recall=other.last)).start(cut_off)
         assert until(lambda: auditor.unfinished) == "the store went away"
         assert "entry 2 is lost" in auditor.last().audit.faults[0].detail
+
+
+def test_a_service_with_no_address_audits_too(redis_url, tmp_path):
+    with serving(tmp_path, audits=True, ledger=redis_url), closing(RedisStore(redis_url)) as store:
+        assert until(Audits(Outbox(store), About("0", ""), 24, 2048).last).audit.ok
