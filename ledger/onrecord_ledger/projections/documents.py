@@ -287,6 +287,8 @@ class WrittenOverride(Document, frozen=True):
     keys: tuple[str, ...]
     awaiting: tuple[str, ...] = ()
     declined: Declined | None = None
+    # The plan under which it was written.
+    plan_seq: int = 0
 
 
 class TrialRun(Value, frozen=True):

@@ -7,8 +7,8 @@ from litestar.handlers import BaseRouteHandler
 from litestar.params import HeaderParameter, PathParameter, QueryParameter
 
 from onrecord_schemas.errors import Refused
+from onrecord_schemas.messages import MAX_PAGE
 
-MAX_PAGE = 1_000
 MAX_WAIT_SECONDS = 300
 
 Id = Annotated[str, PathParameter(description="The plan's id.", max_length=128)]
