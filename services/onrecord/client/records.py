@@ -1,15 +1,19 @@
 """Reading the record, and superseding parts of it."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from onrecord.client.notebook import with_memo
 from onrecord.client.session import Session
 from onrecord_ledger.queries import entries, experiments, listing, plans, registers, verdicts
 from onrecord_ledger.queries.negatives import negative_results
 from onrecord_schemas import views
+from onrecord_schemas.messages import Page
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record import commands
+
+if TYPE_CHECKING:
+    from onrecord.client.remote import RemoteLedger
 
 
 class Records(Session):
@@ -43,8 +47,13 @@ class Records(Session):
         before: int | None = None,
     ) -> Sequence[views.Summary]:
         """Experiments, newest first."""
+        reader = self.reader()
+        if self.location.transport == "http":
+            filters = {"search": search, "stage": stage, "waiting_on": waiting_on}
+            service = cast("RemoteLedger", self.ledger)
+            return service.search("/api/experiments", Page[views.Summary], limit, before, **filters).items
         return listing.experiments(
-            self.reader(), search=search, stage=stage, waiting_on=waiting_on, limit=limit, before=before
+            reader, search=search, stage=stage, waiting_on=waiting_on, limit=limit, before=before
         )
 
     def expire(self, experiment: str, reason: str, *, trigger: str | None = None) -> views.Logged:
@@ -73,7 +82,7 @@ class Records(Session):
         With `text`, it deletes only the run's kept text, and with `plan`, only the list of the plan at that entry.
         Returns the newest of the erasures.
         """
-        versions = () if run or plan else self.show(experiment).plans
+        versions = () if run or plan else self.show(experiment, recent=True).plans
         lists: dict[str, int | None] = {
             view.plan.evidence.manifest_hash: view.seq for view in versions if view.plan.evidence.manifest_hash
         }
@@ -120,4 +129,14 @@ class Records(Session):
     def negatives(
         self, *, system: str = "", segment: str = "", limit: int = 50, before: int | None = None
     ) -> Sequence[views.NegativeResult]:
-        return negative_results(self.reader(), system=system, segment=segment, limit=limit, before=before).items
+        return self.negatives_page(system=system, segment=segment, limit=limit, before=before).items
+
+    def negatives_page(
+        self, *, system: str = "", segment: str = "", limit: int = 50, before: int | None = None
+    ) -> Page[views.NegativeResult]:
+        """As `negatives`, with the `before` of the next page."""
+        reader = self.reader()
+        if self.location.transport == "http":
+            service, kind = cast("RemoteLedger", self.ledger), Page[views.NegativeResult]
+            return service.search("/api/negatives", kind, limit, before, system=system, segment=segment)
+        return negative_results(reader, system=system, segment=segment, limit=limit, before=before)
