@@ -43,6 +43,13 @@ _ROUTINE = (
 )
 
 
+def _is_routine(command: commands.Command) -> bool:
+    """Whether every commit of a standing plan may bring one."""
+    if isinstance(command, commands.AttachNote):
+        return command.kind == "memo"
+    return command.run is not None if isinstance(command, commands.Erase) else isinstance(command, _ROUTINE)
+
+
 def request_id(actor: str, idempotency_key: str) -> str:
     return f"{actor}:{idempotency_key}"
 
@@ -104,7 +111,7 @@ def evolve(state: State, record: Record) -> list[Effect]:
         # A replay decodes some commands into subclasses (`log/relaxed.py`).
         handler = handlers.get(type(command)) or handlers[type(command).__bases__[0]]
         effects = list(handler.evolve(state, record, command, entry.event))
-    if not isinstance(command, _ROUTINE):
+    if not _is_routine(command):
         ids = [experiment_under(effect) for effect in effects if isinstance(effect, Index)]
         effects += map(landmarks_topic, filter(None, ids))
     if entry.event.raises:

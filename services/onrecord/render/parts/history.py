@@ -32,7 +32,7 @@ def history(context: ReportContext) -> Iterator[Block]:
     dossier, verdict = context.dossier, context.verdict
     amendments = [v for v in dossier.plans if v.changes and not (context.blind and v.seq > context.registered.seq)]
     if start := dossier.complete_from:
-        yield Paragraph(f"Most runs and promotions before entry {start:,} are left out. The timeline has them all.")
+        yield Paragraph(f"Most runs, notes and promotions before entry {start:,} are left out. The timeline has all.")
     for view in amendments:
         under_it = {run.seq for run in dossier.runs if run.plan == view.seq}
         was_seen = any(one.not_binding == "seen" and one.run in under_it for one in dossier.verdicts)
