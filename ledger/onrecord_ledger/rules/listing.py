@@ -101,8 +101,9 @@ def described(state: State, experiment: Experiment, plan: Plan) -> Iterator[Docu
     seq = experiment.registered_seq
     former = card_at(state, TextPage, seq).arms.split() if experiment.plan_seq != seq else []
     words = (word for arm in plan.arms.values() for word in str(Candidate(arm.name, arm.identity)).casefold().split())
+    keys = sorted(key.casefold() for key in plan.arms if key not in ("baseline", "challenger"))
     text = f"{plan.id} {plan.decision} {experiment.owner}".casefold()
-    return filed(state, TextPage, TextCard(seq, text, " ".join(dict.fromkeys([*former, *words]))))
+    return filed(state, TextPage, TextCard(seq, text, " ".join(dict.fromkeys([*former, *words, *keys]))))
 
 
 def identity_topic(word: str) -> Index:
