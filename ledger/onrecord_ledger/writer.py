@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
@@ -43,6 +44,9 @@ CONTENTION_SECONDS = 60
 MAX_CACHED_DOCUMENTS = 20_000
 RECALLED_DOCUMENTS = 200
 
+# Reads the store, and refuses a request by raising. It may instead give the entry that already does what was asked.
+Precondition = Callable[[], int | None]
+
 
 class Ledger(Protocol):
     """A ledger to read and to send requests to: a `Writer` here, or a service that has one."""
@@ -77,6 +81,7 @@ class _Job:
     signed: Signed
     request: Request
     blobs: Mapping[str, bytes]
+    precondition: Precondition | None
     uploads: dict[str, str] = field(default_factory=dict)
     resent: list[str] = field(default_factory=list)
     turn: threading.Lock = field(default_factory=threading.Lock)
@@ -109,15 +114,25 @@ class Writer:
         self._waiting: list[_Job] = []
         self._busy = False
 
-    def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record:
-        """The entry that holds this request, new or found. `own` spares checks on what this process just made."""
+    def submit(
+        self,
+        signed: Signed,
+        blobs: Mapping[str, bytes] = {},
+        *,
+        own: bool = False,
+        precondition: Precondition | None = None,
+    ) -> Record:
+        """The entry that holds this request, new or found. `own` spares checks on what this process just made.
+
+        No entry can come between the last call of `precondition` and this one.
+        """
         request = parse_request(signed)
         if not own and not signatures_hold(signed, request):
             raise NotAuthorized("the signature does not match the request")
         if not own and any(digest(data) != hash for hash, data in blobs.items()):
             raise Refused("the uploaded evidence does not match its hash")
         _check_text(request.command, blobs)
-        record = self._record(signed, request, blobs)
+        record = self._record(signed, request, blobs, precondition)
         if isinstance(event := record.entry.event, EvidenceErased):
             try:
                 self._delete_missed(event.blobs)
@@ -135,12 +150,14 @@ class Writer:
             if not is_missed or self.store.append(Batch(base, deleted=set(hashes))):
                 return
 
-    def _record(self, signed: Signed, request: Request, blobs: Mapping[str, bytes]) -> Record:
+    def _record(
+        self, signed: Signed, request: Request, blobs: Mapping[str, bytes], precondition: Precondition | None
+    ) -> Record:
         uploads: dict[str, str] = {}
         try:
             while True:
                 try:
-                    record = self._take_turn(job := _Job(signed, request, blobs, uploads))
+                    record = self._take_turn(job := _Job(signed, request, blobs, precondition, uploads))
                     break
                 except _UploadFirst as wanted:
                     self.store.discard({hash: uploads.pop(hash) for hash in wanted.hashes if hash in uploads})
@@ -174,7 +191,9 @@ class Writer:
 
     def _lead(self, own: _Job) -> None:
         with self._lock:
-            jobs, self._waiting = self._waiting, []
+            # A precondition cannot see what its own batch has staged, so such a job is written alone.
+            jobs = list(takewhile(lambda job: job.precondition is None, self._waiting)) or [own]
+            del self._waiting[: len(jobs)]
         try:
             results: list[Record | BaseException] = self._commit(jobs)
         except BaseException as error:
@@ -247,7 +266,8 @@ class Writer:
             for hash in ([] if isinstance(request.command, RecordVerdict) else job.blobs)
             if (stored := projector.state.get(StoredBlob, hash)) and not stored.erased
         ]
-        event = decide(projector.state, job.signed.actor, now, request, latest())
+        found = job.precondition() if job.precondition else None
+        event = Unchanged(found) if found else decide(projector.state, job.signed.actor, now, request, latest())
         if isinstance(event, Unchanged):
             record = parse_entry(batch.lines.get(event.seq) or self.store.lines_at([event.seq])[0] or b"")
             earlier = record.entry.request

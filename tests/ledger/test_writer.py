@@ -6,7 +6,7 @@ import pytest
 
 import onrecord
 from onrecord_ledger.log.chain import parse_entry, signed_request
-from onrecord_ledger.stores import POSITION, Batch
+from onrecord_ledger.stores import POSITION, Batch, chain_end
 from onrecord_schemas.record.commands import AttachNote, Head, Request, Signed
 from onrecord_workers.judge import fail, judge
 from tests.support import plan, queue, tie, win
@@ -44,6 +44,22 @@ def test_concurrent_callers_and_clients_make_one_sound_chain(client, address):
         seqs = list(pool.map(lambda number: clients[number % 3].note("trial", f"Note {number}").seq, range(240)))
     assert sorted(seqs) == list(range(3, 243))
     assert client.verify().ok
+
+
+def test_no_entry_comes_between_a_precondition_and_its_append(client, address):
+    other, store = onrecord.open(address), client.ledger.store
+
+    def write(number):
+        if number % 3:
+            return (client, other)[number % 2].note("trial", "Beside it.")
+        newest = []
+        signed = note(client, f"checked-{number}")
+        record = client.ledger.submit(signed, precondition=lambda: newest.append(chain_end(store)[0]))
+        assert record.seq == newest[-1] + 1
+
+    with other, ThreadPoolExecutor(12) as pool:
+        list(pool.map(write, range(60)))
+    assert client.log()[-1].seq == 62
 
 
 def test_one_refusal_does_not_spoil_the_writes_beside_it(client):

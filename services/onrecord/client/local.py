@@ -1,6 +1,7 @@
 """A ledger with no service before it. If an earlier release wrote it, only a write upgrades it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 from onrecord.client.leftovers import clear_leftovers
@@ -9,7 +10,7 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.replay import has_earlier_projections, upgrade
 from onrecord_ledger.stores import Store
-from onrecord_ledger.writer import Writer
+from onrecord_ledger.writer import Precondition, Writer
 from onrecord_schemas.errors import Refused, Unreachable, UpgradeDue
 from onrecord_schemas.record.commands import Erase, Head, Signed
 from onrecord_workers.progress import Progress, silent
@@ -37,9 +38,16 @@ class LocalLedger(Writer):
         self.reader = self.store
         return head
 
-    def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record:
+    def submit(
+        self,
+        signed: Signed,
+        blobs: Mapping[str, bytes] = {},
+        *,
+        own: bool = False,
+        precondition: Precondition | None = None,
+    ) -> Record:
         self._location.require_writable()
-        record = self._submit(signed, blobs, own)
+        record = self._upgrading(partial(super().submit, signed, blobs, own=own, precondition=precondition))
         if isinstance(record.entry.request.command, Erase):
             # Afterwards, so that a `serve` that begins meanwhile copies the erasure too.
             try:
@@ -49,14 +57,14 @@ class LocalLedger(Writer):
                 raise Unreachable(f"{unfinished}: {error}; then run `onrecord erase` again") from error
         return record
 
-    def _submit(self, signed: Signed, blobs: Mapping[str, bytes], own: bool) -> Record:
+    def _upgrading(self, write: Callable[[], Record]) -> Record:
         try:
-            return super().submit(signed, blobs, own=own)
+            return write()
         except UpgradeDue:
             require_no_earlier_service(self._location, self.store)
         upgrade_if_due(self.store, self._progress)
         self.reader = self.store
-        return super().submit(signed, blobs, own=own)
+        return write()
 
 
 def upgrade_if_due(store: Store, progress: Progress = silent) -> None:

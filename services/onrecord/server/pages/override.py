@@ -150,14 +150,18 @@ def signed_request(
         raise NotAuthorized("a request must be signed by the key that signed in")
     if not isinstance(command := parse_request(data).command, Override | Cosign | Decline):
         raise Refused("the pages send only overrides, and the answers of those who are asked to cosign")
-    if seen:
+    signer = visit.access.name
+
+    def require_seen() -> int | None:
         about = _newest_on(visit.reader, report_context(visit.reader, command.experiment, verdict, arm=arm or None))
         written = newest_override(visit.reader, about.dossier, about.stands.candidate)
-        if written and is_on_record(command, visit.access.name, written):
-            return answer({"seq": written.seq})
+        if written and is_on_record(command, signer, written):
+            return written.seq
         if seen != id_of(stakes(visit.reader, about, written)) and not isinstance(command, Decline):
             raise Refused(UNSEEN)
-    return visit.site.submit(data)
+        return None
+
+    return visit.site.submit(data, require_seen if seen else None)
 
 
 ROUTES = (override_page, signed_request)

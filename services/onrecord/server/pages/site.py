@@ -19,7 +19,7 @@ from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.ledger import claimed_ledger_id, damage_in, head_of
 from onrecord_ledger.queries.members import require_role, valid_key
 from onrecord_ledger.stores import LedgerReader, chain_end, clocks
-from onrecord_ledger.writer import Ledger
+from onrecord_ledger.writer import Precondition, Writer
 from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.record.commands import Signed
 from onrecord_schemas.views import Audit, KeyView
@@ -49,7 +49,7 @@ class SignInNeeded(NotAuthorized):
 
 @dataclass
 class Site:
-    ledger: Ledger
+    ledger: Writer
     local: LocalEntry | None
     sessions: Sessions = field(default_factory=Sessions)
     auditor: Auditor = field(default_factory=Auditor)
@@ -71,9 +71,9 @@ class Site:
         if self.local and self.local.read_only:
             raise NotAuthorized("these pages were started read-only")
 
-    def submit(self, signed: Signed) -> Response[dict[str, int]]:
+    def submit(self, signed: Signed, precondition: Precondition | None = None) -> Response[dict[str, int]]:
         self.require_writable()
-        return answer({"seq": self.ledger.submit(signed).seq})
+        return answer({"seq": self.ledger.submit(signed, precondition=precondition).seq})
 
     def verify(self, progress: Progress) -> Audit:
         from onrecord_workers.audit import Anchors, audit

@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+import onrecord
 from tests.ledger.rules.test_promotions import standing
 from tests.services.render.support import leaking
 from tests.services.server.pages.support import enrol, follow, served
@@ -80,6 +81,45 @@ def test_a_breach_elsewhere_that_the_page_has_not_shown_is_never_signed_over(tea
     expect(owner.get_by_role("alert")).to_contain_text("nothing was recorded")
     expect(owner.locator(".changed")).to_contain_text("no-leaks")
     assert len(team.admin.show("unseen").overrides) == 1 and not team.admin.gate("unseen").open
+
+
+def test_a_breach_that_lands_between_the_check_and_the_append_is_not_signed_over(client, new_page):
+    with onrecord.open() as elsewhere:
+        client.preregister(plan(challenger={"name": "racing"}))
+        client.preregister(plan("safety", challenger={"name": "racing"}, **NO_LEAKS))
+        client.run("trial", **tie())
+        with served(client, local=True) as (site, link):
+            follow(page := new_page(), link)
+            write(page, f"{site}/experiments/trial/override")
+            store = client.ledger.store
+
+            def append_after_a_breach(batch):
+                del store.append
+                elsewhere.run("safety", **leaking())
+                return store.append(batch)
+
+            store.append = append_after_a_breach
+            sign(page)
+            expect(page.get_by_role("alert")).to_contain_text("nothing was recorded")
+            assert not client.show("trial").overrides and not client.gate("trial").open
+            page.get_by_label(READ).check()
+            sign(page)
+            overridden(page)
+
+
+def test_a_cosigner_is_told_that_an_override_does_not_cover_a_later_breach(team, owner, new_page):  # noqa: F811
+    url = undecided(team, "later", second_signer="sam")
+    team.admin.preregister(plan("later-safety", challenger={"name": "later"}, **NO_LEAKS))
+    write(owner, url)
+    sign(owner)
+    owner.wait_for_url(re.compile(r"later\?verdict="))
+    team.admin.run("later-safety", **leaking())
+    enrol(second := new_page(), team.url, team.admin.invite("sam", ["owner"]))
+    second.goto(url)
+    expect(second.locator(".callout.bad")).to_contain_text("does not set it aside, even once cosigned")
+    second.get_by_role("button", name="Cosign as sam").click()
+    expect(second.get_by_role("link", name="Memo")).to_have_attribute("aria-current", "page")
+    assert not team.admin.gate("later").open
 
 
 def test_the_words_wait_while_a_run_has_no_verdict(client, new_page):
