@@ -141,6 +141,12 @@ def test_a_page_says_that_the_server_is_away_and_catches_up_after_a_restart(team
     assert reader.evaluate("window.unreloaded")
 
 
+def test_a_page_that_opened_as_an_error_gives_way_when_the_cause_does(team, reader):  # noqa: F811
+    assert reader.goto(f"{team.url}/experiments/awaited").status == 404
+    adopted(team.admin, "awaited")
+    expect(reader.locator(GREEN)).to_be_visible()
+
+
 def test_a_server_that_hangs_is_not_trusted(team, reader):  # noqa: F811
     reader.clock.install()
     reader.route("**/changes", lambda route: None)

@@ -5,6 +5,7 @@ export class Refusal extends Error {}
 // No answer came from onrecord itself, so a request may or may not have reached it.
 export class NoAnswer extends Error {}
 
+export const POLL_MS = 2000;
 const PATIENCE_MS = 60_000;
 const REFUSING = [400, 401, 403, 404, 409, 413, 422, 429];
 

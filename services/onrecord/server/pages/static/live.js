@@ -1,10 +1,9 @@
 // Keeps a signed-in page the same as a reload would show it, or else says that it is out of date.
 
-import { NoAnswer, post, request } from "./http.js";
+import { NoAnswer, POLL_MS, post, request } from "./http.js";
 import { keepingPlace, morph } from "./morph.js";
 import { resume } from "./session.js";
 
-const POLL_MS = 2000;
 const TRUSTED_MS = 10_000;
 const NEWS_MS = 6000;
 // On a busy ledger, a page rests for this many times as long as it took to fetch.
@@ -57,7 +56,7 @@ async function refresh() {
     morph(live, fresh);
     document.dispatchEvent(new Event("refreshed"));
   });
-  for (const script of page.querySelectorAll("script[src]")) import(script.getAttribute("src"));
+  for (const script of page.querySelectorAll("script[src]:not([data-first-load])")) import(script.getAttribute("src"));
   mark = ok ? page.querySelector("main").dataset.mark : undefined;
   restsUntil = performance.now() + REST * (performance.now() - started);
 }
