@@ -1,11 +1,13 @@
 import stat
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import onrecord
+from onrecord_schemas.record import versions
 from onrecord_schemas.record.commands import ROLES
-from tests.support import plan, win
+from tests.support import plan, tie, win
 
 ACTIONS = {
     "author": lambda client: client.preregister(plan("another")),
@@ -55,6 +57,28 @@ def test_the_last_admin_cannot_lock_everyone_out(client):
         client.revoke("founder", "Leaving.")
     with pytest.raises(onrecord.Refused, match="no lasting admin"):
         client.grant("founder", client.key.public, ["reader"])
+
+
+@pytest.mark.parametrize("rules", [1, 2])
+def test_only_since_rules_2_does_a_member_revoke_a_key_of_their_own(client, member, monkeypatch, rules):
+    monkeypatch.setattr(versions, "RULES", rules)
+    lead = member("lead", "owner")
+    with nullcontext() if rules == 2 else pytest.raises(onrecord.NotAuthorized, match="the role admin, which"):
+        lead.revoke("lead", "Lost.", key=lead.key.public)
+    assert client.verify().ok
+
+
+def test_revoking_ones_own_key_sheds_no_cosigner_and_no_veto(client, member):
+    lead, second = member("lead", "owner"), member("second", "owner")
+    for id in ("asked", "vetoed"):
+        client.preregister(plan(id, owner="lead", second_signer="second", challenger={"name": id}))
+        client.run(id, **(tie if id == "asked" else win)(prefix=id))
+    lead.override("vetoed", "reject-challenger", "Too slow.")
+    second.revoke("second", "Lost.", key=second.key.public)
+    lead.override("asked", "adopt-challenger", "Cheaper.")
+    assert client.show("asked").overrides[0].awaiting == ("second",)
+    lead.revoke("lead", "Lost.", key=lead.key.public)
+    assert not (client.gate("asked").open or client.gate("vetoed").open)
 
 
 def test_rotation_keeps_ownership_and_retires_the_old_key(client, tmp_path, monkeypatch):
