@@ -106,6 +106,7 @@ class AsyncClient:
     ladder = _awaitable(Client.ladder)
     predictions = _awaitable(Client.predictions)
     negatives = _awaitable(Client.negatives)
+    negatives_page = _awaitable(Client.negatives_page)
     members = _awaitable(Client.members)
     grant = _awaitable(Client.grant)
     token = _awaitable(Client.token)
