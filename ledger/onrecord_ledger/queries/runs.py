@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import HandledPublication, HandledRequest, PlanVersion, Run
+from onrecord_ledger.projections.documents import Experiment, HandledPublication, HandledRequest, PlanVersion, Run
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
 from onrecord_ledger.queries.entries import newest_first, records_at, run_in
@@ -14,7 +14,8 @@ from onrecord_ledger.rules import request_id, runs, tasks, trials
 from onrecord_ledger.rules.context import experiment_of, history_topic, live_experiment, run_of
 from onrecord_ledger.rules.publications import publication_id
 from onrecord_ledger.rules.usage import recent_evidence
-from onrecord_ledger.stores import LedgerReader
+from onrecord_ledger.stores import POSITION, LedgerReader
+from onrecord_ledger.stores.recalling import Recalling
 from onrecord_schemas.messages import RunState
 from onrecord_schemas.plan import BASELINE, Identity, Plan
 from onrecord_schemas.record.commands import FailRun, Finding, Profile, Signed, Source, SubmitRun, TrialReport
@@ -107,6 +108,7 @@ def run_status(reader: LedgerReader, seq: int) -> RunStatus:
 
 
 def run_state(reader: LedgerReader, id: str, seq: int) -> RunState:
+    reader = Recalling(reader, [POSITION, f"{Experiment.prefix}:{id}"])
     run = run_of(State(reader.documents), id, seq)
     return RunState(seq, run.status, run.failure, verdict(reader, id, seq) if run.status == "judged" else None)
 

@@ -15,7 +15,7 @@ import redis
 from redis.backoff import ExponentialWithJitterBackoff
 from redis.retry import Retry
 
-from onrecord_ledger.stores import PAGE, POSITION, Batch, SecondClock
+from onrecord_ledger.stores import PAGE, POSITION, Batch, Mark, SecondClock
 from onrecord_ledger.stores.addresses import for_redis_library
 from onrecord_ledger.stores.base import BaseStore
 from onrecord_ledger.stores.clocks import machine_clock
@@ -125,10 +125,12 @@ class RedisStore(BaseStore):
     def documents(self, keys: Sequence[str]) -> list[bytes | None]:
         return finished_documents(keys, self._reads.ask(("HMGET", DOCUMENTS, *keys, POSITION))[0]) if keys else []
 
-    @translated_errors()
     def mark(self, group: str, key: str) -> bytes | None:
-        value: bytes | None = self._reads.ask(("HGET", MARKS + group, key))[0]
-        return value
+        return self._marks_at([(group, key)])[0]
+
+    @translated_errors()
+    def _marks_at(self, marks: Sequence[Mark]) -> list[bytes | None]:
+        return self._reads.ask(*(("HGET", MARKS + group, key) for group, key in marks))
 
     @translated_errors()
     def marks(self, group: str) -> dict[str, bytes]:

@@ -38,6 +38,8 @@ class Deleting(Reading):
         """Deletes the copies that no entry came to name. Whatever cannot be deleted now is left to `sweep`."""
         with suppress(OnrecordError):
             for hash, name in uploads.items():
+                if self._held(hash) == name:
+                    continue
                 # A write whose reply was lost may yet land. Once the upload's mark has gone, it cannot.
                 self._abandon(name, self.mark(UPLOADS, name))
                 if self._held(hash) != name:

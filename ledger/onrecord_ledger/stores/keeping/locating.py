@@ -1,7 +1,7 @@
 """What a store must supply, and where its blobs are: inline, or in the parts of folders and buckets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -18,6 +18,7 @@ class Locating(ABC):
     def __init__(self) -> None:
         self.wanted_place: str | None = None
         self._opened: dict[tuple[str, str], Place] = {}
+        self._swept_at = float("-inf")
 
     @abstractmethod
     def _write(self, batch: Batch) -> bool:
@@ -38,6 +39,10 @@ class Locating(ABC):
     @abstractmethod
     def _scrub(self, asked_before: bytes) -> None:
         """Takes deleted bytes off the store's own disk, or raises. `asked_before` is the first try's `_scrub_count`."""
+
+    def _marks_at(self, marks: Sequence[Mark]) -> list[bytes | None]:
+        """A store that is far away fetches them in one trip."""
+        return [self.mark(*mark) for mark in marks]
 
     def _scrub_count(self) -> bytes:
         """For a store whose operator may have to scrub it: a value that shows later whether they have."""

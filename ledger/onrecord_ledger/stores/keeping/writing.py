@@ -25,6 +25,8 @@ from onrecord_ledger.stores.keeping.marks import (
 )
 from onrecord_schemas.errors import Tampered, Unreachable
 
+SWEEP_EVERY_SECONDS = 30
+
 
 class Writing(Deleting):
     def _places_to_write(self) -> Places | None:
@@ -68,8 +70,10 @@ class Writing(Deleting):
         """Makes durable copies for `Batch.uploads`, unless the place has them. `discard` removes any left unused."""
         if not blobs or (places := self._places_to_write()) is None:
             return {}
-        with suppress(Unreachable):
-            self.sweep()
+        if time.monotonic() - self._swept_at > SWEEP_EVERY_SECONDS:
+            self._swept_at = time.monotonic()
+            with suppress(Unreachable):
+                self.sweep()
         held = {
             hash: name
             for hash in blobs
@@ -95,14 +99,16 @@ class Writing(Deleting):
         """Has the batch make this copy the blob's. False if an erasure, a sweep or a move has overtaken it."""
         if part_of(name) != places.current:
             return False
-        if self._held(hash) == name:
-            batch.expects[HELD, hash] = name.encode()
-        elif began := self.mark(UPLOADS, name):
-            self._release(hash, batch)
-            batch.expects[UPLOADS, name] = began
-            batch.marks |= {(UPLOADS, name): None, (HELD, hash): name.encode()}
-        else:
+        held, began = self._marks_at([(HELD, hash), (UPLOADS, name)])
+        batch.expects[HELD, hash] = held
+        if held == name.encode():
+            return True
+        if not began:
             return False
+        if held:
+            self._release(hash, batch)
+        batch.expects[UPLOADS, name] = began
+        batch.marks |= {(UPLOADS, name): None, (HELD, hash): name.encode()}
         return True
 
     def append(self, batch: Batch) -> bool:
