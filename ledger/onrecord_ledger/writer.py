@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
@@ -15,7 +15,6 @@ from onrecord_ledger.blobs import blobs_of, checked_blob, keeps_cases
 from onrecord_ledger.log.chain import Record, format_entry, parse_entry, parse_request, signatures_hold
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.projections.documents import HandledRequest, StoredBlob
-from onrecord_ledger.projections.position import position_of
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.replay import Projector
 from onrecord_ledger.rules import decide, request_id
@@ -23,6 +22,7 @@ from onrecord_ledger.rules.context import Unchanged
 from onrecord_ledger.rules.plans import case_lists_of
 from onrecord_ledger.stores import POSITION, Batch, LedgerReader, Store
 from onrecord_ledger.stores.clocks import require_believable
+from onrecord_ledger.stores.recalling import Recalling
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused, Tampered, Unreachable
 from onrecord_schemas.record.commands import (
     Amend,
@@ -83,6 +83,7 @@ class _Job:
     blobs: Mapping[str, bytes]
     precondition: Precondition | None
     uploads: dict[str, str] = field(default_factory=dict)
+    lost_a_race: bool = False
     resent: list[str] = field(default_factory=list)
     turn: threading.Lock = field(default_factory=threading.Lock)
     result: Record | BaseException | None = None
@@ -110,6 +111,9 @@ class Writer:
         self.store = store
         self.reader: LedgerReader = store
         self._projector: Projector | None = None
+        self._reads = Recalling(store)
+        # Documents that the next write is likely to need. They are fetched with its first.
+        self.expected: Sequence[str] = ()
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
         self._busy = False
@@ -132,7 +136,7 @@ class Writer:
         if not own and any(digest(data) != hash for hash, data in blobs.items()):
             raise Refused("the uploaded evidence does not match its hash")
         _check_text(request.command, blobs)
-        record = self._record(signed, request, blobs, precondition)
+        record = self._record(signed, request, blobs, precondition, own)
         if isinstance(event := record.entry.event, EvidenceErased):
             try:
                 self._delete_missed(event.blobs)
@@ -151,9 +155,11 @@ class Writer:
                 return
 
     def _record(
-        self, signed: Signed, request: Request, blobs: Mapping[str, bytes], precondition: Precondition | None
+        self, signed: Signed, request: Request, blobs: Mapping[str, bytes], precondition: Precondition | None, own: bool
     ) -> Record:
-        uploads: dict[str, str] = {}
+        # A verdict is seldom refused, so it is not decided twice to find out.
+        is_verdict = isinstance(request.command, RecordVerdict)
+        uploads = self.store.upload(blobs) if own and is_verdict else {}
         try:
             while True:
                 try:
@@ -211,10 +217,11 @@ class Writer:
     def _commit(self, jobs: list[_Job]) -> list[Record | BaseException]:
         deadline, conflicts = time.monotonic() + CONTENTION_SECONDS * self.store.patience, 0
         while time.monotonic() < deadline:
-            projector = self._projector = self._up_to_date(self._projector, stale=conflicts > 0)
-            projector.state.load(HandledRequest, [request_id(job.signed.actor, job.request.key) for job in jobs])
+            projector = self._projector = self._up_to_date(self._projector, jobs, stale=conflicts > 0)
             history = self._history(projector, jobs)
             results = [self._attempt(projector, job, history) for job in jobs]
+            if all(isinstance(result, _UploadFirst) for result in results):
+                return results
             batch = projector.take()
             if not batch.lines:
                 self.store.refresh()
@@ -223,23 +230,24 @@ class Writer:
                 return results
             time.sleep(random.uniform(0, min(0.05, 0.0005 * (2**conflicts - 1))))
             conflicts = min(conflicts + 1, 10)
+            for job in jobs:
+                job.lost_a_race = True
         raise Unreachable("other writers kept the ledger busy for too long; try again")
 
-    def _up_to_date(self, projector: Projector | None, *, stale: bool) -> Projector:
+    def _up_to_date(self, projector: Projector | None, jobs: list[_Job], *, stale: bool) -> Projector:
         """After somebody else's write, the documents that were last needed are fetched again in one trip."""
         if projector is None or len(projector.state.known) > MAX_CACHED_DOCUMENTS:
-            return Projector.resume(self.store)
-        if not stale and self.store.documents([POSITION]) == [projector.batch.base]:
+            self._reads.start_over()
+            return Projector.resume(self._reads)
+        wanted = [f"{HandledRequest.prefix}:{request_id(job.signed.actor, job.request.key)}" for job in jobs]
+        wanted += [f"{StoredBlob.prefix}:{hash}" for job in jobs for hash in job.blobs]
+        wanted += self.expected
+        self.expected = ()
+        self._reads.start_over(wanted)
+        if not stale and self._reads.documents([POSITION]) == [projector.batch.base]:
             return projector
-        position, keys = position_of(self.store), list(projector.state.known)[:RECALLED_DOCUMENTS]
-        recalled = dict(zip(keys, self.store.documents(keys), strict=True))
-
-        def fetch(wanted: Sequence[str]) -> list[bytes | None]:
-            missing = [key for key in wanted if key not in recalled]
-            found = dict(zip(missing, self.store.documents(missing), strict=True)) if missing else {}
-            return [found[key] if key in found else recalled[key] for key in wanted]
-
-        return Projector(State(fetch), position)
+        self._reads.start_over([*wanted, *islice(projector.state.known, RECALLED_DOCUMENTS)])
+        return Projector.resume(self._reads)
 
     def _history(self, projector: Projector, jobs: list[_Job]) -> dict[int, str]:
         """The hash of each entry that a signer says they saw, read in one trip."""
@@ -285,7 +293,9 @@ class Writer:
                 raise Refused(f"the ledger does not hold {hash}; send it with the request")
         self._check_growth(projector, job)
         sent = [hash for hash in needed if hash in job.blobs]
-        if waiting := [hash for hash in sent if self.store.needs_upload(hash, job.uploads.get(hash))]:
+        # The append itself fails if a copy was overtaken, so only then is a fresh one doubted.
+        doubted = [hash for hash in sent if job.lost_a_race or hash not in job.uploads]
+        if waiting := [hash for hash in doubted if self.store.needs_upload(hash, job.uploads.get(hash))]:
             raise _UploadFirst(waiting)
         projector.apply(record)
         batch.lines[record.seq] = line

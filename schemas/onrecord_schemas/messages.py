@@ -74,7 +74,10 @@ class Read(Message, frozen=True, tag_field="read"):
 
 
 class ReadLast(Read, frozen=True, tag="last"):
-    pass
+    """The answer gives the newest line, then those at `also`. With `to_run`, that experiment's plan is sent ahead."""
+
+    also: Annotated[list[Count], msgspec.Meta(max_length=READ_LIMIT)] = []
+    to_run: Name | None = None
 
 
 class ReadLines(Read, frozen=True, tag="lines"):
