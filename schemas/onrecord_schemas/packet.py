@@ -334,10 +334,15 @@ class CasePage(Part, Tabular, frozen=True, kw_only=True):
     systems: tuple[str, str] = ("baseline", "challenger")
     # Among preferences a row is a comparison of both arms, and its text is given as the challenger's.
     design: Literal["paired", "randomized", "preference"] = "paired"
+    # The pairs of the primary's states that its cases have, under any filter, the most frequent first.
+    transitions: tuple[tuple[str, str], ...] = ()
     # The columns of text that were asked for.
     shown: tuple[str, ...] = ()
     # Which cases these are, why there are none, and what text is lacking.
     notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<CasePage: {len(self.rows):,} of {self.total:,} cases, with values of {self.metric}>"
 
     def columns(self) -> dict[str, list[Cell]]:
         """The page as one flat table, for a spreadsheet or a data frame."""

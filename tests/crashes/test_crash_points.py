@@ -16,10 +16,12 @@ from onrecord.client.settings import Location
 from onrecord.server.doctor import diagnose
 from onrecord.server.own_redis import own_redis
 from onrecord_ledger import replay, stores
+from onrecord_ledger.queries.text import text_of
 from onrecord_ledger.stores import POSITION, Batch
+from onrecord_workers.judge import judge
 from tests.crashes.world import PERSONAL, World, files_holding
 from tests.crashes.writes import sabotaged, writing_commands
-from tests.support import set_version
+from tests.support import plan, queue, set_version, win
 
 
 class Operation:
@@ -122,6 +124,24 @@ class Erase(Operation):
         client.erase("other", "The ids are personal.", run=self.story.personal_run)
 
 
+class EraseText(Operation):
+    def prepare(self, client):
+        super().prepare(client)
+        client.preregister(plan("kept", keep=["answer"]))
+        self.seq = queue(client, win(prefix="kept", answer="Quince Lane"), "kept")
+        judge(client.sender(), self.seq)
+        assert files_holding(self.world.arena, "Quince") or self.world.url
+
+    def perform(self, client):
+        client.erase("kept", "The text is personal.", run=self.seq, text=True)
+
+    def check(self):
+        assert not files_holding(self.world.arena, "Quince")
+        with self.world.client() as client:
+            assert client.reader().blob(text_of(client.reader(), self.seq).hash) is None
+            assert client.cases("kept").total == 80
+
+
 class MoveEvidence(Operation):
     def perform(self, client):
         client.move_evidence(self.world.arena / "elsewhere")
@@ -138,7 +158,7 @@ class Rotate(Operation):
 
 def cases():
     """Each operation on each store. The blob store is there on every other one, or on request both is and is not."""
-    kinds = (Import, Continue, PutBack, Export, Rebuild, Upgrade, Serve, Erase, MoveEvidence, Rotate)
+    kinds = (Import, Continue, PutBack, Export, Rebuild, Upgrade, Serve, Erase, MoveEvidence, Rotate, EraseText)
     for (row, kind), (column, store) in product(enumerate(kinds), enumerate(("folder", "served", "redis"))):
         for apart in (
             (False, True)

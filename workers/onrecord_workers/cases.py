@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from onrecord_ledger.queries.lost import stored_evidence
 from onrecord_ledger.queries.runs import sources_on_record
+from onrecord_ledger.queries.text import kept_columns
 from onrecord_ledger.queries.verdicts import JudgedEvidence, judged_evidence
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from onrecord_workers.case_texts import Origin
     from onrecord_workers.evidence.text import CaseText
 
+ALL = 2**53
 ReadFiles = Callable[[Sequence[str], Sequence["Origin"]], Mapping["Origin", Sequence["CaseText"]]]
 
 
@@ -40,7 +42,7 @@ def verdict_cases(
     from onrecord_workers.trials.judging import evidence_loader, pool_for
 
     judged = judged_evidence(reader, id, seq, filters.get("arm"))
-    columns = _columns(judged, show, has_files=read_files is not None)
+    columns = _columns(reader, judged.run, show, has_files=read_files is not None)
     load = evidence_loader(partial(stored_evidence, reader))
     own = load(judged.evidence)
     plan, pool = pool_for(
@@ -68,15 +70,16 @@ def verdict_cases(
     return with_text(reader, page, columns, origins, from_files, partial(_where_it_is, reader))
 
 
-def _columns(judged: JudgedEvidence, show: str | Sequence[str], *, has_files: bool) -> list[str]:
+def _columns(reader: LedgerReader, run: int, show: str | Sequence[str], *, has_files: bool) -> list[str]:
     names = (name.strip() for name in (show.split(",") if isinstance(show, str) else show))
-    columns, kept = list(dict.fromkeys(filter(None, names))), judged.plan.keep
+    columns = list(dict.fromkeys(filter(None, names)))
+    kept = kept_columns(reader, run) if columns or has_files else ()
     if has_files and not (columns := columns or list(kept)):
         raise Refused("name the columns to show from these files, as in --show prompt,output")
     if not has_files and (others := [name for name in columns if name not in kept]):
         keeps = f"keeps only {several(kept)}" if kept else "keeps no text"
         raise Refused(
-            f"the plan of run {judged.run} {keeps}, so {others[0]!r} is only in the run's own files; "
+            f"the plan of run {run} {keeps}, so {others[0]!r} is only in the run's own files; "
             "give those to `onrecord cases`, as --baseline PATH --challenger PATH or as one file with every arm"
         )
     return columns
@@ -84,8 +87,8 @@ def _columns(judged: JudgedEvidence, show: str | Sequence[str], *, has_files: bo
 
 def _notes(judged: JudgedEvidence, *, is_arm_chosen: bool) -> Iterator[str]:
     plan = judged.plan
-    if judged.earlier:
-        yield f"The verdict pools the runs {several([*(str(part.seq) for part in judged.earlier), str(judged.run)])}."
+    if earlier := [str(part.seq) for part in judged.earlier if part.validity != "spoilt"]:
+        yield f"The verdict pools the runs {several([*earlier, str(judged.run)])}."
     if stored := sorted({part.seq for parts in (judged.baseline.results if judged.baseline else ()) for part in parts}):
         yield f"The baseline's results are stored ones, from {several([f'run {seq}' for seq in stored])}."
     others = [f"{plan.arms[key].name} (arm {key})" for key in plan.challengers if key != judged.arm]

@@ -1,11 +1,12 @@
 """Where a run's kept text is."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from onrecord_ledger.projections.documents import PlanVersion, Run, StoredBlob
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.lost import Loss
-from onrecord_ledger.rules.text import with_text
+from onrecord_ledger.rules.text import texts_of
 from onrecord_ledger.stores import LedgerReader
 
 
@@ -19,10 +20,23 @@ class StoredText(NamedTuple):
     loss: Loss | None
 
 
-def text_of(reader: LedgerReader, seq: int) -> StoredText | None:
-    state = State(reader.documents)
-    run = with_text(state, state.need(Run, seq))
-    if run.text is None:
-        return None
-    loss = None if state.need(StoredBlob, run.text).erased else Loss(run.text, run.experiment, run.seq, is_text=True)
-    return StoredText(run.text, run.seq, run.evidence, state.need(PlanVersion, run.plan_seq).plan.keep, loss)
+def _stored(state: State, seq: int) -> list[StoredText]:
+    found = []
+    for hash, run in texts_of(state, state.need(Run, seq)).items():
+        loss = None if state.need(StoredBlob, hash).erased else Loss(hash, run.experiment, run.seq, is_text=True)
+        found.append(StoredText(hash, run.seq, run.evidence, state.need(PlanVersion, run.plan_seq).plan.keep, loss))
+    return found
+
+
+def text_of(reader: LedgerReader, seq: int, columns: Collection[str] = ()) -> StoredText | None:
+    """Where its files were sent under several plans, the text that has most of these columns."""
+    found = _stored(State(reader.documents), seq)
+    return max(found, key=lambda one: (one.loss is not None, len({*one.columns} & {*columns})), default=None)
+
+
+def kept_columns(reader: LedgerReader, seq: int) -> tuple[str, ...]:
+    """Those that the run's plan keeps, and those kept for it since or for a run that it was pooled with."""
+    run = (state := State(reader.documents)).need(Run, seq)
+    texts = (text for one in sorted({seq}.union(*run.pooled_with.values())) for text in _stored(state, one))
+    own = state.need(PlanVersion, run.plan_seq).plan.keep
+    return tuple(dict.fromkeys([*own, *(name for text in texts for name in text.columns)]))

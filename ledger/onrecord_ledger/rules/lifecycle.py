@@ -20,7 +20,7 @@ from onrecord_ledger.rules.context import (
     signing_owner,
 )
 from onrecord_ledger.rules.runs import stop_waiting_for
-from onrecord_ledger.rules.text import with_text
+from onrecord_ledger.rules.text import texts_of
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.record.commands import AttachNote, Erase, Expire, MarkAffected, Withdraw
 from onrecord_schemas.record.events import EvidenceErased, EvidenceExpired, NoteAttached, PlanWithdrawn, RunAffected
@@ -85,24 +85,24 @@ def attached(state: State, record: Record, command: AttachNote, event: NoteAttac
 def erase(state: State, context: CommandContext, command: Erase) -> EvidenceErased | Unchanged:
     """Asking again adds no entry, and lets the writer finish an erasure that was cut off."""
     require_text(command.reason)
-    blob = _blob_of_run(state, command) if command.run or command.text else _case_list(state, command)
+    if command.text and command.run is None:
+        raise Refused("name the run whose text is to be erased")
+    blobs = _blobs_of_run(state, command, command.run) if command.run else [_case_list(state, command)]
     if command.run and command.plan:
         raise Refused("name a run or a plan's entry, and not both")
-    stored = state.need(StoredBlob, blob)
-    if stored.erased and stored.erased_at_seq:
-        return Unchanged(stored.erased_at_seq)
-    return EvidenceErased(context.by, (blob, *stored.packets, *stored.texts))
+    stored = [state.need(StoredBlob, blob) for blob in blobs]
+    if not (held := [one for one in stored if not one.erased]):
+        return Unchanged(max(one.erased_at_seq or 0 for one in stored))
+    return EvidenceErased(context.by, tuple(blob for one in held for blob in (one.id, *one.packets, *one.texts)))
 
 
-def _blob_of_run(state: State, command: Erase) -> str:
-    if command.run is None:
-        raise Refused("name the run whose text is to be erased")
-    run = run_of(state, command.experiment, command.run)
+def _blobs_of_run(state: State, command: Erase, seq: int) -> list[str]:
+    run = run_of(state, command.experiment, seq)
     if not command.text:
-        return run.evidence
-    if (text := with_text(state, run).text) is None:
+        return [run.evidence]
+    if not (texts := texts_of(state, run)):
         raise Refused(f"run {run.seq} kept no text")
-    return text
+    return sorted(texts)
 
 
 def _case_list(state: State, command: Erase) -> str:
@@ -118,7 +118,8 @@ def _case_list(state: State, command: Erase) -> str:
 def erased(state: State, record: Record, command: Erase, event: EvidenceErased) -> Iterator[Effect]:
     owner = signing_owner(state.need(Access, record.entry.actor))
     first = state.get(StoredBlob, event.blobs[0]) or StoredBlob(event.blobs[0])
-    for blob in (first, *(state.need(StoredBlob, text) for text in first.texts)):
+    texts = event.blobs[1:] if command.text else first.texts
+    for blob in (first, *(state.need(StoredBlob, text) for text in texts)):
         yield StoredBlob(blob.id, text_of=blob.text_of, erased=True, erased_at_seq=record.seq, erased_by_owner=owner)
     yield from map(Delete, event.blobs)
     yield history_topic(command.experiment)

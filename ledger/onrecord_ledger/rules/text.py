@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from onrecord_ledger.projections.documents import Run, StoredBlob
+from onrecord_ledger.log.hashing import id_of
+from onrecord_ledger.projections.documents import Run, StoredBlob, TextSenders
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan
@@ -42,14 +43,18 @@ def stored_by(state: State, run: Run) -> Iterator[Effect]:
     if run.text:
         evidence = replace(evidence, texts=tuple(sorted({*evidence.texts, run.text})))
         yield StoredBlob(run.text, text_of=run.evidence)
+        senders = _senders(state, run)
+        yield replace(senders, runs=(*senders.runs, run.seq))
     yield replace(evidence, erased=False, run_seq=run.seq)
 
 
-def with_text(state: State, run: Run) -> Run:
-    """The run itself, unless it is from before its plan kept text, and the very same files were sent again since."""
-    if run.text or (newest := state.need(StoredBlob, run.evidence).run_seq) is None:
-        return run
-    # Equal scores are not enough: another system, or another try, may have said something else.
-    later = state.need(Run, newest)
-    is_same = (run.experiment, run.arms, run.files) == (later.experiment, later.arms, later.files)
-    return later if is_same and any(run.files.values()) else run
+def _senders(state: State, run: Run) -> TextSenders:
+    """Equal scores are not enough: another system, or another try, may have said something else."""
+    id = id_of([run.experiment, run.evidence, run.arms, run.files if any(run.files.values()) else run.seq])
+    return state.get(TextSenders, id) or TextSenders(id)
+
+
+def texts_of(state: State, run: Run) -> dict[str, Run]:
+    """Its own text, and any that the very same files gave under another `keep`, each with a run that sent it."""
+    senders = (state.need(Run, seq) for seq in _senders(state, run).runs)
+    return {one.text: one for one in (*senders, run) if one.text}

@@ -47,7 +47,7 @@ def cases(
     --show reads the columns that the plan keeps, or else the original files, which must be unchanged.
     """
     from onrecord.render.screens.cases import cases_screen
-    from onrecord.render.spreadsheet import ALL, csv_chunks
+    from onrecord.render.spreadsheet import csv_chunks
 
     if as_csv and as_json:
         raise click.UsageError("give --csv or --json, not both")
@@ -56,7 +56,7 @@ def cases(
         [chosen] = others
     options = {name: value for name, value in options.items() if value != ()}
     options |= {"arm": chosen, "arms": files, "show": ",".join(options.get("show", ()))}
-    page = open_client().cases(experiment, offset=0 if as_csv else offset, limit=ALL if as_csv else limit, **options)
+    page = open_client().cases(experiment, offset=0 if as_csv else offset, limit=None if as_csv else limit, **options)
     if as_csv:
         sys.stdout.buffer.writelines(csv_chunks(page))
         for note in page.notes:

@@ -8,7 +8,7 @@ from onrecord.client.session import Session
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import BASELINE, CHALLENGER
 from onrecord_schemas.views import CaseFilters
-from onrecord_workers.cases import verdict_cases
+from onrecord_workers.cases import ALL, verdict_cases
 
 if TYPE_CHECKING:
     from onrecord.client.originals import Files
@@ -21,7 +21,7 @@ class Cases(Session):
         seq: int | None = None,
         *,
         offset: int = 0,
-        limit: int = 100,
+        limit: int | None = None,
         show: str | Sequence[str] = (),
         results: "Files" = None,
         baseline: "Files" = None,
@@ -30,7 +30,7 @@ class Cases(Session):
         side: "Files" = None,
         **filters: Unpack[CaseFilters],
     ) -> CasePage:
-        """A page of a verdict's cases, with the `show` columns that its plan keeps, or from the files that were run.
+        """A verdict's cases, with the `show` columns that its plan keeps, or from the files that were run.
 
         Each of those is a path, or a list of them for a verdict that rests on several runs.
         """
@@ -40,14 +40,15 @@ class Cases(Session):
             from onrecord.client.originals import read_originals
 
             read_files = partial(read_originals, reader, experiment, given, side, self.progress)
+        limit = ALL if limit is None else limit
         return verdict_cases(
             reader, experiment, seq, offset=offset, limit=limit, show=show, read_files=read_files, **filters
         )
 
     def write_cases(self, /, experiment: str, file: BinaryIO, seq: int | None = None, **options: Any) -> int:
         """Writes every case that `cases` gives for these options, as CSV safe for a spreadsheet. Returns how many."""
-        from onrecord.render.spreadsheet import ALL, csv_chunks
+        from onrecord.render.spreadsheet import csv_chunks
 
-        page = self.cases(experiment, seq, limit=ALL, **options)
+        page = self.cases(experiment, seq, **options)
         file.writelines(csv_chunks(page))
         return page.total

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from onrecord.render.terminal import plain
 from onrecord_schemas.packet import CasePage
 
-ALL = 2**53
 ROWS_PER_CHUNK = 10_000
 
 # Where a cell could start with a formula's sign. Many locales split a line at semicolons, even inside our quotes.

@@ -127,6 +127,45 @@ def test_a_pooled_verdict_takes_each_case_from_its_own_run(client, saved, kept):
     assert ("was erased" in " ".join(page.notes)) == kept
 
 
+def test_a_result_that_does_not_count_has_no_say(client, saved):
+    """The first run is invalid for a crashed case, which the second retries."""
+    client.preregister(plan(evidence={"repeat": "turn"}, **KEEP))
+    old, new = ([row for turn in (1, 2) for row in rows(name, turn=turn)] for name in ("old", "new"))
+    crashed = saved("crashed", [new[0] | {"score": None, "answer": "Timed out."}, *new[1:]])
+    assert client.run("trial", baseline=old, challenger=crashed).outcome == "INVALID"
+    client.run("trial", baseline=old, challenger=[new[0] | {"answer": "At last."}])
+    [row] = client.cases("trial", show="answer", case="c00").rows
+    assert sorted(answers(row)[1]) == ["At last.", "new says 0."]
+
+
+def test_a_rerun_that_the_pool_left_out_has_no_say(client):
+    client.preregister(plan(looks=[0.5, 1], horizon=60, **KEEP))
+    client.run("trial", baseline=rows("old", [0, 1] * 15), challenger=rows("first", [1, 0] * 15))
+    client.run("trial", baseline=rows("old", [0, 1] * 30), challenger=rows("again", [0, 1] * 30))
+    page = client.cases("trial", show="answer")
+    assert (page.rows[0].challenger, answers(page.rows[0])[1]) == (1, ["first says 0."])
+    assert answers(page.rows[30])[1] == ["again says 30."]
+
+
+def test_a_spoilt_run_has_no_say(client):
+    client.preregister(plan(**KEEP))
+    client.run("trial", baseline=rows("old"), challenger=rows("new"))
+    assert client.run("trial", baseline=rows("old"), challenger=rows("doubled") * 2).outcome == "INVALID"
+    client.run("trial", baseline=rows("old", start=30), challenger=rows("new", start=30))
+    page = client.cases("trial", show="answer")
+    assert answers(page.rows[0])[1] == ["new says 0."] and page.notes == ("The verdict pools the runs 3, 7.",)
+
+
+def test_each_challenger_has_its_own_transitions(client):
+    fields = plan()
+    client.preregister(fields | {"arms": fields["arms"] | {"third": {"name": "other"}}})
+    client.run("trial", baseline=rows("old"), challenger=rows("new"), arms={"third": rows("other", [0] * 30)})
+    assert [client.cases("trial", arm=arm).transitions for arm in (None, "third")] == [
+        (("pass", "pass"),),
+        (("pass", "fail"),),
+    ]
+
+
 @pytest.mark.parametrize("kept", [False, True])
 def test_a_stored_baseline_speaks_with_the_text_of_the_promoted_run(client, saved, kept):
     client.preregister(plan(challenger={"per_run": ["commit"]}, **KEEP if kept else {}))

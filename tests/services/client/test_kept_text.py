@@ -11,6 +11,7 @@ from examples.publisher.parcel import parcel
 from onrecord.inputs.submission import Results, prepare
 from onrecord.inputs.text import CUT, MAX_CHARACTERS, read_text
 from onrecord.plans import load_plan
+from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.runs import plan_to_run
 from onrecord_ledger.queries.text import text_of
 from onrecord_ledger.stores import POSITION, Batch
@@ -18,7 +19,7 @@ from onrecord_workers.judge import judge
 from onrecord_workers.texts import kept_text
 from tests.services.server.support import as_files
 from tests.services.server.test_gateway import publish
-from tests.support import arm_options, call, plan, queue, tie, win
+from tests.support import arm_options, call, plan, queue, tie, win, write_csv
 
 SECRET = "  her address is 1 Quince Lane\n"
 KEEP = {"keep": ["answer"]}
@@ -202,3 +203,41 @@ def test_every_harness_gives_a_prompt_and_an_output(file, tmp_path):
     text = read_text(load_plan(plan()), ["prompt", "output"], arms={"baseline": path}).text
     [[row]] = text.rows("baseline", text.table.ids.tolist()).values()
     assert row.values == ("2 + 2?", "It is 4.")
+
+
+def test_text_that_came_later_is_shown_and_every_copy_of_it_is_erased(client, tmp_path):
+    standing = {"challenger": {"per_run": ["commit"]}}
+    client.preregister(plan(**standing))
+    files = {arm: write_csv(tmp_path / f"{arm}.csv", rows) for arm, rows in tie(answer="Quince", why="so").items()}
+    first = client.run("trial", identity={"commit": "a"}, **files)
+    for keep in (["answer"], ["answer", "why"]):
+        client.amend(plan(keep=keep, **standing), "To see why.")
+        client.run("trial", identity={"commit": "a"}, **files)
+    other = client.run("trial", identity={"commit": "b"}, **tie(answer="Medlar", why="not"))
+    [text] = client.cases("trial", first.seq, show="answer,why").rows[0].challenger_text
+    assert text.columns == {"answer": "Quince", "why": "so"}
+    client.erase("trial", "Asked.", run=first.run, text=True)
+    assert not holds_secret(tmp_path / "ledger") and said(client, other.run) == [("Medlar", "not")]
+    assert client.verify().ok
+
+
+def test_a_column_that_is_kept_later_does_not_hide_the_others(client):
+    client.preregister(plan(**KEEP))
+    client.run("trial", **tie(answer="old"))
+    client.amend(plan(keep=["answer", "why"]), "To see why.")
+    client.run("trial", **tie(prefix="more", answer="new", why="so"))
+    page = client.cases("trial", show="answer,why")
+    columns = page.columns()
+    assert (columns["challenger.answer"][::80], columns["challenger.why"][::80]) == (["old", "new"], [None, "so"])
+    assert "Run 3 did not keep why." in page.notes
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-1], lambda data: data.replace(b"Quince", b"Quin\xffe")])
+def test_text_that_a_runner_malformed_is_said_to_be_unreadable(client, damage):
+    client.preregister(plan(**KEEP))
+    reader = client.reader()
+    prepared = prepare(reader, plan_to_run(reader, "trial", client.key.public), Results(arms=win(answer=SECRET)))
+    data = damage(prepared.blobs[prepared.command.text])
+    sent = client.send(replace(prepared.command, text=digest(data)), prepared.blobs | {digest(data): data})
+    judge(client.sender(), sent.seq)
+    assert "cannot be read" in " ".join(client.cases("trial", show="answer").notes) and client.gate("trial").open

@@ -53,6 +53,13 @@ def test_readings_and_cases_become_data_frames(verdict, client):
     assert page.to_pandas().challenger.sum() == page.to_polars()["challenger"].sum() == 25
 
 
+def test_a_data_frame_has_every_case_and_a_short_repr(client):
+    client.preregister(plan())
+    client.run("trial", **win(cases=250))
+    assert len((page := client.cases("trial")).to_pandas()) == 250
+    assert repr(page) == "<CasePage: 250 of 250 cases, with values of score>"
+
+
 def test_compare_has_a_keyword_for_each_option():
     options = {one.opts[0].removeprefix("--").replace("-", "_") for one in compare.params if one.opts[0][0] == "-"}
     assert options - {"side", "write_plan", "json"} == set(CompareOptions.__annotations__)

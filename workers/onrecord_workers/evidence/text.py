@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from onrecord_schemas.record.text import text_header
-from onrecord_workers.evidence import REPEAT, Column, Evidence, Text, decode_canonical, encode
+from onrecord_workers.evidence import REPEAT, Column, Evidence, Text, decode, encode
 
 
 class TextRow(NamedTuple):
@@ -23,7 +23,14 @@ class CaseText:
 
     @classmethod
     def parse(cls, data: bytes, columns: tuple[str, ...], evidence: str) -> Self:
-        return cls(columns, decode_canonical(data.removeprefix(text_header(evidence))))
+        """Raises `ValueError`. Text need not be canonical, since its hash decides nothing."""
+        table = decode(data.removeprefix(text_header(evidence)))
+        texts = [one for rows in table.arms.values() for one in rows.columns.values() if isinstance(one, Text)]
+        for labels in (table.ids, *(text.labels for text in texts)):
+            labels.data.decode()
+        if any(text.codes.max(initial=-1) >= len(text.labels) for text in texts):
+            raise ValueError("a row has no text")
+        return cls(columns, table)
 
     def format(self, evidence: str) -> bytes:
         return text_header(evidence) + encode(self.table)
@@ -40,12 +47,12 @@ class CaseText:
         }
         found: dict[str, list[TextRow]] = {}
         for row in np.flatnonzero(np.isin(held.case, list(codes))).tolist():
-            repeat, *values = (_cell(held.columns.get(name), row) for name in (REPEAT, *self.columns))
+            repeat, *values = (cell(held.columns.get(name), row) for name in (REPEAT, *self.columns))
             found.setdefault(codes[int(held.case[row])], []).append(TextRow(repeat, tuple(values)))
         return {case: sorted(rows, key=_turn) for case, rows in found.items()}
 
 
-def _cell(column: Column | None, row: int) -> str | None:
+def cell(column: Column | None, row: int) -> str | None:
     return column.labels[int(column.codes[row])] if isinstance(column, Text) and column.codes[row] >= 0 else None
 
 

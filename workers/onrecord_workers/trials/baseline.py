@@ -163,20 +163,35 @@ def _results(plan: Plan, results: StoredResults, load: Callable[[str], Evidence]
 
 
 def _pooled(plan: Plan, runs: Sequence[Earlier], key: str) -> ArmRows | None:
+    if len(held := _holding_rows(runs, key)) < 2:
+        return next((ArmRows(one.ids, one.arms[key]).trimmed() for one in held.values()), None)
+    ids, arm = _pooled_arm(plan, runs, key)
+    return ArmRows(ids, arm.rows(arm.kept)).trimmed()
+
+
+def counted_rows(plan: Plan, runs: Sequence[Earlier], key: str) -> dict[int, Mask]:
+    """For each run with rows of this arm, by its place, those whose results count in the pool."""
+    if len(held := _holding_rows(runs, key)) < 2:
+        return {at: np.ones(len(one.arms[key].case), bool) for at, one in held.items()}
+    _, arm = _pooled_arm(plan, runs, key)
+    return {at: arm.counted(at) for at in held}
+
+
+def _holding_rows(runs: Sequence[Earlier], key: str) -> dict[int, Evidence]:
+    each = (run.evidence for run in runs)
+    return {at: one for at, one in enumerate(each) if key in one.arms and len(one.arms[key].case)}
+
+
+def _pooled_arm(plan: Plan, runs: Sequence[Earlier], key: str) -> tuple[Labels, PooledArm]:
     """As their trial pooled them, so with the same repeats left out."""
-    held = {at: run.evidence for at, run in enumerate(runs) if key in run.evidence.arms}
-    if not (held := {at: one for at, one in held.items() if len(one.arms[key].case)}):
-        return None
+    held = _holding_rows(runs, key)
     ids, places = _shared([one.ids for one in held.values()])
     pieces = [
         Rows(place[one.arms[key].case], one.arms[key].columns) for one, place in zip(held.values(), places, strict=True)
     ]
-    if len(pieces) == 1:
-        return ArmRows(ids, pieces[0]).trimmed()
     free = {at for at, one in enumerate(runs) if one.run.free}
     valid = {at for at, one in enumerate(runs) if one.run.validity == "valid"}
-    arm = PooledArm(plan, dict(zip(held, pieces, strict=True)), len(ids), free, valid)
-    return ArmRows(ids, arm.rows(arm.kept)).trimmed()
+    return ids, PooledArm(plan, dict(zip(held, pieces, strict=True)), len(ids), free, valid)
 
 
 def _shared(each: Sequence[Labels]) -> tuple[Labels, list[Codes]]:

@@ -69,11 +69,13 @@ def pooled_with_labels(plan: Plan, earlier: Sequence[Earlier], own: Evidence, dr
     names = label_columns(plan)
     if not names or not (earlier or draw):
         return pooled(plan, earlier, own)
-    scoring = [Earlier(one.run, _without(one.evidence, names)) for one in earlier if not _is_sheet(plan, one.evidence)]
+    scoring = [
+        Earlier(one.run, without_columns(one.evidence, names)) for one in earlier if not _is_sheet(plan, one.evidence)
+    ]
     is_sheet = _is_sheet(plan, own)
     if is_sheet and all(run.spoilt for run in scoring):
         return Pool(own, own, {})
-    pool = pooled(plan, scoring, replace(own, arms={}) if is_sheet else _without(own, names))
+    pool = pooled(plan, scoring, replace(own, arms={}) if is_sheet else without_columns(own, names))
     sent = [
         *(_Sent(one.run.seq, one.evidence, one.run.validity == "valid") for one in earlier if not one.spoilt),
         _Sent(NEWEST, own),
@@ -114,7 +116,7 @@ def _is_sheet(plan: Plan, evidence: Evidence) -> bool:
     return all(holds_only_labels(plan, rows) for rows in evidence.arms.values())
 
 
-def _without(evidence: Evidence, names: set[str]) -> Evidence:
+def without_columns(evidence: Evidence, names: set[str]) -> Evidence:
     arms = {
         key: Rows(rows.case, {name: column for name, column in rows.columns.items() if name not in names})
         for key, rows in evidence.arms.items()

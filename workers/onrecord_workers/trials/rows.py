@@ -68,6 +68,8 @@ class PooledArm:
         self._fillable = np.repeat(lacks | ~scored, [len(rows.case) for rows in pieces], axis=0)
         self._unmeasured = stack_column(pieces, UNMEASURED)[1] == 1
         self.kept = np.zeros(len(self.case), bool)
+        # The rows that said again, or completed, what is kept; and the failed attempts that a retry took the place of.
+        self._echoes, self._retried = np.zeros((2, len(self.case)), bool)
         # The cases that the newest repeat has yet to cover.
         self.owed = np.zeros(case_count, bool)
         self.additions: dict[int, Addition] = {}
@@ -82,6 +84,11 @@ class PooledArm:
     def cases(self, rows: Codes | Mask) -> Mask:
         """For each case, whether it has any of these rows."""
         return np.bincount(self.case[rows], minlength=len(self.owed)) > 0
+
+    def counted(self, index: int) -> Mask:
+        """For each of one run's rows, whether its result is among those that count."""
+        counted: Mask = ((self.kept | self._echoes) & ~self._retried)[self.run == index]
+        return counted
 
     def repeat(self, back: int) -> Mask:
         """Each case's rows from its newest run, or from the one that is this many runs older, or else its oldest."""
@@ -152,6 +159,7 @@ class PooledArm:
         # The attempt that gives a case its result brings its cost and its other values with it.
         supersedes = np.reshape(was_owed & fills[:, self._in_primary].any(axis=1), (-1, 1)) & ~blank_after
         self._values[old] = np.where(fills | supersedes, after, before)
+        self._echoes[new[is_resent]], self._retried[old[supersedes.any(axis=1)]] = True, True
         self._first_values[old] = np.where(fills, after, self._first_values[old])
         self.has_retries |= bool((supersedes & ~equal)[:, self._in_rule].any())
         return new[is_resent], bool(is_filling.any())

@@ -20,16 +20,17 @@ from onrecord.render.parts.cases import (
     transition_text,
 )
 from onrecord.render.report import Block, Hyperlink, Paragraph, Section
-from onrecord.render.spreadsheet import ALL, csv_chunks
+from onrecord.render.spreadsheet import csv_chunks
 from onrecord.server.pages.experiment import experiment_page
 from onrecord.server.pages.site import HEADERS, Entry, Visit, Visiting
 from onrecord_ledger.queries import experiments, plans, verdicts
+from onrecord_ledger.queries.text import kept_columns
 from onrecord_schemas.errors import Lost, NotFound, Refused
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.views import CaseFilters, Verdict
 from onrecord_schemas.words import called, sentence, shortened
-from onrecord_workers.cases import verdict_cases
+from onrecord_workers.cases import ALL, verdict_cases
 
 PAGE = 100
 SEGMENTS_OFFERED = 200
@@ -79,13 +80,14 @@ def cases(
         raise NotFound(f"the plan of the verdict at entry {shown.seq} has no such arm or guardrail")
     filters = CaseFilters(arm=arm or None, guardrail=guardrail or None, case=case or None)
     filters |= {"segment": segment or None, "transition": _transition(transition)}
+    kept = kept_columns(reader, shown.run)
     if csv:
-        every = verdict_cases(reader, id, seq, **filters, limit=ALL, show=plan.keep)
+        every = verdict_cases(reader, id, seq, **filters, limit=ALL, show=kept)
         saved = {"Content-Disposition": f'attachment; filename="{id}-cases.csv"'}
         return Stream(csv_chunks(every), media_type="text/csv", headers=HEADERS | saved)
     try:
         matching = verdict_cases(
-            reader, id, seq, **filters, offset=0 if case else offset, limit=PAGE, show=plan.keep if case else ()
+            reader, id, seq, **filters, offset=0 if case else offset, limit=PAGE, show=kept if case else ()
         )
     except (Refused, Lost) as error:
         # The verdict stands, though its evidence is gone or this challenger's run is invalid.
@@ -112,7 +114,7 @@ def cases(
         "Cases",
         seq=shown.seq,
         pinned=verdict,
-        choices={name: (chosen[name], options) for name, options in _choices(plan, shown).items()},
+        choices={name: (chosen[name], options) for name, options in _choices(plan, shown, matching).items()},
         typed=["segment"] if len(shown.segments) > SEGMENTS_OFFERED else [],
         has_cases=not plan.evidence.summaries,
         shown=remarks if plan.evidence.summaries else [*remarks, table],
@@ -125,8 +127,8 @@ def _without_cases(visit: Visit, id: str, why: str) -> Response[str]:
     return experiment_page(visit, id, "sections.html", "Cases", sections=[Section("", [Paragraph(why)])])
 
 
-def _choices(plan: Plan, shown: Verdict) -> dict[str, dict[str, str]]:
-    moves = {transition_text(t.baseline, t.challenger): f"{t.baseline} → {t.challenger}" for t in shown.transitions}
+def _choices(plan: Plan, shown: Verdict, page: CasePage) -> dict[str, dict[str, str]]:
+    moves = {transition_text(old, new): f"{old} → {new}" for old, new in page.transitions}
     return {
         "arm": {key: plan.arms[key].name for key in plan.challengers} if shown.rivals else {},
         "segment": {name: name for name in list(shown.segments)[:SEGMENTS_OFFERED]},
@@ -152,18 +154,18 @@ def _one_case(
         row=row,
         subject=f"{called(page.systems[1])} against {called(page.systems[0])}, in the verdict at entry {shown.seq}",
         shown=[metrics_table(page, row), *remarks],
-        keeps=bool(plan.keep),
+        keeps=bool(page.shown),
         texts=[_compared(page, column, pair) for column, some in pairs.items() for pair in some[:PAIRS_SHOWN]],
         is_cut=any(len(some) > PAIRS_SHOWN for some in pairs.values()),
-        command=None if is_whole else _command(plan, shown.seq, filters.get("arm"), row.id),
+        command=None if is_whole else _command(plan, shown.seq, filters.get("arm"), row.id, page.shown),
     )
 
 
-def _command(plan: Plan, seq: int, arm: str | None, case: str) -> str:
+def _command(plan: Plan, seq: int, arm: str | None, case: str, kept: tuple[str, ...]) -> str:
     """Shows a case from the original files."""
     files = ["PATH"] if plan.design == "preference" else ["--baseline", "PATH", "--challenger", "PATH"]
     chosen = ["--verdict", str(seq), *(["--arm", arm] if arm else []), f"--case={case}"]
-    return shlex.join(["onrecord", "cases", plan.id, *chosen, "--show", ",".join(plan.keep) or "COLUMNS", *files])
+    return shlex.join(["onrecord", "cases", plan.id, *chosen, "--show", ",".join(kept) or "COLUMNS", *files])
 
 
 def _compared(page: CasePage, column: str, pair: TextPair) -> Compared:

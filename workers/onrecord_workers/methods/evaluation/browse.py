@@ -19,7 +19,7 @@ from onrecord_workers.methods.evaluation.labels import NO_CASES, Mask, position,
 from onrecord_workers.methods.evaluation.layout import Grouping
 from onrecord_workers.methods.evaluation.measures import Measure
 from onrecord_workers.methods.evaluation.offenders import guardrail_states, guardrail_values, offender_notes
-from onrecord_workers.methods.evaluation.states import States, states
+from onrecord_workers.methods.evaluation.states import States, states, transitions
 
 _SUMMARIES = (
     "There are no cases to list: this verdict was reached from summaries (counts, means and variances), "
@@ -84,7 +84,9 @@ def case_table(
         means = {name: [_means(dataset.measure(name, key)) for key in arms] for name in sorted(plan.judged_metrics)}
         metrics = {name: _paired(dataset, name, arm, both, shown)[0] for name, both in means.items()}
         rows = [replace(rows[0], metrics=metrics)]
-    return replace(page, total=len(matching), rows=tuple(rows), notes=(*notes, *_design_notes(dataset, metric)))
+    moves = tuple((one.baseline, one.challenger) for one in transitions(dataset, arm)) if dataset.layout.paired else ()
+    notes += _design_notes(dataset, metric)
+    return replace(page, total=len(matching), rows=tuple(rows), transitions=moves, notes=tuple(notes))
 
 
 def _design_notes(dataset: CaseDataset, metric: str) -> Iterator[str]:
