@@ -136,7 +136,7 @@ class Writer:
         if not own and any(digest(data) != hash for hash, data in blobs.items()):
             raise Refused("the uploaded evidence does not match its hash")
         _check_text(request.command, blobs)
-        record = self._record(signed, request, blobs, precondition, own)
+        record = self._record(signed, request, blobs, precondition)
         if isinstance(event := record.entry.event, EvidenceErased):
             try:
                 self._delete_missed(event.blobs)
@@ -155,11 +155,9 @@ class Writer:
                 return
 
     def _record(
-        self, signed: Signed, request: Request, blobs: Mapping[str, bytes], precondition: Precondition | None, own: bool
+        self, signed: Signed, request: Request, blobs: Mapping[str, bytes], precondition: Precondition | None
     ) -> Record:
-        # A verdict is seldom refused, so it is not decided twice to find out.
-        is_verdict = isinstance(request.command, RecordVerdict)
-        uploads = self.store.upload(blobs) if own and is_verdict else {}
+        uploads: dict[str, str] = {}
         try:
             while True:
                 try:

@@ -107,6 +107,12 @@ class Decisions(Session):
 
     def submit(self, experiment: str, results: "Results") -> int:
         """Records a run and returns its entry number, without waiting for a worker."""
+        if isinstance(self.ledger, Writer):
+            return self._submit(experiment, results)
+        with cast("RemoteLedger", self.ledger).reader.preparing(experiment):
+            return self._submit(experiment, results)
+
+    def _submit(self, experiment: str, results: "Results") -> int:
         from onrecord.inputs.submission import prepare
 
         reader, evidence = self._existing_reader(), None

@@ -46,10 +46,9 @@ class HeadCache:
         unsaved = [Sighting(self.newest.ledger, self.newest.head, "this machine")] if here and self.newest else []
         return [*filter(None, (_sighting(path, by) for path, by in sources.items())), *unsaved]
 
-    def check(self, reader: LedgerReader, current: RememberedHead | None) -> None:
+    def check(self, reader: LedgerReader, current: RememberedHead | None, sightings: list[Sighting]) -> None:
         """Raises unless the ledger continues every head that is remembered of it."""
-        ledger = current.ledger if current else None
-        heads = (RememberedHead(seen.ledger, seen.head) for seen in self.remembered(ledger))
+        heads = (RememberedHead(seen.ledger, seen.head) for seen in sightings)
         others = [seen for seen in dict.fromkeys(heads) if seen != current]
         for seen in others:
             if current is None or seen.ledger != current.ledger:

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 from onrecord.client.heads import HeadCache
 from onrecord.client.last_audit import LastAudit
@@ -11,7 +11,7 @@ from onrecord.client.local import LocalLedger
 from onrecord.client.rotation import current_key
 from onrecord.client.settings import Location, PathLike, founder_name, home_folder, key_from_environment
 from onrecord_ledger.log.chain import Record, derive_ledger_id
-from onrecord_ledger.queries.ledger import claimed_ledger_id, damage_in, head_of, ledger_id
+from onrecord_ledger.queries.ledger import claimed_ledger_id, damage_in, ledger_id
 from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.writer import Ledger, Sender
 from onrecord_schemas.errors import NotFound, Refused
@@ -23,6 +23,7 @@ from onrecord_workers.progress import Progress, silent
 
 if TYPE_CHECKING:
     from onrecord.client.git import GitDuties
+    from onrecord.client.remote import RemoteLedger
     from onrecord_ledger.log.keys import Key
 
 
@@ -71,11 +72,18 @@ class Session:
 
     def _look(self) -> RememberedHead | None:
         """The ledger's id and newest entry, checked against what this user has seen; None if there is no ledger."""
-        head = self.ledger.head() if isinstance(self.ledger, LocalLedger) else head_of(self.ledger.reader)
+        known = newest.ledger if (newest := self._heads.newest) else None
+        seen = self._heads.remembered(known)
+        if isinstance(self.ledger, LocalLedger):
+            head = self.ledger.head()
+        else:
+            head = cast("RemoteLedger", self.ledger).head([sighting.head.seq for sighting in seen])
         reader = self.ledger.reader
         current = RememberedHead(ledger_id(reader), head) if head else None
         self._require_pinned_ledger()
-        self._heads.check(reader, current)
+        if current and current.ledger != known:
+            seen = self._heads.remembered(current.ledger)
+        self._heads.check(reader, current, seen)
         return current
 
     def _ledger_of_token(self) -> str | None:
