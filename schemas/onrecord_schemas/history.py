@@ -32,6 +32,8 @@ class Point(ChallengerResult, frozen=True, kw_only=True):
     not_binding: NotBinding | None
     watch: bool
     gate: Ruling
+    # The metrics whose columns held just 0 and 1.
+    pass_fail: tuple[str, ...] = ()
     # The entry that made these results the baseline.
     promotion: int | None = None
     lapsed: Literal["expired", "affected"] | None = None

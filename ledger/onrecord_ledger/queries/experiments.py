@@ -223,6 +223,7 @@ def verdict_view(state: State, record: Record) -> VerdictView | None:
         look=result.look,
         arm=result.arm,
         findings=result.findings,
+        pass_fail=command.pass_fail,
         failed_checks=result.failed_checks,
         harmed=result.harmed,
         candidates_tried=event.candidates_tried,

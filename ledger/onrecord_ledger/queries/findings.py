@@ -48,11 +48,11 @@ class Findings:
         return runs
 
     def question(self, plan_seq: int, verdict: RecordVerdict | None = None) -> Question:
-        """Only a packet shows that a column holds passes and failures, so one is read for each plan."""
+        """For an older verdict, only its packet shows that a column held just 0 and 1, so one is read for each plan."""
         if verdict and verdict.result.finding.estimate is not None and plan_seq not in self._packets:
             self._packets[plan_seq] = self._packet(verdict.packet)
         plan = self.state.need(PlanVersion, plan_seq).plan
-        rates = rates_of(plan, self._packets.get(plan_seq))
+        rates = rates_of(plan, self._packets.get(plan_seq), pass_fail=verdict.pass_fail if verdict else ())
         return Question(primary=plan.primary, is_rate=plan.primary.metric in rates)
 
     def _packet(self, hash: str) -> Packet | None:

@@ -121,6 +121,7 @@ def _points(reader: LedgerReader, state: State, now: datetime, record: Record, a
             alpha=packet.alpha if packet else None,
             not_binding=not_binding,
             watch=event.is_watch(arm),
+            pass_fail=command.pass_fail,
             gate=gate(state, run.experiment, now, run.arms[arm]),
             lapsed=lapse(experiment_of(state, run.experiment)[0], runs),
             missing=None if packet else "lost" if loss_of(reader, record, command.packet) else "erased",

@@ -21,6 +21,7 @@ from onrecord_ledger.rules.trials import MAX_POOL, trial_of, verdict_lapse
 from onrecord_schemas.base import Disposition
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Check, JudgeReading, Packet
+from onrecord_schemas.phrases import ABSENT_FROM_BASELINE
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Plan
 from onrecord_schemas.record.events import Candidate, TrialStep, Try
 from onrecord_schemas.views import PlanView, Ruling
@@ -307,9 +308,7 @@ class Advisor:
         unnamed = max(len(owed), *(check.case_count for check in failed.values())) - CASES_NAMED
         cases = ", ".join(owed[:CASES_NAMED]) + (f" and {unnamed:,} more" if unnamed > 0 else "")
         advice = f"The other rows are kept. Run the cases still owed ({cases}), and send them alone or with the rest."
-        if self.experiment.promotion_seq and all(
-            one.detail.endswith("absent from baseline") for one in failed.values()
-        ):
+        if self.experiment.promotion_seq and all(one.detail.endswith(ABSENT_FROM_BASELINE) for one in failed.values()):
             return f"The challenger's rows are kept. The baseline lacks {cases}."
         metric = self.plan.primary.metric
         if "position" in failed:

@@ -92,6 +92,7 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None, arm: str | No
         candidates_tried=event.candidates_tried,
         runs_on_cases=event.runs_on_cases,
         sources=submitted.sources,
+        pass_fail=command.pass_fail,
         gate=gate(state, id, now, candidate),
         next_step=advisor.after_verdict(judged, step, packet),
         exit_status=_exit_status(judged, event.is_watch(arm), advisor.trial, stands),

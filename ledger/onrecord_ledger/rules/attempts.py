@@ -19,6 +19,7 @@ from onrecord_ledger.rules.sightings import has_same_profile
 from onrecord_ledger.rules.stored_results import bar_to_promotion
 from onrecord_ledger.rules.trials import lapse, open_order, unsettled_verdict, verdict_lapse
 from onrecord_schemas.errors import Refused
+from onrecord_schemas.phrases import NO_PROMOTED_RESULTS
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.commands import SubmitRun
 from onrecord_schemas.record.events import Candidate, Try
@@ -51,7 +52,7 @@ def trials_in(
         absent.append(BASELINE)
     if absent == [BASELINE] and not bar_to_promotion(plan):
         raise Refused(
-            f"no results were given for baseline, and {plan.id} has no promoted results in force for this candidate; "
+            f"no results were given for baseline, and {plan.id} has {NO_PROMOTED_RESULTS} for this candidate; "
             "add --baseline PATH, and once a candidate has passed, `onrecord promote` it"
         )
     if absent:

@@ -20,6 +20,7 @@ from onrecord.render.report import Code, Paragraph, Report, Tag
 from onrecord.render.terminal import terminal
 from onrecord_ledger.queries.promotions import notes_on_baseline
 from onrecord_schemas.errors import NotAuthorized, OnrecordError, Refused
+from onrecord_schemas.phrases import ABSENT_FROM_BASELINE, NO_PROMOTED_RESULTS
 from onrecord_schemas.plan import CHALLENGER, Identity
 from onrecord_schemas.views import INVALID, OPEN, SHUT, UNDECIDED, Verdict
 
@@ -103,7 +104,7 @@ class Job:
             kind = "a watch" if verdict.watch else "not the one that stands"
             why = reason(VerdictContext(self.client.plan(self.experiment, verdict.run), verdict))
             yield Paragraph(f"This job's own run is {kind}, and was {verdict.outcome}. {why}")
-        if verdict.stored_baseline and any("absent from baseline" in one.detail for one in verdict.checks.values()):
+        if verdict.stored_baseline and any(ABSENT_FROM_BASELINE in one.detail for one in verdict.checks.values()):
             line = f" --line {self.host.line}" if self.host.line else ""
             command = f"onrecord run {self.experiment} --baseline NEW.csv --identity commit={self.host.commit}{line}"
             how = "If the suite has grown, the owner evaluates the baseline on the new cases, and sends that once: "
@@ -111,7 +112,7 @@ class Job:
 
     def _explained(self, error: OnrecordError) -> str:
         """The rules advise an option that a written workflow does not have."""
-        if isinstance(error, Refused) and "no promoted results in force" in str(error):
+        if isinstance(error, Refused) and NO_PROMOTED_RESULTS in str(error):
             return (
                 f"{self.experiment} has no baseline: none was promoted, or it has ended. On the default branch, its "
                 "owner takes the steps under 'Starting the baseline again' in docs/ci.md. Then run this job again."

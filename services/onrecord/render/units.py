@@ -53,9 +53,9 @@ class Unit(Struct, frozen=True):
     def value(self, value: float) -> float:
         return _percent(value) if self.of_result else value
 
-    def amount(self, value: float) -> str:
+    def amount(self, value: float, digits: int = 4) -> str:
         """One figure that no bar is held against."""
-        return self.marked(number(self.value(value)))
+        return self.marked(number(self.value(value), digits=digits))
 
     def bar(self, rule: Bound | Tolerance, judged_by: JudgedBy = "interval") -> Formula:
         text = wording.bar(self.scaled(rule), judged_by).text

@@ -90,5 +90,5 @@ def derive(memo, challenger=""):
     then = next(step["Then"] for step in found["The first step that applies decides"] if applies(step["When"]))
     look = numbers(caption.partition("at look")[2])
     if "before it, carry on" in then:
-        return "Get more evidence" if look[0] < look[1] else then.partition(" at the last look")[0]
+        return f"Get more evidence on {challenger}" if look[0] < look[1] else then.partition(" at the last look")[0]
     return then

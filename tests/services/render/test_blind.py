@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from onrecord.render.wording import ACTIONS
+from onrecord.render.wording import action
 from onrecord_schemas.base import Disposition, Outcome, Status
 from onrecord_schemas.steps import Readings, first_step, steps
 from tests.services.render.reviewer import derive
@@ -20,6 +20,10 @@ TELLTALES = [
 ]
 
 
+def named(disposition, challenger="new", baseline="old"):
+    return action(disposition, challenger, baseline)
+
+
 def assert_blind(client, id):
     page = client.report(id, format="html", blind=True).partition("</style>")[2]
     for text in (client.report(id, blind=True), page):
@@ -30,7 +34,9 @@ def assert_blind(client, id):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_examples_disposition_follows_from_its_blind_memo(client, name):
     verdict = run_example(client, name)
-    assert derive(client.report(name, blind=True), verdict.candidate.name) == ACTIONS[verdict.disposition]
+    challenger = "that challenger" if verdict.rivals else verdict.candidate.name
+    then = named(verdict.disposition, challenger, client.plan(name).arms["baseline"].name)
+    assert derive(client.report(name, blind=True), verdict.candidate.name) == then
     assert_blind(client, name)
 
 
@@ -66,7 +72,7 @@ def test_the_printed_steps_agree_with_the_evaluator(client):
         client.preregister(fields)
         verdict = client.run(fields["id"], **tables)
         memo = client.report(fields["id"], blind=True)
-        assert derive(memo) == ACTIONS[verdict.disposition], memo
+        assert derive(memo, fields["id"]) == named(verdict.disposition, fields["id"]), memo
         seen.add(verdict.outcome)
     assert seen == set(get_args(Outcome)) - {"RANKED"}
 
@@ -86,7 +92,7 @@ def test_the_memo_prints_the_steps_that_the_evaluator_takes(client):
         if verdict.reason.endswith("carry on to the next look."):
             assert then.endswith("before it, carry on") and verdict.disposition == "acquire-evidence"
         else:
-            assert then.startswith(ACTIONS[verdict.disposition])
+            assert then.startswith(named(verdict.disposition, fields["id"]))
         kinds.add(taken.kind)
     assert kinds == {"invalid", "breach", "abort", "too-little", "settled", "otherwise"}
 
@@ -120,7 +126,7 @@ def test_an_invalid_run_shows_its_fault_and_not_its_name(client):
     client.preregister(plan())
     tables = win()
     client.run("trial", baseline=tables["baseline"], challenger=tables["challenger"][1:])
-    assert derive(client.report("trial", blind=True)) == ACTIONS["rerun"]
+    assert derive(client.report("trial", blind=True)) == named("rerun")
     assert_blind(client, "trial")
 
 
@@ -130,4 +136,4 @@ def test_rounding_never_moves_a_figure_across_its_bar(client):
     for name, bar, disposition in (("under", low - 1e-6, "adopt-challenger"), ("over", low + 1e-6, "acquire-evidence")):
         client.preregister(plan(name, bar=round(bar, 6)))
         assert client.run(name, **win()).disposition == disposition
-        assert derive(client.report(name, blind=True)) == ACTIONS[disposition]
+        assert derive(client.report(name, blind=True)) == named(disposition)

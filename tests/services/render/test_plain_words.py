@@ -9,7 +9,7 @@ import pytest
 import onrecord
 from onrecord.render.screens.verdicts import verdict_screen
 from onrecord.render.terminal import terminal
-from tests.services.render.support import leaking
+from tests.services.render.support import leaking, run_example
 from tests.support import NO_LEAKS, call, loss, plan, queue, results, tie, win
 
 ARMS = {"baseline": {"name": "old"}, "challenger": {"name": "alpha"}, "third": {"name": "beta"}}
@@ -209,3 +209,93 @@ def test_the_opening_agrees_with_the_gate(client):
                     assert re.findall(rf"The gate is (\w+) for {one.candidate}", text) == [word], text
                 bases.add(ruling.basis)
     assert bases >= {"verdict", "override", "breach", "expired", "unbound", "pending"}
+
+
+def test_a_column_of_0_and_1_is_a_rate_in_a_randomized_test_and_stays_one_when_erased(client):
+    client.preregister(plan(design="randomized", horizon=160, prediction=[0.1, 0.4]))
+    verdict = client.run("trial", baseline=win(prefix="a")["baseline"], challenger=win(prefix="b")["challenger"])
+    memo = client.report("trial")
+    assert "from 68.75% to 98.75% on 160 units" in memo and "[10, 40] points" in memo and "| +43.64% |" in memo
+    assert re.search(r"\+30 \[[\d.]+, [\d.]+\] points", call("show", "trial").stdout)
+    client.erase("trial", "Personal data.", run=verdict.run)
+    assert "+30 points" in client.report("trial")
+
+
+@pytest.mark.parametrize(
+    ("metric", "limit", "said"),
+    [
+        ({}, 0.02, "cost was 5%, where the bar asks for at most 2%."),
+        ({"range": [0, 5]}, 0.02, "cost was 0.05, where the bar asks for at most 0.02."),
+        ({}, 3, "| cheap | 0 | 0.05 |"),
+    ],
+)
+def test_a_guardrails_column_of_0_and_1_is_a_rate_unless_the_plan_expects_more(client, metric, limit, said):
+    guardrail = {"metric": "cost", "compare": "challenger", "at_most": limit, "read": "observed"}
+    client.preregister(plan(metrics=METRICS | {"cost": {"value": "cost", **metric}}, guardrails={"cheap": guardrail}))
+    tables = win(cost=0)
+    for row in tables["challenger"][:4]:
+        row["cost"] = 1
+    client.run("trial", **tables)
+    assert said in client.report("trial")
+
+
+def test_a_cost_of_1_throughout_is_no_rate_and_an_observed_bar_of_0_asks_for_no_rise(client):
+    client.preregister(
+        plan(metrics=METRICS, guardrails={"cheap": {"metric": "cost", "at_most": 0, "read": "observed"}})
+    )
+    client.run("trial", **win(cost=1))
+    assert "| cheap | 1 | 1 |" in client.report("trial")
+    client.run("trial", baseline=win(cost=1, prefix="b")["baseline"], challenger=win(cost=2, prefix="b")["challenger"])
+    assert "where the bar asks for no rise." in opening(client)
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("online-peeking", ["signup rose from 10.01% to 11.44%", "error rate at 5% however", "| Adopt treatment |"]),
+        ("online-summaries", ["conversion rose from 5.37% to 5.597%", "| Reject treatment |"]),
+        ("online-test", ["tasks rose from 4.917 to 6.178", "in which treatment's tasks falls", "**Exposure"]),
+        ("preferences", ["45.75% (baseline first) and 79.5% (", "counting partial wins"]),
+        ("quantization-recovery", ["is 91.55% to 100.4%, and", "it is 92.51% to 99.49%.", "6.317% of bf16's"]),
+        ("weighted-segments", ["weighted hit-rate rose from 60.64%", "in segment other, although it improved"]),
+        ("pilot", ["error rate at 5% over 2 challengers"]),
+    ],
+)
+def test_an_examples_memo_keeps_to_its_units_and_names(client, name, said):
+    run_example(client, name)
+    memo = client.report(name)
+    assert [text for text in said if text not in memo] == []
+
+
+def test_a_judges_bias_on_passes_and_failures_is_in_points(client):
+    client.preregister(plan(metrics={"score": {"value": "label", "proxy": "score"}}))
+    tables = win()
+    for rows in tables.values():
+        for at, row in enumerate(rows):
+            row["label"] = row["score"] if at % 2 else None
+    for row in tables["challenger"][1:9:2]:
+        row["label"] = 0
+    client.run("trial", **tables)
+    assert re.search(
+        r"raises new by 10 points against old, beyond the labels \(from \S+ to \S+ points\)", client.report("trial")
+    )
+
+
+def test_a_rival_whose_run_is_invalid_is_not_said_to_have_failed_nothing(client):
+    client.preregister(plan(arms=ARMS))
+    client.run(
+        "trial", baseline=win()["baseline"], challenger=win()["challenger"][1:], arms={"third": loss()["challenger"]}
+    )
+    for arm in ("challenger", "third"):
+        assert "1 case absent from challenger (alpha)" in opening(client, arm=arm)
+
+
+def test_a_better_rival_that_is_undecided_is_told_in_the_memos_units(client):
+    client.preregister(plan(arms=ARMS, metrics=METRICS, guardrails={"cheap": {"metric": "cost", "at_most": 1}}))
+    tables, better = results(20, 1, cost=2), win(cost=2)["challenger"]
+    for at, row in enumerate(better):
+        row["cost"] += 4 * (at % 2) - 1
+    client.run("trial", **tables, arms={"third": better})
+    assert re.search(
+        r"beta measured better than alpha, but is undecided\. With beta .* to 98\.75%", client.report("trial")
+    )

@@ -128,7 +128,9 @@ def test_a_worker_that_signs_a_false_verdict_is_caught_by_recomputation(copy):
         assert ("verdict", 5) in copy.faults(lines, copy.client.key)
 
 
-@pytest.mark.parametrize("lie", [{"closeness": "near"}, {"aborted": True}, {"adds": False}, {"harmed": ("all",)}])
+@pytest.mark.parametrize(
+    "lie", [{"closeness": "near"}, {"aborted": True}, {"adds": False}, {"harmed": ("all",)}, {"pass_fail": ("cost",)}]
+)
 def test_a_worker_that_misreports_a_trial_is_caught(copy, lie):
     entry, key = parse_entry(copy.lines[4]).entry, copy.client.key
     command = entry.request.command

@@ -28,6 +28,7 @@ from onrecord_workers.trials.baseline import joined
 from onrecord_workers.trials.clashes import clashes
 from onrecord_workers.trials.labelling import UNCHANGED, pooled_with_labels
 from onrecord_workers.trials.order import own_look
+from onrecord_workers.trials.pass_fail import pass_fail_metrics
 from onrecord_workers.trials.pool import Earlier, Pool, pooled
 from onrecord_workers.trials.references import References
 
@@ -264,6 +265,7 @@ def _completed(run: RunToJudge, judged: _Judged, arm: str) -> TrialReport:
         closeness=closeness(run.plan, result, judged.packet.alpha or run.plan.alpha),
         harmed=harmed_in(_about(run, judged, arm)) if has_segments else (),
         extends_baseline=bool(result.stored_baseline and result.stored_baseline.extended),
+        pass_fail=() if result.outcome == "INVALID" else pass_fail_metrics(judged.plan, judged.evidence, arm),
         read_shared=bool(result.stored_baseline and result.stored_baseline.shared),
     )
 

@@ -10,6 +10,7 @@ from onrecord_ledger.log.hashing import digest_of
 from onrecord_schemas import bars
 from onrecord_schemas.base import Status
 from onrecord_schemas.packet import AnchorReading, BaselineReading, Check, Negative, Packet, Reading
+from onrecord_schemas.phrases import AGAINST_FILE, ON_STORED_CASES, WITHOUT_SHARED_ROWS
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.tasks import StoredBaseline
 from onrecord_schemas.steps import Readings, first_step
@@ -106,10 +107,10 @@ class References:
             unfilled = with_fields(_against(evidence, overlaid(plan, stored, whole)), drift=drift)
             if held.any():
                 narrowed = _only(plan, unfilled, held, packet)
-                others[f"On the cases of {self._name}"] = self._with_anchor(*narrowed, packet.evidence_hash, checks)
+                others[f"{ON_STORED_CASES} {self._name}"] = self._with_anchor(*narrowed, packet.evidence_hash, checks)
         if sent and self._differing and packet.outcome != "INVALID":
             against_file = _against(evidence, overlaid(plan, sent, whole))
-            others["Against the baseline file"] = self._evaluate(plan, against_file, packet.evidence_hash, checks)
+            others[AGAINST_FILE] = self._evaluate(plan, against_file, packet.evidence_hash, checks)
         for where, other in others.items():
             if other.outcome == "REFUTED":
                 yield replace(other, reason=f"{where}: {other.reason}")
@@ -123,7 +124,7 @@ class References:
         other = self._with_anchor(plan, _against(evidence, own), packet.evidence_hash, checks)
         if other.outcome in ("CONFIRMED", "GO", "INVALID"):
             return packet
-        return replace(other, reason=f"With the baseline file in place of the shared rows: {other.reason}")
+        return replace(other, reason=f"{WITHOUT_SHARED_ROWS}: {other.reason}")
 
     def _with_anchor(self, plan: Plan, evidence: Evidence, evidence_hash: str, checks: Mapping[str, Check]) -> Packet:
         packet = self._evaluate(plan, evidence, evidence_hash, checks)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts.cases import transition_text
+from onrecord.render.parts.caveats import caveats
 from onrecord.render.parts.findings import failures, faults, other_findings
 from onrecord.render.parts.results import of_design
 from onrecord.render.report import Block, Items, Paragraph, Table, Text
-from onrecord.render.units import unit_of
+from onrecord.render.units import Unit, unit_of
 from onrecord.render.wording import CASES_LISTED, FIGURES, case_list, estimated, remainder, tag
 from onrecord_schemas.packet import Reading, Transition
 from onrecord_schemas.plan import Bound
@@ -102,18 +103,17 @@ def exploratory(context: VerdictContext) -> Table:
     primary, difference = _without_bars(context, plan.primary.metric), _without_bars(context, "")
     # Where the primary is a difference, the absolute lift would only repeat it.
     lifts = {kind: lift for kind, lift in verdict.lift.items() if (kind, primary.compare) != ("absolute", "difference")}
-    lift_units = {"absolute": Bound(primary.metric), "relative": difference}
     results: list[tuple[str, Reading | None, Bound]] = [
         *((name, reading, Bound(name)) for name, reading in verdict.metrics.items() if reading.role == "exploratory"),
-        *((f"{kind} lift", reading, lift_units[kind]) for kind, reading in lifts.items()),
+        *((f"{kind} lift", reading, Bound(primary.metric)) for kind, reading in lifts.items()),
         *((f"primary at exposure {period}", reading, primary) for period, reading in verdict.exposure.items()),
         *((f"ablation {context.name(arm)}", reading, primary) for arm, reading in verdict.ablations.items()),
         ("2x2 interaction", verdict.interaction, difference),
         ("primary, reweighted", verdict.reweighted, primary),
     ]
-    rows = [
-        (name, *unit_of(bound, context.rates).figures(reading, bound)) for name, reading, bound in results if reading
-    ]
+    units = {name: unit_of(bound, context.rates) for name, _, bound in results}
+    units["relative lift"] = Unit(unit_of(primary, context.rates).of_arms, "%")
+    rows = [(name, *units[name].figures(reading, bound)) for name, reading, bound in results if reading]
     return of_design(
         plan, Table("Exploratory: these took no part in the decision", ("Result", *FIGURES), rows, FIGURES)
     )
@@ -141,12 +141,13 @@ def rows_left_out(verdict: Verdict) -> list[str]:
 
 
 def limits(context: ReportContext) -> Iterator[Block]:
-    plan, verdict = context.plan, context.verdict
+    plan, shown = context.plan, context.of_verdict
     items = [f"Confound: {text}" for text in plan.confounds]
     items += [f"Do not infer: {text}" for text in plan.prohibited_inferences]
-    if verdict:
+    if shown:
+        verdict = shown.verdict
         # The evaluator's caveats are worded in the light of its conclusion.
         unmatched = [f"No row matched {text!r}." for text in verdict.unmatched_literals]
-        items += unmatched if context.blind else verdict.caveats
+        items += unmatched if context.blind else caveats(shown)
         items += rows_left_out(verdict)
     yield Items(items) if items else Paragraph("The plan declares none.")

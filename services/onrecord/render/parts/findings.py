@@ -10,18 +10,18 @@ from collections.abc import Iterator
 from onrecord.render.context import VerdictContext
 from onrecord.render.units import Unit, unit_of
 from onrecord.render.wording import beside, exact
-from onrecord_schemas import bars
-from onrecord_schemas.packet import ChallengerResult, GuardrailReading, Reading
+from onrecord_schemas import bars, phrases
+from onrecord_schemas.packet import ChallengerResult, GuardrailReading, PrimaryReading, Reading
 from onrecord_schemas.plan import BASELINE, Bound
 from onrecord_schemas.steps import Position, position
 from onrecord_schemas.words import called, count, sentence, several
 
 # What only a packet's reason tells: that it read other rows than the run's own, and why batches withhold a win.
-_READ_ON = re.compile("(On the cases of .*?|Against the baseline file|With the baseline file in place of [^:]*): ")
+_READ_ON = re.compile(f"({phrases.ON_STORED_CASES} .*?|{phrases.AGAINST_FILE}|{phrases.WITHOUT_SHARED_ROWS}): ")
 _IN_ARM = re.compile(r"\b(?:in|from) ([\w-]+)")
 _HELD_BACK = {
-    "more values are missing than max_missing": "So far, more values are missing than the plan allows.",
-    "came ahead of their batch": "The results that came ahead of their batch do not bear out a win.",
+    phrases.TOO_MANY_BLANKS: "So far, more values are missing than the plan allows.",
+    phrases.AHEAD_OF_BATCH: "The results that came ahead of their batch do not bear out a win.",
 }
 _AGAINST_THE_RULE: dict[Position, str] = {
     "right-side": "That meets the bar, which asks for {asked}.",
@@ -41,8 +41,7 @@ def reason(context: VerdictContext, arm: str | None = None) -> str:
     if context.verdict.is_partial:
         return result.reason
     if result.primary is None:
-        fault = _with_names(context, result.reason.partition("; even so, ")[0].removesuffix("."))
-        return " ".join([f"{fault}.", *_breaches(context, arm)])
+        return " ".join([_fault(context, result), *_breaches(context, arm)])
     said = [*_primary(context, arm), *_breaches(context, arm), *_obstacles(context, arm)]
     if result.guardrails and result.outcome in ("CONFIRMED", "GO"):
         said.append("Every guardrail held.")
@@ -64,8 +63,14 @@ def gist(context: VerdictContext) -> str:
 
 
 def faults(context: VerdictContext) -> list[str]:
-    """What made the run invalid."""
-    return [sentence(_with_names(context, one.detail)) for one in context.verdict.checks.values() if not one.passed]
+    """What made the run invalid. A packet holds only the checks of the challenger that did best."""
+    verdict = context.verdict
+    failed = [sentence(_with_names(context, one.detail)) for one in verdict.checks.values() if not one.passed]
+    return failed or ([_fault(context, verdict)] if verdict.outcome == "INVALID" else [])
+
+
+def _fault(context: VerdictContext, result: ChallengerResult) -> str:
+    return _with_names(context, result.reason.partition(phrases.EVEN_SO)[0].removesuffix(".")) + "."
 
 
 def _with_names(context: VerdictContext, detail: str) -> str:
@@ -77,20 +82,23 @@ def _with_names(context: VerdictContext, detail: str) -> str:
 def failures(context: VerdictContext, arm: str) -> Iterator[str]:
     """Each part of the rule that the challenger did not meet."""
     plan, result = context.plan, context.challengers[arm]
+    if result.outcome == "INVALID" and arm != context.verdict.arm and context.verdict.outcome != "INVALID":
+        yield f"For {context.called(arm)}: {_fault(context, result)}"
     yield from _breaches(context, arm)
     primary = result.primary if plan.kind != "screening" else None
     if primary and (status := bars.status(plan.primary, primary)) != "held":
         verb = "misses" if status == "breached" else "is not shown to meet"
         asked = _asked(context, plan.primary)
-        yield f"With {context.called(arm)}, {_subject(plan.primary)} {verb} the bar, which asks for {asked}."
+        yield f"With {context.called(arm)}, {_subject(context, plan.primary)} {verb} the bar, which asks for {asked}."
     yield from _obstacles(context, arm)
 
 
-def _subject(bound: Bound) -> str:
-    return f"{bound.metric} in segment {bound.segment}" if bound.segment else bound.metric
+def _subject(context: VerdictContext, bound: Bound) -> str:
+    metric = f"weighted {bound.metric}" if context.plan.weights_of(bound) else bound.metric
+    return f"{metric} in segment {bound.segment}" if bound.segment else metric
 
 
-def _unit(context: VerdictContext, bound: Bound) -> Unit:
+def prose_unit(context: VerdictContext, bound: Bound) -> Unit:
     """In a sentence, a ratio is a percentage of the baseline's value."""
     unit = unit_of(bound, context.rates)
     return Unit(unit.of_arms, "%") if bound.compare == "ratio" else unit
@@ -105,9 +113,12 @@ def _of_baseline(context: VerdictContext, bound: Bound, against: str = "") -> st
 
 
 def _asked(context: VerdictContext, bound: Bound, against: str = "") -> str:
-    unit = _unit(context, bound)
+    unit = prose_unit(context, bound)
     scaled = unit.scaled(bound)
     if bound.compare == "difference" and bound.direction and not (bound.at_least or bound.at_most):
+        # Only an interval has to clear its bar.
+        if bars.judged_by(context.plan, bound, zero_tolerance=False) != "interval":
+            return "no fall" if bound.direction > 0 else "no rise"
         return "a rise" if bound.direction > 0 else "a fall"
     ends = (("at least", scaled.at_least), ("at most", scaled.at_most))
     limits = " and ".join(f"{words} {_limit(unit, bound, value)}" for words, value in ends if value is not None)
@@ -116,7 +127,7 @@ def _asked(context: VerdictContext, bound: Bound, against: str = "") -> str:
 
 def _likely(context: VerdictContext, bound: Bound, reading: Reading, against: str = "") -> str:
     """The interval, such as "the true change is likely between -1 and +3 points"."""
-    unit = _unit(context, bound)
+    unit = prose_unit(context, bound)
     bound, reading = unit.scaled(bound), unit.reading(reading)
     scale, is_change = bars.rounding_scale(bound, reading), bound.compare == "difference"
     low, high = (beside(end, bound.bars, scale, signed=is_change) for end in (reading.low, reading.high))
@@ -130,16 +141,16 @@ def _likely(context: VerdictContext, bound: Bound, reading: Reading, against: st
 
 def _measured(context: VerdictContext, bound: Bound, reading: Reading) -> str:
     """Such as "cost rose from 4 to 5"."""
-    old, new, estimate, *_ = _unit(context, bound).figures(reading, bound)
+    old, new, estimate, *_ = prose_unit(context, bound).figures(reading, bound)
     if bound.across == "segment-median":
         return f"{bound.metric} in the median segment was {estimate}{_of_baseline(context, bound)}"
     if bound.compare == "challenger" or reading.baseline is None or reading.challenger is None:
-        return f"{_subject(bound)} was {new}"
+        return f"{_subject(context, bound)} was {new}"
     if not (moved := bars.side(reading.challenger, reading.baseline)):
-        return f"{_subject(bound)} stayed at {new}"
+        return f"{_subject(context, bound)} stayed at {new}"
     if old == new:
-        return f"{_subject(bound)} {'rose' if moved > 0 else 'fell'} very slightly from {old}"
-    return f"{_subject(bound)} {'rose' if moved > 0 else 'fell'} from {old} to {new}"
+        return f"{_subject(context, bound)} {'rose' if moved > 0 else 'fell'} very slightly from {old}"
+    return f"{_subject(context, bound)} {'rose' if moved > 0 else 'fell'} from {old} to {new}"
 
 
 def _primary(context: VerdictContext, arm: str) -> Iterator[str]:
@@ -151,15 +162,16 @@ def _primary(context: VerdictContext, arm: str) -> Iterator[str]:
     noun = "unit" if plan.design == "randomized" else "case"
     cases = count(reading.n, f"labelled {noun}" if has_proxy else noun)
     if has_proxy and not reading.n:
-        yield f"With {name}, {_subject(bound)} has no labels yet, and the judge's scores cannot decide without them."
+        unlabelled = f"{_subject(context, bound)} has no labels yet"
+        yield f"With {name}, {unlabelled}, and the judge's scores cannot decide without them."
         return
     if reading.estimate is None or reading.challenger is None:
-        yield f"With {name}, {_subject(bound)} gives no defined result on {cases}."
+        yield f"With {name}, {_subject(context, bound)} gives no defined result on {cases}."
         return
-    unit, baseline = _unit(context, bound), context.called(BASELINE)
+    unit, baseline = prose_unit(context, bound), context.called(BASELINE)
     if plan.design == "preference":
         where = f" in segment {bound.segment}" if bound.segment else ""
-        helped = ", with the judge's help," if has_proxy else ""
+        helped = ", with the judge's help," if has_proxy else _unlike_the_tally(reading)
         rate = f"a win rate{helped} of {unit.figures(reading, bound)[1]}"
         yield f"Against {baseline}, {name} {reading.tally} of {cases}{where}, for {rate}."
     else:
@@ -175,6 +187,12 @@ def _primary(context: VerdictContext, arm: str) -> Iterator[str]:
         yield _AGAINST_THE_RULE[position(plan, reading)].format(asked=_asked(context, bound), drop=drop)
 
 
+def _unlike_the_tally(reading: PrimaryReading) -> str:
+    """A case that won two comparisons of three is one win in the tally, and two thirds in the rate."""
+    by_case = 0.5 + ((reading.gains or 0) - (reading.losses or 0)) / (2 * reading.n)
+    return ", counting partial wins and any weights," if bars.side(reading.challenger or 0, by_case) else ""
+
+
 def _size(context: VerdictContext, bound: Bound, reading: GuardrailReading) -> str:
     """What was measured, and what of it is held against the limit."""
     measured = _measured(context, bound, reading)
@@ -182,9 +200,9 @@ def _size(context: VerdictContext, bound: Bound, reading: GuardrailReading) -> s
         return f"{measured}, and {_likely(context, bound, reading)}"
     if bound.compare == "challenger" or bound.across == "segment-median" or reading.estimate is None:
         return measured
-    old, _, estimate, *_ = _unit(context, bound).figures(reading, bound)
+    old, _, estimate, *_ = prose_unit(context, bound).figures(reading, bound)
     if bound.compare == "difference":
-        return f"{_subject(bound)} changed by {estimate} from {old}"
+        return f"{_subject(context, bound)} changed by {estimate} from {old}"
     return f"{measured}, which is {estimate}{_of_baseline(context, bound)}"
 
 
@@ -221,7 +239,7 @@ def _obstacles(context: VerdictContext, arm: str) -> Iterator[str]:
     for key, anchored in result.anchor.items():
         if anchored.status != "held":
             bound, verb = plan.bounds[key], "misses" if anchored.status == "breached" else "is not shown to meet"
-            asked = f"{_subject(bound)} {verb} the bar, which asks for {_asked(context, bound, 'the anchor')}"
+            asked = f"{_subject(context, bound)} {verb} the bar, which asks for {_asked(context, bound, 'the anchor')}"
             found = _likely(context, bound, anchored, "the anchor") if anchored.n else "its results cannot be read"
             yield f"Against the anchor, {asked}: {found}."
 
@@ -230,7 +248,7 @@ def _doubt(context: VerdictContext, bound: Bound, reading: GuardrailReading) -> 
     if not reading.n:
         return "it has no cases"
     if reading.estimate is None:
-        return f"{_subject(bound)} gives no defined result"
+        return f"{_subject(context, bound)} gives no defined result"
     by_interval = bars.judged_by(context.plan, bound, zero_tolerance=reading.zero_tolerance) == "interval"
     if by_interval and bars.status(bound, reading) == "unresolved":
         return f"{_size(context, bound, reading)}, where the bar asks for {_asked(context, bound)}"
@@ -247,20 +265,39 @@ def _course(context: VerdictContext, result: ChallengerResult) -> Iterator[str]:
         elif batch.stopped_early:
             is_futile = result.outcome == "INCONCLUSIVE" and not result.aborted
             yield f"{'A win is out of reach, so the' if is_futile else 'The'} batches stop early, after {done}."
-    elif "carry on to the next look" in result.reason and result.outcome == "INCONCLUSIVE":
+    elif result.outcome == "INCONCLUSIVE" and not result.aborted and _has_a_later_look(context):
         yield "This is not the last look, so carry on to the next."
+
+
+def _has_a_later_look(context: VerdictContext) -> bool:
+    taken = context.verdict.taken
+    return taken.share < 1 if taken else context.verdict.look < len(context.plan.looks)
 
 
 def other_findings(context: VerdictContext) -> Iterator[str]:
     """What counts against the verdict's own challenger outside the rule."""
     plan, verdict, name = context.plan, context.verdict, context.called(context.verdict.arm)
+    bound, metric = plan.primary, plan.primary.metric
+    masked = ", although it improved overall" if _gain(bound, verdict.metrics.get(metric, Reading())) > 0 else ""
+    readings = {segment: one[metric] for segment, one in verdict.segments.items()}
+    fell = {item.segment for item in verdict.negative_evidence if item.kind == "segment-fell"}
     for item in verdict.negative_evidence:
-        readings = verdict.segments.get(item.segment or "")
-        if item.kind == "segment-fell" and readings and plan.design != "preference":
-            old, new, *_ = _unit(context, plan.primary).figures(readings[plan.primary.metric], plan.primary)
-            masked = ", although it improved overall" if "improved overall" in item.detail else ""
-            yield f"With {name}, {plan.primary.metric} worsened from {old} to {new} in segment {item.segment}{masked}."
+        if item.kind == "segment-fell" and item.segment in readings:
+            old, new, *_ = prose_unit(context, bound).figures(readings[item.segment], bound)
+            if plan.design == "preference":
+                yield f"In segment {item.segment}, {name} has a win rate of only {new}."
+            else:
+                yield f"With {name}, {metric} worsened from {old} to {new} in segment {item.segment}{masked}."
         elif item.kind == "segment-dipped":
-            yield item.detail.replace(" was worse in ", f" with {name} was worse in segment ", 1)
+            dipped = several(
+                [segment for segment, one in readings.items() if _gain(bound, one) < 0 and segment not in fell]
+            )
+            yield f"With {name}, {metric} was worse in segment {dipped}{masked}; this may be chance."
         elif item.kind in ("segment-fell", "novelty"):
             yield item.detail
+
+
+def _gain(bound: Bound, reading: Reading) -> int:
+    if reading.baseline is None or reading.challenger is None:
+        return 0
+    return bars.side(reading.challenger, reading.baseline) * bound.direction

@@ -7,8 +7,11 @@ import msgspec
 from onrecord.render.parts.addresses import address, experiment_link
 from onrecord.render.report import Code, Hyperlink, Table, Tag, Text
 from onrecord.render.terminal import WIDEST_COLUMN
+from onrecord.render.units import Unit, unit_of
 from onrecord.render.wording import estimated, moment, tag
-from onrecord_schemas.views import Dossier, Logged, PlanView, RunView
+from onrecord_schemas.plan import Plan
+from onrecord_schemas.rates import rates_of
+from onrecord_schemas.views import Dossier, Logged, PlanView, RunView, VerdictView
 from onrecord_schemas.words import shortened
 
 _EASIER = {True: "easier", False: "no easier", None: "cannot tell"}
@@ -40,11 +43,18 @@ def log_table(entries: Iterable[Logged | tuple[int, str]], caption: str = "") ->
     return Table(caption, header, list(map(row, entries)), unbroken=("Time (UTC)", "By", "Experiment", "Hash"))
 
 
+def _estimate(plan: Plan | None, verdict: VerdictView) -> str:
+    unit = unit_of(plan.primary, rates_of(plan, pass_fail=verdict.pass_fail)) if plan else Unit()
+    is_change = plan is not None and plan.primary.compare == "difference"
+    return unit.marked(estimated(unit.reading(verdict.findings[verdict.arm]), signed=is_change))
+
+
 def attempts_table(
     dossier: Dossier, runs: Iterable[RunView], *, looks: bool, this_run: int | None = None, page: str | None = None
 ) -> Table:
     """`looks` says whether the plan has several. With the address of a `page`, each run links to its verdict."""
     verdicts = {verdict.run: verdict for verdict in dossier.verdicts}
+    plans = {view.seq: view.plan for view in dossier.plans}
     in_batches = any(view.plan.runs_in_batches for view in dossier.plans)
 
     def row(run: RunView) -> tuple[Text, ...]:
@@ -61,7 +71,7 @@ def attempts_table(
             Hyperlink(name, f"{page}?verdict={verdict.seq}") if page else name,
             *submitted,
             tag(verdict.outcome) if verdict.binding else Tag(verdict.outcome),
-            estimated(verdict.findings[verdict.arm]),
+            _estimate(plans.get(run.plan), verdict),
             ", ".join([binding, *(flag for flag, applies in flags.items() if applies)]),
         )
 

@@ -19,7 +19,7 @@ from onrecord_schemas.packet import (
     Packet,
     Reading,
 )
-from onrecord_schemas.plan import Bound, Plan
+from onrecord_schemas.plan import BASELINE, Bound, Plan
 from onrecord_schemas.steps import primary_status
 from onrecord_schemas.words import count, number
 
@@ -172,7 +172,7 @@ def checks(packet: Packet) -> Iterator[Block]:
 
 def strength(context: VerdictContext) -> Iterator[Paragraph]:
     """The asides explain the terms, or hold what a compact screen can do without."""
-    if (primary := context.verdict.primary) is None:
+    if (primary := context.verdict.primary) is None or not primary.n:
         return
     plan = context.plan
     unit = unit_of(Bound(plan.primary.metric), context.rates)
@@ -180,8 +180,9 @@ def strength(context: VerdictContext) -> Iterator[Paragraph]:
     moved = "" if primary.gains is None else f": {primary.gains:,} rose, {primary.losses:,} fell"
     if plan.design == "preference":
         moved = f": {context.called(context.verdict.arm)} {primary.tally}. A tie counts as half a win"
-    worth = "" if primary.case_worth is None else f" One case is worth {unit.amount(primary.case_worth)}."
-    yield Paragraph(f"{count(primary.n, 'case')}{clusters}{moved}.{worth}")
+    noun = "unit" if plan.design == "randomized" else "case"
+    worth = "" if primary.case_worth is None else f" One {noun} is worth {unit.amount(primary.case_worth)}."
+    yield Paragraph(f"{count(primary.n, noun)}{clusters}{moved}.{worth}")
     if primary.n_eff is not None:
         effective = f"effect {number(primary.deff)}, effective n {number(primary.n_eff)}."
         if primary.clusters:
@@ -189,7 +190,8 @@ def strength(context: VerdictContext) -> Iterator[Paragraph]:
         else:
             yield Paragraph(f"Design {effective}", aside=True)
     if primary.mde is not None:
-        mde = number(primary.mde) if plan.primary.compare == "ratio" else unit.amount(primary.mde)
+        share = f"{number(100 * primary.mde)}% of {context.called(BASELINE)}'s figure"
+        mde = share if plan.primary.compare == "ratio" else unit.amount(primary.mde)
         yield Paragraph(f"Minimum detectable effect (MDE): {mde}.")
         yield Paragraph("That is the smallest effect that this sample would likely detect.", aside=True)
     if primary.quartiles:

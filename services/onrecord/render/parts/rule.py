@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from onrecord.render.report import Block, Code, Facts, Paragraph, Span, Table, Text, joined
 from onrecord.render.units import Unit, unit_of
-from onrecord.render.wording import ACTIONS, exact, interval, moment, subject
+from onrecord.render.wording import action, exact, interval, moment, subject
 from onrecord_schemas.bars import JudgedBy, has_zero_tolerance, judged_by
+from onrecord_schemas.base import Disposition
 from onrecord_schemas.packet import Packet
-from onrecord_schemas.plan import DesignStatement, Metric, Plan, Tolerance
+from onrecord_schemas.plan import BASELINE, CHALLENGER, Bound, DesignStatement, Metric, Plan, Tolerance
 from onrecord_schemas.rates import rates_of
 from onrecord_schemas.record.events import Candidate
 from onrecord_schemas.steps import Step, steps
 from onrecord_schemas.views import PlanView
-from onrecord_schemas.words import number
+from onrecord_schemas.words import called, number
 
 _JUDGED_BY: dict[JudgedBy, str] = {
     "interval": "whole interval",
@@ -24,6 +25,8 @@ _JUDGED_BY: dict[JudgedBy, str] = {
 
 def rule(view: PlanView, arms: dict[str, Candidate], packet: Packet | None = None) -> Iterator[Block]:
     plan = view.plan
+    unit = unit_of(plan.primary, rates_of(plan, packet))
+    change = unit if plan.primary.compare == "ratio" else unit_of(Bound(plan.primary.metric), rates_of(plan, packet))
     yield Facts(
         {
             "Hypothesis": plan.hypothesis,
@@ -34,18 +37,18 @@ def rule(view: PlanView, arms: dict[str, Candidate], packet: Packet | None = Non
                 for key, arm in plan.arms.items()
             },
             "Design": ", ".join(_design(plan)),
-            "Stated in advance": _stated(view.design) if view.design else None,
+            "Stated in advance": _stated(view.design, change) if view.design else None,
             "Rows": plan.evidence.where and Code(plan.evidence.where),
             "Weights": ", ".join(f"{name} {share:g}" for name, share in plan.weights.items()),
             "Evaluator": plan.evaluator,
             "Requires": ", ".join(plan.requires),
-            "Prediction": plan.prediction and interval(*plan.prediction),
+            "Prediction": plan.prediction and _predicted(*plan.prediction, unit),
             "Registered": f"Entry {view.seq}, by {view.by}, {moment(view.time)}",
         }
     )
     yield bars_table(plan, packet)
     yield Table("Metrics", ("Metric", "Definition"), [(name, _defined(one)) for name, one in plan.metrics.items()])
-    rows = [(str(at), step.when, _then(step)) for at, step in enumerate(steps(plan), 1)]
+    rows = [(str(at), step.when, _then(plan, step)) for at, step in enumerate(steps(plan), 1)]
     yield Table("The first step that applies decides", ("Step", "When", "Then"), rows)
     yield Paragraph(" ".join(_fine_print(plan)), aside=True)
 
@@ -71,7 +74,7 @@ def bars_table(plan: Plan, packet: Packet | None = None) -> Table:
                 subject(plan, guardrail),
                 unit_of(guardrail, rates).bar(guardrail),
                 judged,
-                ACTIONS[guardrail.on_breach],
+                _action(plan, guardrail.on_breach),
             )
         )
     rows += [
@@ -87,9 +90,17 @@ def bars_table(plan: Plan, packet: Packet | None = None) -> Table:
     return Table("Bars", ("Rule", "Reads", "Bar", "Judged by", "If missed"), rows)
 
 
-def _then(step: Step) -> str:
-    action = ACTIONS[step.disposition]
-    return f"{action} at the last look; before it, carry on" if step.waits else action
+def _action(plan: Plan, disposition: Disposition) -> str:
+    """The rule serves every commit of a standing plan and each of several challengers, so those have no one name."""
+    baseline, challenger = (called(plan.arms[arm].name) for arm in (BASELINE, plan.challengers[0]))
+    if plan.is_standing or baseline == challenger:
+        baseline, challenger = called(BASELINE), called(CHALLENGER)
+    return action(disposition, "that challenger" if len(plan.challengers) > 1 else challenger, baseline)
+
+
+def _then(plan: Plan, step: Step) -> str:
+    then = _action(plan, step.disposition)
+    return f"{then} at the last look; before it, carry on" if step.waits else then
 
 
 def _design(plan: Plan) -> Iterator[str]:
@@ -110,9 +121,14 @@ def _design(plan: Plan) -> Iterator[str]:
     yield from (words.format(value) for words, value in stated.items() if value)
 
 
-def _stated(design: DesignStatement) -> str:
-    size = f"Effective n {number(design.n_eff)} and MDE {number(design.mde)}."
-    return " ".join(design.warnings if design.mde is None else (size, *design.warnings))
+def _predicted(low: float, high: float, unit: Unit) -> str:
+    return unit.marked(interval(unit.value(low), unit.value(high)))
+
+
+def _stated(design: DesignStatement, unit: Unit) -> str:
+    if design.mde is None:
+        return " ".join(design.warnings)
+    return " ".join([f"Effective n {number(design.n_eff)} and MDE {unit.amount(design.mde)}.", *design.warnings])
 
 
 def _if_over(limit: Tolerance, unit: Unit) -> str:

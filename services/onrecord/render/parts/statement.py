@@ -9,7 +9,7 @@ from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts import findings
 from onrecord.render.report import Block, Code, Facts, Hyperlink, Paragraph, Tag, Text, joined
 from onrecord.render.units import unit_of
-from onrecord.render.wording import GATE_WORDS, moment, tag
+from onrecord.render.wording import GATE_WORDS, action, moment, tag
 from onrecord_schemas import bars
 from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.plan import BASELINE, TIE
@@ -18,18 +18,6 @@ from onrecord_schemas.words import called, count, several, shortened
 
 FAILURES_STATED = 3
 
-_ACTIONS: dict[Disposition, str] = {
-    "adopt-challenger": "Adopt {challenger}",
-    "retain-baseline": "Keep {baseline}",
-    "reject-challenger": "Reject {challenger}",
-    "reduce-scope": "Reduce the scope of {challenger}",
-    "revise": "Revise {challenger}",
-    "go": "Go ahead",
-    "re-scope": "Narrow the experiment",
-    "drop": "Drop the experiment",
-    "acquire-evidence": "Get more evidence on {challenger}",
-    "rerun": "Repair the results and run again",
-}
 _NOTHING_STANDS: dict[Basis, str] = {
     "withdrawn": "No decision: the plan was withdrawn",
     "expired": "No decision: the evidence has expired",
@@ -78,7 +66,7 @@ def headline(context: ReportContext) -> Tag:
 def _action(context: ReportContext, stands: Ruling, disposition: Disposition) -> str:
     shown = context.of_verdict
     baseline = shown.called(BASELINE) if shown else called(BASELINE)
-    return _ACTIONS[disposition].format(challenger=called(stands.candidate), baseline=baseline)
+    return action(disposition, called(stands.candidate), baseline)
 
 
 def opening(context: ReportContext) -> Iterator[Block]:
@@ -176,6 +164,8 @@ def _improved(context: VerdictContext) -> Iterator[str]:
             if new > TIE
             else "No gain in preference."
         )
+    elif any(judge.lacks_labels for judge in verdict.judges.values()) and new is None:
+        yield "Not known until cases are labelled."
     elif old is None or new is None:
         yield f"Not known: {bound.metric} is undefined in an arm."
     elif bars.side(new, old) * bound.direction <= 0:
@@ -186,7 +176,8 @@ def _improved(context: VerdictContext) -> Iterator[str]:
         where = f" in {bound.segment}" if bound.segment else ""
         doubt = ", though this may be chance" if unsure else ""
         before, after, *_ = unit_of(bound, context.rates).figures(primary, bound)
-        yield f"{bound.metric}{where}, from {before} to {after}{doubt}."
+        weighted = "weighted " if context.plan.weights_of(bound) else ""
+        yield f"{weighted}{bound.metric}{where}, from {before} to {after}{doubt}."
     if held := sum(reading.status == "held" for reading in verdict.guardrails.values()):
         yield f"{held} of {count(len(verdict.guardrails), 'guardrail')} held."
 
@@ -198,7 +189,7 @@ def _failed(context: ReportContext, shown: VerdictContext) -> str:
     rivals = [list(findings.failures(shown, arm)) for arm in verdict.rivals]
     stated = own[:FAILURES_STATED] + [failures[0] for failures in rivals if failures]
     if unstated := len(own) + sum(map(len, rivals)) - len(stated):
-        stated.append(f"The negative evidence below lists {unstated:,} more.")
+        stated.append(f"The full memo lists {unstated:,} more under Negative evidence.")
     if context.stands.basis == "breach" and context.stands.seq != verdict.seq:
         stated.append(f"A zero-tolerance guardrail was breached, as entry {context.stands.seq} records.")
     return " ".join(stated) or "Nothing that the rule measures in these results."
@@ -222,7 +213,7 @@ def _limits(context: ReportContext, shown: VerdictContext) -> Iterator[str]:
     if verdict.bundle:
         yield f"Credit to any one of {', '.join(verdict.bundle)}."
     if plan.prohibited_inferences:
-        yield f"The plan also rules out {count(len(plan.prohibited_inferences), 'inference')}, listed below."
+        yield f"The plan also rules out {count(len(plan.prohibited_inferences), 'inference')}, listed in the full memo."
 
 
 def next_action(context: ReportContext) -> Text:

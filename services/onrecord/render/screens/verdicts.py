@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from onrecord.render.context import VerdictContext
 from onrecord.render.parts import details, findings, provenance, results
+from onrecord.render.parts.caveats import caveats
 from onrecord.render.parts.judges import judges
 from onrecord.render.report import Block, Items, Paragraph, Report
 from onrecord.render.terminal import compact, screen
@@ -65,7 +66,7 @@ def _transitions(context: VerdictContext) -> Iterator[Block]:
 def _notes(context: VerdictContext) -> Iterator[str]:
     verdict = context.verdict
     yield from list(findings.other_findings(context))[:SEGMENTS_SHOWN]
-    yield from verdict.caveats
+    yield from caveats(context)
     yield from results.sample_ratio(verdict)
     yield from provenance.file_notes(verdict)
     yield from details.rows_left_out(verdict)

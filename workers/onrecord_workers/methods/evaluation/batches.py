@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from onrecord_schemas import bars, boundaries
 from onrecord_schemas.packet import BatchReading, ChallengerResult, Check, Packet
+from onrecord_schemas.phrases import AHEAD_OF_BATCH, TOO_MANY_BLANKS, WIDENED
 from onrecord_schemas.plan import BASELINE, Bound, Guardrail, Plan
 from onrecord_schemas.small_samples import SPIKE
 from onrecord_schemas.steps import position as place_of
@@ -166,10 +167,10 @@ def batch_result(dataset: BatchDataset, arm: str) -> ChallengerResult:
     is_settled = result.outcome != "INCONCLUSIVE" or result.aborted
     reason, goes_on = result.reason.removesuffix("."), dataset.interim and not is_settled
     if dataset.has_too_many_blanks and not (is_breach or result.aborted):
-        reason, goes_on = "So far, more values are missing than max_missing allows", True
+        reason, goes_on = f"So far, {TOO_MANY_BLANKS}", True
         result = replace(result, outcome="INCONCLUSIVE")
     elif result.outcome in ("CONFIRMED", "GO") and dataset.is_in_doubt(arm):
-        reason, goes_on = f"{reason}, but the results that came ahead of their batch do not bear that out", True
+        reason, goes_on = f"{reason}, but {AHEAD_OF_BATCH}", True
         result = replace(result, outcome="INCONCLUSIVE")
     elif goes_on and dataset.is_out_of_reach(arm, result):
         reason, goes_on = f"{reason}; a win is out of reach, so the batches stop", False
@@ -187,7 +188,7 @@ def batch_caveats(dataset: BatchDataset, packet: Packet) -> Iterator[str]:
     if not batch.goes_on:
         bias = FLATTERS if packet.outcome in ("CONFIRMED", "GO") else OVERSTATES
         yield f"the trial stopped after {batch.cases:,} of {count(batch.suite, 'case')}; {bias}"
-    yield f"each interval is widened, to keep the error rate near {dataset.plan.alpha:g} over {count(batch.of, 'look')}"
+    yield f"{WIDENED} near {dataset.plan.alpha:g} over {count(batch.of, 'look')}"
     if outside := dataset.held.layout.frames[packet.arm].counts.astype(bool).sum() - batch.cases:
         yield f"the results of {count(int(outside), 'further case')} can only show a breach, or hold a win back, so far"
     for name, guardrail in dataset.plan.guardrails.items():

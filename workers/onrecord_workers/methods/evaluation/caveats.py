@@ -6,6 +6,7 @@ import numpy as np
 
 from onrecord_schemas import bars
 from onrecord_schemas.packet import Packet
+from onrecord_schemas.phrases import LEADER_UNDECIDED, WIDENED
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.plan.expression import parse
 from onrecord_schemas.words import FLATTERS, OVERSTATES, count, several
@@ -59,11 +60,11 @@ def caveats(dataset: Dataset, packet: Packet) -> Iterator[str]:
     if isinstance(dataset, BatchDataset) and dataset.interim:
         yield from batch_caveats(dataset, packet)
     elif plan.looks_any_time and dataset.alpha != plan.alpha:
-        yield f"each interval is widened, to keep the error rate at {plan.alpha:g} however often the test is looked at"
+        yield f"{WIDENED} at {plan.alpha:g} however often the test is looked at"
     elif dataset.alpha != plan.alpha:
         sizes = {"challenger": len(plan.challengers), "look": len(dataset.stops)}
         family = " and ".join(count(size, noun) for noun, size in sizes.items() if size > 1)
-        yield f"each interval is widened, to keep the error rate at {plan.alpha:g} over {family}"
+        yield f"{WIDENED} at {plan.alpha:g} over {family}"
     if isinstance(plan.horizon, str):
         yield f"the horizon ({plan.horizon}) is not a number of cases, so an early stop could not be detected"
     elif plan.horizon and dataset.size > plan.horizon:
@@ -103,7 +104,7 @@ def _undecided_leader(plan: Plan, packet: Packet) -> Iterator[str]:
         rival = packet.rivals[key]
         if rival.outcome == "INCONCLUSIVE" and merits[key] > merit(plan.primary, packet.primary.estimate):
             ahead = f"{plan.arms[key].name} measured better than {plan.arms[packet.arm].name}"
-            yield f"{ahead}, but is undecided: {rival.reason[0].lower()}{rival.reason[1:].removesuffix('.')}"
+            yield f"{ahead}{LEADER_UNDECIDED}{rival.reason[0].lower()}{rival.reason[1:].removesuffix('.')}"
 
 
 def _rows(dataset: CaseDataset, arm: str) -> Iterator[str]:

@@ -15,6 +15,7 @@ from onrecord_schemas.packet import (
     Reading,
     ToleranceReading,
 )
+from onrecord_schemas.phrases import EVEN_SO
 from onrecord_schemas.plan import BASELINE, Bound, Guardrail, Plan, Tolerance
 from onrecord_schemas.steps import Readings, first_step
 from onrecord_schemas.words import sentence, several
@@ -65,7 +66,7 @@ def invalid_result(dataset: Dataset, arm: str, reason: str) -> ChallengerResult:
         if dataset.zero_tolerance(guardrail, arm) and (cases := dataset.breaches(guardrail, arm)) is not None
     }
     if guardrails:
-        reason += f"; even so, {several([breach(name, reading) for name, reading in guardrails.items()], ' and ')}"
+        reason += f"{EVEN_SO}{several([breach(name, reading) for name, reading in guardrails.items()], ' and ')}"
     step = first_step(dataset.plan, Readings(PrimaryReading(), guardrails, {}, checks_passed=False))
     return ChallengerResult(
         outcome=step.outcome, disposition=step.disposition, reason=sentence(reason), guardrails=guardrails

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from onrecord_schemas import bars
 from onrecord_schemas.packet import Packet, Reading, RuleReading, SmallSample
+from onrecord_schemas.phrases import COLLAPSE, NEW_CLUSTERS
 from onrecord_schemas.plan import BASELINE, Bound, Plan
 from onrecord_schemas.small_samples import enough_units, hidden_rate
 from onrecord_schemas.words import count, number
@@ -145,7 +146,7 @@ def _two_questions(plan: Plan, name: str, reading: Reading, same: Reading) -> It
     is_known = reading.low is not None and reading.high is not None
     deciding = f"is {number(reading.low)} to {number(reading.high)}" if is_known else "is unbounded"
     yield (
-        f"for new values of {plan.evidence.cluster}, the interval of {name} {deciding}, and that decides;"
+        f"{NEW_CLUSTERS} {plan.evidence.cluster}, the interval of {name} {deciding}, and that decides;"
         f" for more cases from these same ones, it is {number(same.low)} to {number(same.high)}"
     )
 
@@ -156,5 +157,5 @@ def _overturning(plan: Plan, name: str, bound: Bound, reading: RuleReading) -> s
     moves = "falls" if collapse.to < collapse.mean else "rises"
     return (
         f"about {count(reading.collapses_to_overturn or 0, 'unseen collapse')} would overturn the result for {name};"
-        f" a collapse is a case in which the {whose}'s {bound.metric} {moves} to {number(collapse.to)}"
+        f" {COLLAPSE} the {whose}'s {bound.metric} {moves} to {number(collapse.to)}"
     )

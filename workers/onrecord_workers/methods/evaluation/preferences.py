@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from onrecord_schemas.packet import Check
+from onrecord_schemas.phrases import BY_ORDER
 from onrecord_schemas.plan import BASELINE, TIE, Bound, Metric, Plan
 from onrecord_schemas.words import count, number
 from onrecord_workers.evidence import ORDER, Codes, Numbers, Text
@@ -186,4 +187,4 @@ def position_caveats(layout: Layout, arm: str, rows: RowValues) -> Iterator[str]
     )
     whose = "the judge's" if layout.plan.metrics[layout.plan.primary.metric].proxy else "the"
     stated = f"{whose} win rate was {' and '.join(rates)}"
-    yield f"{stated}; the two orders are given equal weight, so position cannot decide"
+    yield f"{stated}; {BY_ORDER}"
