@@ -65,16 +65,16 @@ def _audit(work: Path, length: int) -> Costs:
         export = folder / "export"
         costs: Costs = {
             "export": [measuring.onrecord(ledger, home, "export", export)],
-            "verify": [measuring.onrecord(ledger, home, "verify")],
+            "verify": [measuring.onrecord(ledger, home, "verify", "--whole")],
             "import": [measuring.onrecord(folder / "served", home, "import", export)],
         }
         with onrecord.open(ledger, home=home) as client, onrecord.open(folder / "copy", home=home) as copy:
             costs["export"].append(timed(lambda: client.export(folder / "by-client")))
-            costs["verify"].append(timed(lambda: client.verify(jobs=2)))
+            costs["verify"].append(timed(lambda: client.verify(jobs=2, whole=True)))
             costs["import"] += [timed(lambda: copy.restore(export, jobs=2)), None]
         with service(folder / "served", home) as url, onrecord.open(url, home=home) as remote:
             costs["export"].append(timed(lambda: remote.export(folder / "by-http")))
-            costs["verify"].append(timed(lambda: remote.verify(jobs=2)))
+            costs["verify"].append(timed(lambda: remote.verify(jobs=2, whole=True)))
     return costs
 
 

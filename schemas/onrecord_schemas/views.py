@@ -426,7 +426,10 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Audit(Part, frozen=True, kw_only=True):
-    """`not_recomputable` lists the verdicts whose evidence was erased, or is lost."""
+    """`not_recomputable` lists the verdicts whose evidence was erased, or is lost.
+
+    `resumed_after` is the last entry that an earlier audit replayed. With `new_only`, those were not read again.
+    """
 
     ok: bool
     faults: tuple[Fault, ...]
@@ -437,6 +440,8 @@ class Audit(Part, frozen=True, kw_only=True):
     not_recomputable: tuple[int, ...]
     proved: tuple[str, ...]
     not_proved: tuple[str, ...]
+    resumed_after: int | None = None
+    new_only: bool = False
 
 
 class CaseFilters(TypedDict, total=False):

@@ -45,10 +45,10 @@ def entries_are(first: int, last: int) -> str:
 
 
 def numbered(
-    lines: Iterable[bytes], hash_at: Callable[[int], str | None], report: Callable[[Fault], None]
+    lines: Iterable[bytes], due: int, hash_at: Callable[[int], str | None], report: Callable[[Fault], None]
 ) -> Iterator[tuple[int, Line]]:
     """In the chain's order, without stray lines. `hash_at` must know each entry that has been yielded."""
-    unread, ahead, due = map(Line.of, lines), deque[Line](), 1
+    unread, ahead = map(Line.of, lines), deque[Line]()
     while True:
         ahead.extend(islice(unread, LOOKAHEAD - len(ahead)))
         if not ahead:
