@@ -1,13 +1,12 @@
 """The `onrecord` command. A command's module is imported only when it runs, to keep start-up short."""
 
 import errno
-import gc
-import os
 import sys
 from importlib import import_module
 
 import click
 
+from onrecord.cli.process import tuned_process
 from onrecord_schemas.errors import OnrecordError, Refused, Unreachable
 
 # Section, then module, then the commands that it defines.
@@ -63,13 +62,8 @@ def onrecord() -> None:
     """
 
 
+@tuned_process()
 def main() -> None:
-    # The statistics multiply no large matrices, and starting BLAS's threads takes longer than a small run.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Arrow's own allocator keeps freed pages from numpy, which then faults in new ones.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Start-up makes many objects and frees none.
-    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -83,8 +77,6 @@ def main() -> None:
         _fail("it ran out of memory; run the same command with more, or on fewer rows", Unreachable.exit_status)
     except UnicodeEncodeError:
         _fail("an argument is not valid UTF-8", Refused.exit_status)
-    finally:
-        gc.freeze()
 
 
 def _fail(message: str, status: int) -> None:

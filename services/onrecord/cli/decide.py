@@ -19,6 +19,7 @@ from onrecord.cli.common import (
 )
 from onrecord.cli.cures import cures, naming_options
 from onrecord.cli.inputs import hint_options
+from onrecord.cli.process import reuse_freed_memory
 from onrecord.cli.reports import ci_options
 from onrecord.render.terminal import plain
 from onrecord_schemas.base import Disposition
@@ -118,6 +119,7 @@ def run(
     if len(files) > 1:
         # Swapping two files would turn a loss into a win, so their order is never relied on.
         raise click.UsageError(f"say which arm each file is: --baseline {files[0]} --challenger {files[1]}")
+    reuse_freed_memory()
     client = open_client()
     verdict = client.run(experiment, *files, arm_identity=group_by_arm(arm_identity), **options)
     _show_verdict(client, verdict, as_json, list(cures(verdict.checks)))
