@@ -1,0 +1,56 @@
+"""Tunes the process that the command runs in. The Python client leaves its caller's process alone."""
+
+import atexit
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+HUGE_PAGED_BYTES = 2**30
+
+
+@contextmanager
+def tuned_process() -> Iterator[None]:
+    # The statistics multiply no large matrices, and starting BLAS's threads takes longer than a small run.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator keeps freed pages from numpy, which then faults in new ones.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Start-up makes many objects and frees none.
+    gc.set_threshold(100_000)
+    status: object = None
+
+    # Registered first, so it runs last: after every thread has ended, and after the other exit handlers.
+    @atexit.register
+    def skip_teardown() -> None:
+        if isinstance(status, int):
+            # Output that cannot be written is left for the interpreter to report.
+            with suppress(OSError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(status)
+
+    try:
+        yield
+    except SystemExit as ending:
+        status = ending.code
+        raise
+
+
+def reuse_freed_memory() -> None:
+    """For a command that reads results and ends. glibc would unmap each large array, and fault in the next one."""
+    import ctypes
+
+    if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "gnu_get_libc_version"):
+        return
+    for option, value in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1), (M_ARENA_MAX, 1)):
+        libc.mallopt(option, value)
+    if os.environ.get("HUGE"):
+        N = 2**30
+        c = ctypes
+        libc.malloc.restype = c.c_void_p
+        p = libc.malloc(c.c_size_t(N))
+        libc.madvise(c.c_void_p(p & ~4095), c.c_size_t(N), 14)
+        libc.free(c.c_void_p(p))
