@@ -126,9 +126,8 @@ def recorded(state: State, record: Record, command: RecordVerdict, event: Verdic
     owes_to = {part.seq for arm in unsettled for part in before[arm].pool if part.validity == "spoilt"}
     yield from record_verdicts(state, replace(run, owes_to=tuple(sorted(owes_to))), command, event, verdicts)
     if run.attempt:
-        yield from _with_draws_settled(
-            state, _budget_after(state, version, run, command, event, before), run, event, before
-        )
+        budget = _budget_after(state, version, run, command, event, before)
+        yield from _with_draws_settled(state, budget, run, event, before) if run.draws else (budget,)
     if _is_whole_first_run(version, run, command, event, before):
         yield FirstResults(first_results_id(state, version, run.arms, run.evidence), run.seq)
 
