@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -60,7 +61,7 @@ class Series:
     anchored: bool
     cells: dict[int, Cell] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def bars(self) -> list[str]:
         """Each bar in turn. A reading that has lost its figures may also have lost how it was judged."""
         whole = [cell for cell in self.cells.values() if cell.text] or self.cells.values()
