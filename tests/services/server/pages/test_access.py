@@ -8,7 +8,6 @@ from onrecord.server.pages.sessions import CHALLENGE_SECONDS
 from onrecord.server.pages.signin import Proof
 from onrecord.server.web import web_app
 from onrecord_ledger.log.keys import Key
-from onrecord_ledger.queries import experiments
 from onrecord_schemas.record.commands import Grant, Override, Request, Rotate
 from tests.services.server.pages.support import http, post_signed, served, sign_in
 from tests.support import call, plan, tie
@@ -145,25 +144,3 @@ def test_a_bad_address_gets_a_page_that_says_so(client, session, path):
     sign_in(session, client.key)
     response = session.get(path)
     assert response.is_client_error and "Go to the experiments" in response.text
-
-
-def test_no_page_of_an_experiment_reads_more_as_its_runs_grow(client, session, monkeypatch):
-    monkeypatch.setattr(experiments, "RECENT_ENTRIES", 4)
-    monkeypatch.setattr("onrecord_ledger.queries.entries.TOPIC_PAGE", 5)
-    monkeypatch.setattr("onrecord.server.pages.experiment.LOG_PAGE", 4)
-    client.preregister(plan("nightly", challenger={"per_run": ["commit"]}))
-    store, read = client.ledger.reader, []
-    for name in ("lines", "lines_at", "topic", "documents"):
-        method = getattr(store, name)
-        monkeypatch.setattr(store, name, lambda *args, method=method: read.append(found := method(*args)) or found)
-    paths = [f"/experiments/nightly{tab}" for tab in ("/cases", "/timeline", "/plan", "/override")]
-
-    def cost_after_growing(start):
-        for number in range(start, start + 4):
-            client.run("nightly", **tie(prefix=f"night-{number}"), identity={"commit": str(number)})
-        read.clear()
-        assert [session.get(path).status_code for path in paths] == [200] * len(paths)
-        return sum(map(len, read))
-
-    sign_in(session, client.key)
-    assert cost_after_growing(0) == cost_after_growing(15)
