@@ -76,7 +76,7 @@ def cited_by(
 
 
 def safeguarding_plans(state: State, version: PlanVersion, plan_seqs: Iterable[int]) -> list[Plan]:
-    """The current plan and each under which the candidate was run: an amendment cannot lift their safeguards."""
+    """The current plan and each under which the candidate was run or declined: no amendment lifts their safeguards."""
     return [version.plan, *(state.need(PlanVersion, seq).plan for seq in plan_seqs)]
 
 
@@ -152,6 +152,7 @@ def written_override(state: State, record: Record, command: Override, event: Ver
         event.by,
         (record.entry.actor,),
         event.awaiting,
+        plan_seq=state.need(Experiment, command.experiment).plan_seq,
     )
 
 
@@ -193,15 +194,22 @@ def proposal_for(
 
 
 def void_because(state: State, time: datetime, experiment: Experiment, proposal: WrittenOverride) -> str | None:
-    """A proposal can be completed only while everyone who has signed it could sign it again."""
+    """A proposal can be completed only on the terms that it met, and while its signers could sign it again."""
     if proposal.by != experiment.owner:
         return f"{proposal.by} no longer owns the plan"
+    then, now = (state.need(PlanVersion, seq).plan for seq in (proposal.plan_seq, experiment.plan_seq))
+    if _safeguards(then) != _safeguards(now):
+        return "the plan's cosigners or dispositions have been amended"
     try:
         for key in proposal.keys:
             require_role(access_of(state, key, time), ("owner",))
     except NotAuthorized as error:
         return f"a signature no longer holds ({error})"
     return None
+
+
+def _safeguards(plan: Plan) -> object:
+    return plan.second_signer, plan.segment_owners, allowed_dispositions(plan)
 
 
 def is_open(state: State, time: datetime, proposal: WrittenOverride) -> bool:
@@ -233,14 +241,16 @@ def declined(state: State, record: Record, command: Decline, event: OverrideDecl
 
 
 def signed(state: State, written: WrittenOverride) -> Iterator[Effect]:
-    """A declined override still awaits whoever declined it, and so stays a proposal."""
+    """A declined override stays a proposal, and its plan goes on safeguarding the candidate."""
     experiment, version = experiment_of(state, written.experiment)
     trial = trial_of(state, experiment, version, written.candidate)
     others = [one for one in unanswered(state, experiment) if one != trial.proposed]
     waiting = sorted([*others, written] if written.awaiting else others, key=lambda one: one.seq)
     yield replace(experiment, proposed_for=tuple(one.candidate for one in waiting))
     yield written
-    if written.awaiting:
+    if written.declined:
+        yield replace(trial, proposed=written, plan_seqs=tuple(sorted({*trial.plan_seqs, written.plan_seq})))
+    elif written.awaiting:
         yield replace(trial, proposed=written)
     else:
         trial = reopened(trial) if written.disposition in UNDECIDING else trial

@@ -45,6 +45,52 @@ def test_the_owner_is_told_and_can_ask_everyone_again(client, proposed):
     assert client.gate("trial").open and "declined" not in client.verdict("trial").next_step
 
 
+def test_a_decline_lifts_no_veto_and_an_amendment_sheds_no_signer(client, proposed):
+    _, safety, paris = proposed
+    veto = client.override("trial", "reject-challenger", "Not this quarter.")
+    override = client.override("trial", "adopt-challenger", "This quarter after all.")
+    paris.cosign("trial", override.hash)
+    safety.decline("trial", override.hash, WHY)
+    client.amend(plan(evidence={"segment": "language"}), "No more signers.")
+    again = client.override("trial", "adopt-challenger", "Nobody need sign now.")
+    assert [(one.seq, one.awaiting) for one in client.show("trial").requests] == [(again.seq, ("paris", "safety"))]
+    assert (client.gate("trial").seq, client.gate("trial").open) == (veto.seq, False)
+
+
+def test_a_signer_who_was_added_after_the_run_cannot_be_amended_away_once_asked(client, member):
+    safety = member("safety", "owner")
+    client.preregister(plan())
+    client.run("trial", **loss())
+    client.amend(plan(second_signer="safety"), "Overrides need a second pair of eyes.")
+    safety.decline("trial", client.override("trial", "adopt-challenger", "The risk is accepted.").hash, WHY)
+    client.amend(plan(), "No more signers.")
+    client.override("trial", "adopt-challenger", "Nobody need sign now.")
+    assert not client.gate("trial").open
+
+
+@pytest.mark.parametrize("terms", [{"second_signer": "safety"}, {"dispositions": ["retain-baseline", "revise"]}])
+def test_a_cosignature_opens_no_gate_on_terms_that_were_amended_since(client, member, terms):
+    paris, fields = member("paris", "owner"), plan(evidence={"segment": "language"}, segment_owners={"fr": "paris"})
+    client.preregister(fields)
+    client.run("trial", **loss(language="fr"))
+    override = client.override("trial", "adopt-challenger", "The risk is accepted.")
+    client.amend(fields | terms, "Overrides need more care.")
+    with pytest.raises(onrecord.Refused, match="amended"):
+        paris.cosign("trial", override.hash)
+    assert not (client.gate("trial").open or client.list(waiting_on="paris"))
+
+
+def test_a_decline_is_shown_though_another_commit_was_overridden_since(client, member):
+    safety = member("safety", "owner")
+    client.preregister(plan(second_signer="safety", challenger={"per_run": ["commit"]}))
+    asked = []
+    for commit in "ab":
+        client.run("trial", **loss(prefix=commit), identity={"commit": commit})
+        asked.append(client.override("trial", "adopt-challenger", "The risk is accepted."))
+    safety.decline("trial", asked[0].hash, WHY)
+    assert f"safety declined to cosign the override at entry {asked[0].seq}" in call("show", "trial").stdout
+
+
 def test_only_an_awaited_member_declines_in_person_with_a_reason(client, proposed, member, monkeypatch):
     override, safety, paris = proposed
     paris.cosign("trial", override.hash)

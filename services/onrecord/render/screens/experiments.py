@@ -64,12 +64,13 @@ def _standing(dossier: Dossier) -> Iterator[str]:
     if dossier.verdicts and dossier.plans and dossier.plans[-1].plan.is_standing:
         yield f"For its readings by commit and its flaky cases: onrecord show {dossier.id} --history"
     yield from dossier.lost
-    for override in dossier.overrides[-1:]:
-        if refusal := override.declined:
+    for override in {str(one.candidate): one for one in dossier.overrides}.values():
+        if (refusal := override.declined) and refusal.seq >= (dossier.complete_from or 0):
             yield f"{refusal.by} declined to cosign the override at entry {override.seq}: {refusal.reason}"
-            yield f"It will never take effect. {dossier.owner} can write another, or leave the verdict as it is."
+            yield f"That override, for {called(override.candidate)}, will never take effect."
     if start := dossier.complete_from:
-        yield f"Most runs before entry {start} are left out. For those: onrecord log {dossier.id} --before {start}"
+        command = f"onrecord log {dossier.id} --before {start}"
+        yield f"Most runs and notes before entry {start} are left out. For those: {command}"
 
 
 def _attempts(dossier: Dossier) -> Iterator[Block]:
