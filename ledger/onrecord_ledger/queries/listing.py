@@ -39,6 +39,8 @@ def experiments(
     state, now, words = State(reader.documents), clock.now(reader), set(search.casefold().split())
     if len(words) > MAX_WORDS:
         raise Refused(f"a search takes at most {MAX_WORDS} words")
+    if stage not in (None, *get_args(Stage)):
+        raise Refused(f"there is no stage {stage!r}; the stages are {', '.join(get_args(Stage))}")
     named = {word: _experiments_naming(reader, state, word, before) for word in words}
     can_cosign = waiting_on is not None and can_sign_as_owner(state, now, waiting_on)
     question = _Question(state, now, named, stage, waiting_on, can_cosign)

@@ -43,7 +43,7 @@ def negative_results(
     state.load(Trial, [trial_id(state, *candidate) for candidate in candidates])
     state.load(Breach, [candidate_key(state, candidate) for _, candidate in candidates])
     results = [_result(findings, record, arm) for record in records for arm in arms[record.seq]]
-    return Page(results, min(arms) if len(found) > limit else None)
+    return Page(results, min(arms) if 0 < limit < len(found) else None)
 
 
 def _wanted(text: str) -> str:

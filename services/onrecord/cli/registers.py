@@ -92,8 +92,7 @@ def predictions(as_json: bool, **options: Any) -> None:
 def negatives(as_json: bool, **options: Any) -> None:
     """Search the results that did not confirm, or that harmed a segment."""
     from onrecord.render.screens.registers import negatives_screen
-    from onrecord_ledger.queries.negatives import negative_results
 
-    page = negative_results(open_client().reader(), **options)
+    page = open_client().negatives_page(**options)
     emit(page.items, as_json, lambda: negatives_screen(page.items))
     tell_of_more(page.before)

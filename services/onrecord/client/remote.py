@@ -3,7 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -12,14 +14,17 @@ from urllib3 import encode_multipart_formdata
 from onrecord.client.transport import Transport
 from onrecord_ledger.log.chain import Record, parse_entry
 from onrecord_ledger.log.keys import Key
+from onrecord_ledger.queries.ledger import head_of
 from onrecord_schemas import messages
 from onrecord_schemas.errors import NotFound
-from onrecord_schemas.messages import HELD_LIMIT, READ_LIMIT, Diagnosis, Found, RunState
+from onrecord_schemas.messages import HELD_LIMIT, MAX_PAGE, READ_LIMIT, Diagnosis, Found, Page, RunState
 from onrecord_schemas.packet import ToLabel
 from onrecord_schemas.plan import Identity
-from onrecord_schemas.record.commands import Signed
+from onrecord_schemas.record.commands import Head, Signed
 from onrecord_schemas.record.text import TEXT_MAGIC
 from onrecord_schemas.views import NextCases
+
+T = TypeVar("T")
 
 # Proxies close a connection that is silent for long.
 LONGEST_WAIT_SECONDS = 25
@@ -29,11 +34,24 @@ class RemoteReader(threading.local):
     """Each thread has its own connection, and its own documents that the service sent ahead.
 
     Such a document answers one read, and is dropped when the thread next looks at the head, as every verb first does.
+    The same goes for the lines at `also`, which the next look fetches.
     """
 
     def __init__(self, url: str, key: Key) -> None:
         self.transport = Transport(url, key)
         self.ahead: dict[str, bytes | None] = {}
+        self.also: list[int] = []
+        self._lines_ahead: dict[int, bytes | None] = {}
+        self._to_run: str | None = None
+
+    @contextmanager
+    def preparing(self, experiment: str) -> Iterator[None]:
+        """The look at the head brings the plan, and what it brings answers every read until the run is sent."""
+        self._to_run = experiment
+        try:
+            yield
+        finally:
+            self._to_run, self.ahead = None, {}
 
     def _read(self, question: messages.Read) -> Found:
         answer = self.transport.request("POST", "/api/store", msgspec.json.encode(question), "application/json")
@@ -42,8 +60,9 @@ class RemoteReader(threading.local):
         return found
 
     def last(self) -> tuple[int, bytes] | None:
-        self.ahead = {}
-        found = self._read(messages.ReadLast())
+        self.ahead, self._lines_ahead, self.also, also = {}, {}, [], self.also
+        found = self._read(messages.ReadLast(also, self._to_run))
+        self._lines_ahead = dict(zip(found.seqs[1:], found.data[1:], strict=False))
         return (found.seqs[0], found.data[0] or b"") if found.seqs else None
 
     def lines(self, after: int, limit: int) -> list[bytes]:
@@ -56,6 +75,9 @@ class RemoteReader(threading.local):
         return lines
 
     def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
+        ahead, self._lines_ahead = self._lines_ahead, {}
+        if all(seq in ahead for seq in seqs):
+            return [ahead[seq] for seq in seqs]
         starts = range(0, len(seqs), READ_LIMIT)
         return [line for at in starts for line in self._read(messages.ReadLinesAt([*seqs[at : at + READ_LIMIT]])).data]
 
@@ -69,7 +91,7 @@ class RemoteReader(threading.local):
         return seqs
 
     def documents(self, keys: Sequence[str]) -> list[bytes | None]:
-        known = {key: self.ahead.pop(key) for key in keys if key in self.ahead}
+        known = {key: self.ahead[key] if self._to_run else self.ahead.pop(key) for key in keys if key in self.ahead}
         wanted = [key for key in keys if key not in known]
         for at in range(0, len(wanted), READ_LIMIT):
             some = wanted[at : at + READ_LIMIT]
@@ -98,6 +120,11 @@ class RemoteLedger:
     def __init__(self, url: str, key: Key) -> None:
         self.reader = RemoteReader(url, key)
 
+    def head(self, seen: list[int]) -> Head | None:
+        """The lines at `seen` come in the same answer."""
+        self.reader.also = sorted(set(seen))
+        return head_of(self.reader)
+
     def submit(self, signed: Signed, blobs: Mapping[str, bytes] = {}, *, own: bool = False) -> Record:
         """The service checks everything, whatever `own` says."""
         self.reader.ahead = {}
@@ -109,6 +136,18 @@ class RemoteLedger:
     def diagnoses(self) -> list[Diagnosis]:
         transport = self.reader.transport
         return transport.decode(transport.request("GET", "/api/health"), list[Diagnosis])
+
+    def search(self, path: str, kind: type[Page[T]], limit: int, before: int | None, **filters: str | None) -> Page[T]:
+        """The service searches, since doing it here would download a whole catalog."""
+        transport, items = self.reader.transport, list[T]()
+        for remaining in range(limit, 0, -MAX_PAGE):
+            given = filters | {"limit": min(remaining, MAX_PAGE), "before": before}
+            query = urlencode({name: value for name, value in given.items() if value}, errors="replace")
+            page = transport.decode(transport.request("GET", f"{path}?{query}"), kind)
+            items += page.items
+            if (before := page.before) is None:
+                break
+        return Page(items, before)
 
     def next_cases(self, experiment: str, identities: Mapping[str, Identity], *, rest: bool) -> NextCases:
         values = [f"{arm}.{key}={value}" for arm, identity in identities.items() for key, value in identity.items()]

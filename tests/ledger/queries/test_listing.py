@@ -11,8 +11,9 @@ from onrecord.render.context import report_context
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import memo
 from onrecord_ledger.projections import catalog
-from onrecord_ledger.queries import clock, experiments
+from onrecord_ledger.queries import clock, experiments, listing
 from onrecord_ledger.queries.experiments import summary_of
+from onrecord_ledger.queries.negatives import negative_results
 from onrecord_schemas.base import Disposition, Outcome
 from onrecord_schemas.views import Stage
 from tests.services.render.support import leaking
@@ -139,6 +140,8 @@ def test_a_search_finds_every_arm_and_earlier_commits(client):
     run(client, 3)
     for words in ("incumbent", "tortoise", "underdog", "outsider"):
         assert ids(client, words) == ["rivals"]
+    client.preregister(fields | {"id": "keyed", "arms": fields["arms"] | {"distilled": {"name": "model-b"}}})
+    assert ids(client, "distilled") == ["keyed"] and ids(client, "baseline keyed") == []
     for words in (commit(0), commit(0)[:7].upper(), f"commit={commit(1)[:10]}", "build 17", commit(3)[5:9]):
         assert ids(client, words) == ["trial"]
     assert ids(client, commit(0)[:7] + "0" * 33) == ids(client, f"{commit(0)} underdog") == []
@@ -213,6 +216,41 @@ def test_an_old_override_and_amendment_are_shown_without_reading_every_run(clien
     text = markdown(memo(client.reader(), context))
     assert "A shorter question." in text and "waits for safety" in text and "are left out" in text
     assert skipped.seq in [one.seq for one in context.dossier.verdicts] and override.seq < skipped.seq
+
+
+def test_old_notes_and_erasures_are_left_out_but_a_decision_on_method_stays(client, monkeypatch):
+    monkeypatch.setattr(experiments, "RECENT_ENTRIES", 2)
+    client.preregister(plan(**STANDING))
+    decision = client.note("trial", "Ties count as losses.", kind="method-decision")
+
+    def shown_after(number):
+        client.erase("trial", "Kept for a week only.", run=run(client, number).run)
+        client.note("trial", f"Build {number}.")
+        return [entry.seq for entry in client.show("trial", recent=True).timeline]
+
+    first, _, last = map(shown_after, range(3))
+    assert len(first) == len(last) and decision.seq in last
+
+
+def test_an_unknown_stage_is_refused(client):
+    client.preregister(plan())
+    with pytest.raises(onrecord.Refused, match="no stage 'refuted'; the stages are"):
+        client.list(stage="refuted")
+
+
+def test_over_http_the_service_searches_and_sends_no_catalog(served, name, monkeypatch):
+    client, names = served.admin, [f"{name}-{number}" for number in range(3)]
+    for id in names:
+        client.preregister(plan(id, challenger={"name": f"{id} é&x"}))
+        client.run(id, **loss(prefix=id))
+    reader, read, words = client.reader(), [], f"{name} É&x"
+    direct = listing.experiments(reader, search=words), negative_results(reader, system=name).items
+    monkeypatch.setattr("onrecord.client.remote.MAX_PAGE", 2)
+    monkeypatch.setattr(reader, "documents", lambda keys, get=reader.documents: read.extend(keys) or get(keys))
+    assert (client.list(words), client.negatives(system=name)) == direct and len(direct[1]) == 3
+    assert client.list(words, stage="decided", limit=1, before=direct[0][0].seq) == direct[0][1:2]
+    assert client.list("\udcff" + name) == client.negatives(system="\udcff") == client.list(limit=0) == []
+    assert not [key for key in read if key.startswith("catalog:")]
 
 
 @pytest.mark.parametrize("export", ["format-1", "format-1-trials", "rules-2", "promotions"])
