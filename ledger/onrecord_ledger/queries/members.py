@@ -12,6 +12,8 @@ from onrecord_ledger.queries.entries import oldest_first, records_at, stamp
 from onrecord_ledger.rules import context, request_id, rulebook_for
 from onrecord_ledger.rules.members import MEMBERS
 from onrecord_ledger.stores import LedgerReader
+from onrecord_ledger.stores.recalling import Recalling
+from onrecord_schemas.messages import Page
 from onrecord_schemas.record.commands import Revoke, Role
 from onrecord_schemas.record.events import KeyRotated, KeysRevoked
 from onrecord_schemas.record.versions import latest
@@ -30,6 +32,7 @@ def require_role(view: KeyView, roles: tuple[Role, ...]) -> None:
 
 def valid_key(reader: LedgerReader, key: str, roles: tuple[Role, ...] = ()) -> KeyView:
     """Raises `NotAuthorized` unless this public key can be used now, and has one of any `roles` that are given."""
+    reader = Recalling(reader, [f"{Access.prefix}:{key}"])
     view = key_view(context.access_of(State(reader.documents), key, clock.now(reader)))
     if roles:
         require_role(view, roles)
@@ -68,6 +71,15 @@ def members(reader: LedgerReader, *, ended: bool = False) -> list[MemberView]:
     state.load(Access, grants)
     views = (_member_view(state.need(Access, key), grant, endings.get(key), now) for key, grant in grants.items())
     return [view for view in views if ended or not view.ended]
+
+
+def members_page(reader: LedgerReader, limit: int, before: int | None = None) -> Page[MemberView]:
+    """Newest first. Every member's own usable key is on the first page, however many tokens were issued since."""
+    keys = sorted(members(reader, ended=True), key=lambda view: -view.granted.seq)
+    own = [view for view in keys if view.credential == "key" and not view.ended]
+    others = [view for view in keys if view.credential != "key" or view.ended]
+    older = [view for view in others if before is None or view.granted.seq < before]
+    return Page([*(() if before else own), *older[:limit]], older[limit - 1].granted.seq if older[limit:] else None)
 
 
 def _member_view(access: Access, grant: Record, last: Record | None, now: datetime) -> MemberView:

@@ -13,7 +13,7 @@ from onrecord.render.parts.registers import (
 from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visiting
 from onrecord_ledger.queries import registers
-from onrecord_ledger.queries.members import members
+from onrecord_ledger.queries.members import members_page
 from onrecord_ledger.queries.negatives import negative_results
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import NotFound
@@ -79,7 +79,8 @@ def _listed(
             scored = registers.predictions(reader, PER_PAGE, before)
             return [Section("", [predictions_table(scored.items)] if scored.items else [])], scored.before
         case "members":
-            return [Section("", members_tables(members(reader, ended=True)))], None
+            keys = members_page(reader, PER_PAGE, before)
+            return [Section("", members_tables(keys.items))], keys.before
     found = negative_results(reader, system=system, segment=segment, limit=PER_PAGE, before=before)
     return [Section("", [negatives_table(found.items)])], found.before
 

@@ -1,9 +1,11 @@
 """The registers' pages give the command line's answers, however long the ledger and its ids."""
 
+import re
+
 from playwright.sync_api import expect
 
 from onrecord.server.pages.registers import REGISTERS
-from tests.services.server.pages.support import follow, served
+from tests.services.server.pages.support import follow, http, served, sign_in
 from tests.support import loss, plan, results
 
 LONG = "x" * 100
@@ -38,3 +40,18 @@ def test_an_old_result_is_found_and_long_ids_push_no_column_off_the_screen(clien
         expect(page.locator("#older")).to_have_count(0)
         page.get_by_role("link", name=LONG).click()
         expect(page.locator(".statement")).to_contain_text("Keep old")
+
+
+def test_the_members_are_paged_and_every_usable_key_comes_first(client, member, monkeypatch):
+    monkeypatch.setattr("onrecord.server.pages.registers.PER_PAGE", 2)
+    member("leaver", "owner")
+    client.revoke("leaver", "Left the team.")
+    for number in range(3):
+        client.token(f"job-{number}", ["runner"])
+    with served(client) as (address, _), http(address) as session:
+        sign_in(session, client.key)
+        keys = {one.name: one.key for one in client.members(ended=True)}
+        first = session.get("/registers/members").text
+        second = session.get("/registers/members", params={"before": re.search(r"before=(\d+)", first)[1]}).text
+    rows = [{name for name, key in keys.items() if f"<code>{key}" in text} for text in (first, second)]
+    assert rows == [{"founder", "job-2", "job-1"}, {"job-0", "leaver"}] and 'id="older"' not in second
