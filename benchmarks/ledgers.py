@@ -24,7 +24,8 @@ from onrecord_workers.evidence import Evidence
 from onrecord_workers.methods.results import result_of
 from onrecord_workers.trials.judging import judge_trials
 
-RUNS_PER_EXPERIMENT = 48
+RUNS_PER_EXPERIMENT, NOTES_PER_EXPERIMENT = 48, 3
+ENTRIES_PER_EXPERIMENT = 1 + 2 * RUNS_PER_EXPERIMENT + NOTES_PER_EXPERIMENT
 
 
 class Filler:
@@ -64,7 +65,7 @@ class Filler:
                 # Commits with the same results are judged alike, so one judgement serves them all.
                 verdict, packet = judged = judged or _judged(asked, run.evidence)
                 self.add(replace(verdict, run=seq, task=id_of(asked.tasks)), {verdict.packet: packet})
-        for number in range(min(3, length - self.projector.seq)):
+        for number in range(min(NOTES_PER_EXPERIMENT, length - self.projector.seq)):
             self.add(AttachNote(id, f"Synthetic note {number}."))
 
 

@@ -1,4 +1,4 @@
-"""The same commands and pages on a ledger of a million entries, and on one of a hundred."""
+"""The same commands and pages on a ledger of a million entries, and on one just long enough to fill each page."""
 
 import secrets
 import tempfile
@@ -11,9 +11,10 @@ import httpx
 import msgspec
 
 from benchmarks.inputs import paired_tables, plan, write_plan, write_tables
-from benchmarks.ledgers import home_of, ledger_of
+from benchmarks.ledgers import ENTRIES_PER_EXPERIMENT, home_of, ledger_of
 from benchmarks.measuring import Cost, medians, onrecord, timed, within
 from benchmarks.serving import listening
+from onrecord.server.pages.listing import PAGE
 from onrecord.server.pages.signin import Proof
 from onrecord_ledger.log.keys import Key
 
@@ -25,6 +26,15 @@ PAGES = (
     *(f"/registers/{name}" for name in ("links", "ladder", "predictions", "negatives", "members")),
     "/audit",
 )
+# Each must look at every card, since it finds at most the oldest experiment.
+SEARCHES = (
+    f"/?search={ID}-0",
+    "/?search=absent",
+    "/?show=mine",
+    "/?show=expired",
+    "/registers/negatives?system=absent",
+)
+SHORT = ENTRIES_PER_EXPERIMENT * (PAGE + 1) + 1
 
 
 @contextmanager
@@ -46,21 +56,22 @@ def _runner(ledger: Path, folder: Path) -> Callable[[], Cost]:
 
 
 def long_ledger(work: Path, scale: float) -> None:
-    length = int(1e6 * scale)
+    length = max(int(1e6 * scale), SHORT)
     with tempfile.TemporaryDirectory(dir=work) as name:
-        ledgers = ledger_of(length, work), ledger_of(100, Path(name))
+        ledgers = ledger_of(length, work), ledger_of(SHORT, Path(name))
 
         def compare(what: str, trials: list[Callable[[], Cost]], rounds: int) -> None:
             long, short = medians(*trials, rounds=rounds)
-            within(f"{what}, {length:,} entries", long, "100 entries", short, 1.5)
+            within(f"{what}, {length:,} entries", long, f"{SHORT:,} entries", short, 1.5)
 
         def load(browser: httpx.Client, page: str) -> Cost:
             return timed(lambda: browser.get(page).raise_for_status())
 
         with _signed_in(ledgers[0]) as long, _signed_in(ledgers[1]) as short:
-            for page in PAGES:
+            for page in (*PAGES, *SEARCHES):
                 compare(f"page `{page.replace(ID, 'ID')}`", [partial(load, own, page) for own in (long, short)], 31)
-        for verb, *arguments in (("show", ID), ("gate", ID, "--identity", f"commit={ID}-0")):
+        questions = ("show", ID), ("gate", ID, "--identity", f"commit={ID}-0"), ("list", f"{ID}-0")
+        for verb, *arguments in questions:
             commands = [partial(onrecord, ledger, home_of(ledger), verb, *arguments) for ledger in ledgers]
             compare(f"`{verb}`", commands, 11)
         compare("`run`", [_runner(ledger, Path(name)) for ledger in ledgers], 11)
