@@ -8,6 +8,7 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import digest, id_of
 from onrecord_ledger.queries.lost import stored_evidence
 from onrecord_ledger.queries.runs import RunToJudge, run_to_judge
+from onrecord_ledger.stores.recalling import Recalling
 from onrecord_ledger.writer import Sender, Writer
 from onrecord_schemas.errors import Lost, NotAuthorized, Refused, StaleTask
 from onrecord_schemas.record.commands import FailRun, RecordVerdict
@@ -27,7 +28,7 @@ def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> None:
     """
     assert isinstance(sender.ledger, Writer)
     reader = sender.ledger.reader
-    while (run := run_to_judge(reader, seq)).status == "pending":
+    while (run := run_to_judge(reads := Recalling(reader), seq)).status == "pending":
         if run.ahead:
             # A trial's runs are judged in the order of their requests, and nobody else may be judging those.
             for earlier in run.ahead:
@@ -42,6 +43,8 @@ def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> None:
         except MemoryError:
             cause = OUT_OF_MEMORY
         else:
+            # The rules work the task out again, from the same documents.
+            sender.ledger.expected = list(reads.held)
             with suppress(StaleTask):
                 sender.send(command, {command.packet: packet})
                 return

@@ -1,5 +1,6 @@
 """Submitting a run: the one handler that the client, the HTTP API and the gateway all call."""
 
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -31,17 +32,18 @@ def submit_run(
     if isinstance(sender.ledger, Writer):
         # Another release's projections would read as damaged. Over HTTP, the client has just looked at the head.
         head_of(reader)
-    record = published(reader, publication) if publication else None
+    record, fresh_key = published(reader, publication) if publication else None, secrets.token_hex(12)
     if record is None:
         # Whatever can be refused before the files are read is.
         valid_key(reader, publication.actor if publication else sender.key.public, ("runner",))
         command, blobs = read(plan_to_run(reader, experiment, sender.key.public, idempotency_key))
-        record = sender.send(replace(command, publication=publication), blobs, idempotency_key)
+        record = sender.send(replace(command, publication=publication), blobs, idempotency_key or fresh_key)
     if publication:
         _require_same_publication(record, publication)
     run = run_in(record)
     # Sending a run again is how to retry it after a failure, for a key that may.
-    if run_status(reader, run) == "failed":
+    is_new = run == record.seq and record.entry.request.key == fresh_key
+    if not is_new and run_status(reader, run) == "failed":
         with suppress(NotAuthorized):
             sender.send(RetryRun(experiment, run))
     return run

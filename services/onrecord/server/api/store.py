@@ -65,9 +65,12 @@ def read_store(request: ApiRequest, data: JSONBody[messages.AnyRead]) -> Found:
     joining = isinstance(data, messages.ReadDocuments) and set(data.keys) <= set(own)
     store = caller.service.store if joining else caller.store()
     match data:
-        case messages.ReadLast():
+        case messages.ReadLast(also, to_run):
             last, documents = store.last_with(keys := [POSITION, *own])
-            return Found([last[0]], [last[1]], dict(zip(keys, documents, strict=True))) if last else Found()
+            if last is None:
+                return Found()
+            ahead = dict(zip(keys, documents, strict=True)) | (prefetch.for_a_run(store, to_run) if to_run else {})
+            return Found([last[0], *also], [last[1], *(store.lines_at(also) if also else ())], ahead)
         case messages.ReadLines(after, limit):
             return Found(data=[*store.lines(after, limit)])
         case messages.ReadLinesAt(seqs):
