@@ -6,6 +6,7 @@ import pytest
 
 import onrecord
 from onrecord_workers.texts import kept_text
+from tests.crashes.world import files_holding
 from tests.support import call, plan, win
 
 KEEPING = plan(keep=["answer"])
@@ -35,3 +36,13 @@ def test_an_import_pushes_no_text_and_can_be_finished(remote, tmp_path, monkeypa
     call("import", tmp_path / "export")
     call("gate", "trial")
     assert b"Quince" not in everything_in(remote)
+
+
+def test_text_is_shown_from_another_machine_and_erasing_leaves_no_copy(client, fresh, tmp_path):
+    client.preregister(plan("founding"))
+    client.move_evidence(tmp_path / "apart")
+    (owner := fresh(key=client.key)).preregister(KEEPING)
+    run = owner.run("trial", **win(answer="Quince")).run
+    assert fresh().cases("trial", show="answer").columns()["challenger.answer"] == ["Quince"] * 80
+    owner.erase("trial", "Asked.", run=run, text=True)
+    assert not files_holding(tmp_path, "Quince") and fresh().gate("trial").open

@@ -46,6 +46,8 @@ class SourceFile(NamedTuple):
 class FileText(NamedTuple):
     text: CaseText
     files: list[SourceFile]
+    # The columns that no arm has.
+    lacking: list[str]
 
 
 def read_text(
@@ -56,6 +58,7 @@ def read_text(
     side: Table | None = None,
     *,
     only: Collection[str] | None = None,
+    may_lack: bool = False,
     progress: Progress = silent,
 ) -> FileText:
     """These columns of the rows that the plan reads, for `only` some cases or for all. Any arm may be absent."""
@@ -63,14 +66,17 @@ def read_text(
     finder, parts = read_with_columns(plan, [*columns, *stand_ins], table, arms, side, progress)
     files = [SourceFile(part.arm, part.sheet.name, part.sheet.digest) for part in parts]
     files += [SourceFile(None, finder.side.sheet.name, finder.side.sheet.digest)] if finder.side else []
-    for name in columns:
-        _require_column(finder, parts, name)
+    # One arm may lack a column, as an old baseline may. So may a log in which every case failed.
+    answered = [part for part in parts if not part.failed.all()]
+    lacking = [name for name in columns if answered and not any(_cells(finder, part, name) for part in parts)]
+    if lacking and not may_lack:
+        answered[0].sheet.require(plan.arms[answered[0].arm].columns.get(lacking[0], lacking[0]))
     # A row with nothing but text is no case.
     parts = [part.where(~part.cells(part.id_column).blank()) for part in parts]
     if only is not None:
         parts = [part.where(to_mask(pc.is_in(part.ids, from_strings(list(only))))) for part in parts]
     if not (parts := [part for part in parts if len(part)]):
-        return FileText(CaseText(tuple(columns), Evidence(coded([from_strings([])])[0].labels, {})), files)
+        return FileText(CaseText(tuple(columns), Evidence(coded([from_strings([])])[0].labels, {})), files, lacking)
     cases = coded([part.ids for part in parts])
     texts = {name: coded([_verbatim(_cells(finder, part, name), len(part)) for part in parts]) for name in columns}
     texts[REPEAT] = coded(_repeats(finder, parts))
@@ -78,7 +84,7 @@ def read_text(
     for at, part in enumerate(parts):
         rows.setdefault(part.arm, []).append(Rows(cases[at].codes, {name: some[at] for name, some in texts.items()}))
     found = Evidence(cases[0].labels, {key: stacked(some) for key, some in rows.items()})
-    return FileText(CaseText(tuple(columns), found), files)
+    return FileText(CaseText(tuple(columns), found), files, lacking)
 
 
 def read_with_columns(
@@ -113,13 +119,6 @@ def _cells(finder: ColumnFinder, part: ArmPart, name: str) -> Cells | None:
     if column := part.sheet.find(own, STAND_INS.get(own)):
         return part.cells(column)
     return finder.side.cells(own, part) if finder.side else None
-
-
-def _require_column(finder: ColumnFinder, parts: Sequence[ArmPart], name: str) -> None:
-    """One arm may lack it, as an old baseline may. So may a log in which every case failed."""
-    answered = [part for part in parts if not part.failed.all()]
-    if answered and not any(_cells(finder, part, name) for part in parts):
-        answered[0].sheet.require(finder.plan.arms[answered[0].arm].columns.get(name, name))
 
 
 def _repeats(finder: ColumnFinder, parts: Sequence[ArmPart]) -> list[Array]:

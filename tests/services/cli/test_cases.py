@@ -298,3 +298,16 @@ def test_a_preference_shows_the_text_of_its_comparisons(client, saved):
     assert answers(page.rows[3])[1][0] == "because 3" and page.rows[3].baseline == 1 - page.rows[3].challenger
     shown = invoke("cases", "trial", file, "--show", "answer")
     assert "not shown" not in shown and "answer, in the comparison:" in shown
+
+
+def test_a_side_table_gives_text_once_it_is_checked(client, saved):
+    old, new = saved("old"), saved("new")
+    side = saved("side", [{"id": f"c{n:02}", "topic": "ab"[n % 2], "question": f"{n}?"} for n in range(30)])
+    client.preregister(plan(evidence={"segment": "topic"}))
+    client.run("trial", baseline=old, challenger=new, side=side)
+    [row] = as_csv("--case", "c07", "--show", "question,answer", old, new, "--side", side)
+    assert (row["challenger.question"], row["challenger.answer"]) == ("7?", "new says 7.")
+    assert "new says 7." in invoke("cases", "trial", "--show", "answer", old, new)
+    side.write_text(side.read_text().replace("7?", "seven?"))
+    with pytest.raises(Refused, match=r"side\.csv: it has changed"):
+        client.cases("trial", show="question", results=[old, new], side=side)

@@ -19,7 +19,7 @@ from onrecord_workers.judge import judge
 from onrecord_workers.texts import kept_text
 from tests.services.server.support import as_files
 from tests.services.server.test_gateway import publish
-from tests.support import arm_options, call, plan, queue, tie, win, write_csv
+from tests.support import NO_LEAKS, arm_options, call, plan, queue, tie, win, write_csv
 
 SECRET = "  her address is 1 Quince Lane\n"
 KEEP = {"keep": ["answer"]}
@@ -153,13 +153,17 @@ def test_text_must_belong_to_its_run(client, kept):
             client.send(replace(prepared.command, text=hash), prepared.blobs | {hash: reader.blob(hash)})
 
 
-def test_absent_column_and_too_much_text_are_refused_with_a_way_out(client, monkeypatch):
-    client.preregister(plan(**KEEP))
-    with pytest.raises(onrecord.Refused, match=r"keep: the table: there is no column 'answer'.*Amend"):
-        client.run("trial", **win())
-    monkeypatch.setattr("onrecord.inputs.submission.MAX_TEXT_BYTES", 2_000)
-    with pytest.raises(onrecord.Refused, match=r"a run can keep.*Amend"):
-        client.run("trial", **win(answer="x" * 2_000))
+@pytest.mark.parametrize(
+    ("columns", "note"),
+    [({}, "has no column 'answer'"), ({"answer": "x" * 9_000}, "a run can keep"), ({"answer": b"x"}, "cannot be read")],
+)
+def test_text_that_cannot_be_kept_turns_no_breach_away(client, monkeypatch, columns, note):
+    monkeypatch.setattr("onrecord.inputs.submission.MAX_TEXT_BYTES", 9_000)
+    client.preregister(plan(**KEEP, **NO_LEAKS))
+    assert client.run("trial", **win(answer="fine", leak=0)).gate.open
+    tables = {arm: pa.Table.from_pylist(rows) for arm, rows in win(leak=1, **columns).items()}
+    verdict = client.run("trial", **tables)
+    assert not client.gate("trial").open and note in verdict.sources[0].notes[-1]
 
 
 def test_streams_repeats_selected_rows_and_odd_values(client):
