@@ -1,5 +1,8 @@
 """A real nginx on loopback, set up by deploy/nginx.conf, in front of real services."""
 
+import grp
+import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -29,8 +32,10 @@ def nginx(folder, port, *replicas):
         assert theirs in recipe
         recipe = recipe.replace(theirs, ours)
     scratch = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    # Under root, conda-forge's build would look for a group "nobody", which Debian lacks.
+    user = f"user {pwd.getpwuid(os.getuid()).pw_name} {grp.getgrgid(os.getgid()).gr_name};"
     (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {scratch}\n{recipe} }}"
+        f"{user} daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {scratch}\n{recipe} }}"
     )
     program = shutil.which("nginx") or "/usr/sbin/nginx"
     with running(program, "-p", folder, "-c", "nginx.conf", "-e", "stderr") as process:
