@@ -1,6 +1,6 @@
 """Keeps the projections level with the chain: entry by entry when writing, or all over again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
@@ -18,7 +18,7 @@ from onrecord_ledger.projections.position import (
     require_known_rules,
     require_known_shape,
 )
-from onrecord_ledger.projections.state import Delete, Index, Queue, State
+from onrecord_ledger.projections.state import Index, Queue, State
 from onrecord_ledger.rules import evolve, versions_of
 from onrecord_ledger.rules.context import experiment_under
 from onrecord_ledger.rules.listing import stage_cards
@@ -38,6 +38,9 @@ from onrecord_schemas.errors import NotAuthorized, Tampered, Unfinished, Unreach
 # Redis answers nobody else during a write, and this many rows take it a fraction of a second.
 ROWS_PER_WRITE = 50_000
 RACES_BEFORE_HOLDING_WRITERS = 3
+MAX_DOCUMENTS_IN_MEMORY = 30_000
+# A million entries fill about a third of these.
+KEY_SLOTS = 2**24
 
 Advance = Callable[[int], None]
 _encode = msgspec.json.Encoder().encode
@@ -61,17 +64,17 @@ class Projector:
         return cls(State(store.documents), position_of(store))
 
     def apply(self, record: Record) -> None:
-        entry, batch = record.entry, self.batch
+        entry, batch, put, changed = record.entry, self.batch, self.state.put, self._changed
         for effect in evolve(self.state, record):
-            if type(effect) is Index:
+            if isinstance(effect, documents.Document):
+                changed.add(put(effect))
+            elif isinstance(effect, Index):
                 batch.topics.append((effect.topic, entry.seq))
                 self._touched.add(experiment_under(effect))
-            elif type(effect) is Queue:
+            elif isinstance(effect, Queue):
                 batch.queue[effect.run] = effect.waiting
-            elif type(effect) is Delete:
-                batch.deleted.add(effect.blob)
             else:
-                self._changed.add(self.state.put(effect))  # type: ignore[arg-type]
+                batch.deleted.add(effect.blob)
         self.seq, self.hash, self.time = entry.seq, record.hash, entry.time
         if entry.event.raises or self.versions is None:
             self.versions = versions_of(self.state, entry)
@@ -79,6 +82,16 @@ class Projector:
     def follow(self, line: bytes) -> Record:
         self.apply(record := next_record(line, self.seq, self.hash))
         return record
+
+    def follow_page(self, page: Sequence[bytes], *, relaxed: bool) -> list[Record]:
+        """Damage to a line breaks the link from the next. The last has no next, and so is never read `relaxed`."""
+        records, hash, last = [], self.hash, self.seq + len(page) - 1
+        for seq, line in enumerate(page, self.seq):
+            records.append(record := next_record(line, seq, hash, relaxed=relaxed and seq < last))
+            hash = record.hash
+        for record in records:
+            self.apply(record)
+        return records
 
     def file_cards(self) -> None:
         """Once for each experiment, however many entries it has had since the last time."""
@@ -97,9 +110,9 @@ class Projector:
         return batch
 
 
-def next_record(line: bytes, seq: int, hash: str) -> Record:
+def next_record(line: bytes, seq: int, hash: str, *, relaxed: bool = False) -> Record:
     """Decodes a line that must follow this entry. Signatures are the auditor's business."""
-    record = parse_entry(line)
+    record = parse_entry(line, relaxed=relaxed)
     if record.entry.prev != hash or record.entry.seq != seq + 1:
         raise Tampered(f"the chain breaks at entry {seq + 1}; `onrecord verify` shows the damage")
     return record
@@ -111,16 +124,31 @@ class Replay:
     def __init__(self) -> None:
         self.store = ScratchStore()
         self.seq, self.hash = 0, NO_PREV
+        self._projector: Projector | None = Projector(State())
+        # Set at the hash of each stored key. Most keys that the rules ask for are new, and so need no query.
+        self._slots = bytearray(KEY_SLOTS)
+
+    def _fetch(self, keys: Sequence[str]) -> Sequence[bytes | None]:
+        for key in keys:
+            if self._slots[hash(key) % KEY_SLOTS]:
+                return self.store.documents(keys)
+        return [None] * len(keys)
 
     def extend(self, page: list[bytes], *, keep_lines: bool = False) -> list[Record]:
-        projector = Projector(State(self.store.documents), parse_position(self.store.documents([POSITION])[0]))
-        records = [projector.follow(line) for line in page]
+        # One that fails halfway through a page is not used again.
+        projector, self._projector = self._projector, None
+        projector = projector or Projector(State(self._fetch), parse_position(self._fetch([POSITION])[0]))
+        # Lines to keep come from elsewhere, and the caller acts on the hashes that they name.
+        records = projector.follow_page(page, relaxed=not keep_lines)
         batch = projector.take()
         batch.deleted.clear()
         if keep_lines:
             batch.lines = dict(enumerate(page, self.seq + 1))
+        for key in batch.documents:
+            self._slots[hash(key) % KEY_SLOTS] = True
         self.store.append(batch)
         self.seq, self.hash = projector.seq, projector.hash
+        self._projector = projector if len(projector.state.known) < MAX_DOCUMENTS_IN_MEMORY else None
         return records
 
     def level(self, store: Store, advance: Advance) -> None:

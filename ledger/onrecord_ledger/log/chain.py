@@ -1,7 +1,9 @@
 """Entries as bytes: one line of JSON, hashed exactly as stored."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
+from functools import cache
 
 import msgspec
 from blake3 import blake3
@@ -67,9 +69,17 @@ def format_entry(seq: int, prev: str, time: datetime, signed: Signed, event: Eve
     return line
 
 
-def parse_entry(line: bytes) -> Record:
+@cache
+def _relaxed_reader() -> Callable[[bytes], Entry]:
+    from onrecord_ledger.log.relaxed import without_patterns  # Only a replay needs it.
+
+    return msgspec.json.Decoder(without_patterns(Entry)).decode
+
+
+def parse_entry(line: bytes, *, relaxed: bool = False) -> Record:
+    """`relaxed` does not check how runs and verdicts spell hashes and names. It is for a line whose hash is checked."""
     try:
-        return Record(_read_entry(line), blake3(line).hexdigest())
+        return Record(_relaxed_reader()(line) if relaxed else _read_entry(line), blake3(line).hexdigest())
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise Tampered(f"an entry cannot be read ({error}); it is damaged, or from a newer release") from error
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -34,8 +34,15 @@ Effect = Document | Index | Queue | Delete
 
 
 @cache
-def _decoder(kind: type[Document]) -> Callable[[bytes], Document]:
+def _decoder(kind: type[Document]) -> Callable[[bytes], Any]:
     return msgspec.json.Decoder(kind).decode
+
+
+def _decoded(kind: type[Document], key: str, data: bytes) -> Any:
+    try:
+        return _decoder(kind)(data)
+    except ValueError as error:
+        raise Tampered(f"the projection {key} is damaged; `onrecord rebuild` makes it again") from error
 
 
 class State:
@@ -43,13 +50,14 @@ class State:
 
     def __init__(self, fetch: Fetch | None = None) -> None:
         self._fetch = fetch
-        self.known: dict[str, Document | None] = {}
+        self.known: dict[str, Any] = {}
 
     def get(self, kind: type[D], id: str | int) -> D | None:
         key = f"{kind.prefix}:{id}"
-        if self._fetch and key not in self.known:
-            self.load(kind, [id])
-        return cast("D | None", self.known.get(key))
+        document: D | None = self.known.get(key)
+        if document is None and self._fetch and key not in self.known:
+            document = self.known[key] = None if (data := self._fetch([key])[0]) is None else _decoded(kind, key, data)
+        return document
 
     def need(self, kind: type[D], id: str | int) -> D:
         if (document := self.get(kind, id)) is None:
@@ -58,14 +66,9 @@ class State:
 
     def load(self, kind: type[Document], ids: Iterable[str | int]) -> None:
         """Fetches several documents in one trip."""
-        keys = [key for id in ids if (key := f"{kind.prefix}:{id}") not in self.known]
-        if not (self._fetch and keys):
-            return
-        for key, data in zip(keys, self._fetch(keys), strict=True):
-            try:
-                self.known[key] = None if data is None else _decoder(kind)(data)
-            except ValueError as error:
-                raise Tampered(f"the projection {key} is damaged; `onrecord rebuild` makes it again") from error
+        if self._fetch and (keys := [key for id in ids if (key := f"{kind.prefix}:{id}") not in self.known]):
+            for key, data in zip(keys, self._fetch(keys), strict=True):
+                self.known[key] = None if data is None else _decoded(kind, key, data)
 
     def put(self, document: Document) -> str:
         key = f"{document.prefix}:{document.id}"

@@ -1,6 +1,7 @@
 """Who is being tried: a candidate's identity, and the one key that all of its spellings share."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.projections.documents import HexIds, Run
@@ -61,7 +62,12 @@ def checked_identity(state: State, identity: Identity) -> Identity:
 
 
 def candidate_key(state: State, candidate: Candidate) -> str:
-    return id_of([candidate.name, identity_key(state, candidate)])
+    return _key_of(candidate.name, *identity_key(state, candidate).items())
+
+
+@lru_cache(256)
+def _key_of(name: str, *identity: tuple[str, str]) -> str:
+    return id_of([name, dict(identity)])
 
 
 def arm_of(state: State, run: Run, key: str) -> str | None:
@@ -71,10 +77,11 @@ def arm_of(state: State, run: Run, key: str) -> str | None:
 
 def identity_key(state: State, candidate: Candidate) -> Identity:
     """Each value in the spelling under which its id was first recorded."""
-    values = ((key, normalized(value)) for key, value in candidate.identity.items())
-    return {
-        key: _first_spelling(_hex_ids(state, key, value), value) if is_hex_id(value) else value for key, value in values
-    }
+    spellings = {}
+    for key, given in candidate.identity.items():
+        value = normalized(given)
+        spellings[key] = _first_spelling(_hex_ids(state, key, value), value) if is_hex_id(value) else value
+    return spellings
 
 
 def remember_spellings(state: State, arms: Iterable[Candidate]) -> Iterator[Effect]:

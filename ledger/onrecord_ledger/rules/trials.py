@@ -159,6 +159,9 @@ def trial_of(state: State, experiment: Experiment, version: PlanVersion, candida
 
 def up_to_date(state: State, experiment: Experiment, version: PlanVersion, trial: Trial) -> Trial:
     """Expiry and amendment touch every trial of an experiment at once, so each applies them when it is next read."""
+    if not (trial.verdict or trial.pool or trial.shelved or trial.refutations or trial.override):
+        # Most runs of a standing plan are their trial's first.
+        return trial
     trial = _amended(state, version, _superseded(state, experiment, trial))
     if standing := next((one for one in trial.refutations if not _is_undone(state, version, one)), None):
         return replace(trial, state="refuted", verdict=standing, open_look=None)

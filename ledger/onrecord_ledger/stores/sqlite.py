@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from onrecord_schemas.errors import Tampered, Unreachable
 
 FILE_NAME = "ledger.sqlite"
 LOCK_WAIT_SECONDS = 60
+SCRATCH_CACHE_KIB = 32 * 2**10
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -193,7 +195,8 @@ class SqliteStore(BaseStore):
                 database.execute(f"DELETE FROM {table}")
             for statement, rows in (
                 ("INSERT INTO entries VALUES (?, ?)", batch.lines.items()),
-                ("INSERT OR REPLACE INTO documents VALUES (?, ?)", batch.documents.items()),
+                # In the order of their keys, many rows meet each page of the table once.
+                ("INSERT OR REPLACE INTO documents VALUES (?, ?)", sorted(batch.documents.items(), key=itemgetter(0))),
                 ("INSERT OR IGNORE INTO topics VALUES (?, ?)", batch.topics),
                 ("INSERT OR IGNORE INTO pending VALUES (?)", [(run,) for run, on in batch.queue.items() if on]),
                 ("DELETE FROM pending WHERE run = ?", [(run,) for run, on in batch.queue.items() if not on]),
@@ -242,5 +245,7 @@ class ScratchStore(SqliteStore):
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-        connection.executescript(_SCHEMA)
+        # Larger pages hold a trial's document without overflowing. Nothing here has to outlast a crash.
+        connection.executescript(f"PRAGMA page_size = 16384; {_SCHEMA} PRAGMA journal_mode = MEMORY;")
+        connection.execute(f"PRAGMA cache_size = -{SCRATCH_CACHE_KIB}")
         return connection
