@@ -8,8 +8,14 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from onrecord.render.report import SIGNS, Report, spans
+from onrecord.render.report import SIGNS, Report, Text, spans, unstyled
 from onrecord.render.terminal import plain
+
+LONGEST_WHOLE_WORD = 24
+
+
+def _has_long_word(text: Text) -> bool:
+    return any(len(word) > LONGEST_WHOLE_WORD for word in unstyled(text).split())
 
 
 def _legible(value: object) -> object:
@@ -31,6 +37,7 @@ def environment(*packages: str) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.globals |= {"signs": SIGNS, "spans": spans, "kind": lambda block: type(block).__name__}
+    templates.tests["long_worded"] = _has_long_word
     return templates
 
 
