@@ -4,6 +4,7 @@ Advice is about the trial as it stands now, and offers an override only where th
 """
 
 import shlex
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import takewhile
 from typing import TYPE_CHECKING
@@ -51,6 +52,11 @@ _AFTER_BREACH: dict[Disposition, str] = {
 
 def deploy(candidate: Candidate) -> str:
     return f"Deploy {called(candidate)}"
+
+
+def owed_cases(checks: Iterable[Check]) -> list[str]:
+    """The advice names the first few of these."""
+    return sorted({case[:80] for check in checks if not check.passed for case in check.cases})
 
 
 def after_plan(view: PlanView) -> list[str]:
@@ -303,13 +309,14 @@ class Advisor:
         return f"{advice}; then send the right ones."
 
     def _owed(self, failed: dict[str, Check]) -> str:
-        if not (owed := sorted({case[:80] for check in failed.values() for case in check.cases})):
+        if not (owed := owed_cases(failed.values())):
             return "The rows so far are kept. Run the rest of the cases, and send them alone or with the others."
         unnamed = max(len(owed), *(check.case_count for check in failed.values())) - CASES_NAMED
-        cases = ", ".join(owed[:CASES_NAMED]) + (f" and {unnamed:,} more" if unnamed > 0 else "")
-        advice = f"The other rows are kept. Run the cases still owed ({cases}), and send them alone or with the rest."
+        # A pull request's comment finds the ids by their bracket, to hide them.
+        cases = f"({', '.join(owed[:CASES_NAMED])}{f' and {unnamed:,} more' if unnamed > 0 else ''})"
+        advice = f"The other rows are kept. Run the cases still owed {cases}, and send them alone or with the rest."
         if self.experiment.promotion_seq and all(one.detail.endswith(ABSENT_FROM_BASELINE) for one in failed.values()):
-            return f"The challenger's rows are kept. The baseline lacks {cases}."
+            return f"The challenger's rows are kept. The baseline lacks some cases {cases}."
         metric = self.plan.primary.metric
         if "position" in failed:
             return "The rows are kept. Judge every pair in the order that it lacks, and send those rows."
@@ -334,6 +341,9 @@ class Advisor:
         holding = self._holding(self.stands.disposition)
         if self.stands.basis == "override":
             holding = f"{self.stands.reason} {holding}"
+        if plan.primary.compare == "ratio" and packet.primary and (packet.primary.baseline or 0) < 0:
+            cure = 'Amend the primary to compare = "difference", with a bar to suit, and run it on fresh cases.'
+            return f"{holding} No number of cases gives a ratio to a baseline below 0. {cure}"
         following = next_try(budget_of(self.state, plan.id, run.line), [self.trial])
         level = (packet.alpha or plan.alpha) * following.level(1) / (run.attempt or Try()).level(1)
         is_sizable = packet.outcome == "INCONCLUSIVE" and packet.primary and not packet.is_partial

@@ -12,7 +12,7 @@ from onrecord.render.markdown import markdown
 from onrecord.render.parts import findings, results
 from onrecord.render.report import Block, Code, Facts, Items, Paragraph, Report, Section, Span, Table, Tag, Text, spans
 from onrecord.render.wording import CASES_LISTED, case_list
-from onrecord_ledger.queries.next_step import CASES_NAMED, deploy
+from onrecord_ledger.queries.next_step import CASES_NAMED, deploy, owed_cases
 from onrecord_schemas.packet import Packet, Transition
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.views import Verdict
@@ -41,33 +41,24 @@ def recorded(memo: Report, shown: VerdictContext | None, *, is_merged: bool, hid
     action = deploying if is_merged else "Merge the change"
     if shown.verdict.outcome == "INVALID":
         action = "This job fails until then"
-    quoted = _cases_in_prose(shown)
-    between_brackets = re.compile(rf"(?<=\()({'|'.join(map(re.escape, sorted(quoted, key=len, reverse=True)))})")
+    owed = owed_cases(shown.verdict.checks.values())[:CASES_NAMED]
+    listed = (count(len(owed), "case"),) if hides_cases else case_list(owed, len(owed))
 
     def reworded(span: Span) -> Iterator[Span]:
         if not isinstance(span, str):
             yield span
             return
         span = span.replace(deploying, action)
-        for at, part in enumerate(between_brackets.split(span) if quoted else [span]):
-            if at % 2 == 0:
-                yield part
-            else:
-                cases = quoted[part]
-                yield from (count(len(cases), "case"),) if hides_cases else case_list(cases, len(cases))
+        first, *rest = span.split(f"({', '.join(owed)}") if owed else [span]
+        yield first
+        for part in rest:
+            yield from ("(", *listed, part)
 
     def of_facts(facts: Facts) -> Facts:
         return Facts({name: tuple(chain(*map(reworded, spans(text)))) for name, text in facts.stated.items()})
 
     opening = [of_facts(block) if isinstance(block, Facts) else block for block in memo.opening]
     return replace(memo, opening=opening, sections=list(_sections(shown, hides_cases)))
-
-
-def _cases_in_prose(shown: VerdictContext) -> dict[str, Sequence[str]]:
-    """The lists of ids that the advice gives between brackets, by their text."""
-    failed = (check for check in shown.verdict.checks.values() if not check.passed)
-    owed = sorted({case[:80] for check in failed for case in check.cases})[:CASES_NAMED]
-    return {", ".join(owed): owed} if owed else {}
 
 
 def previewed(plan: Plan, packet: Packet, *, hides_cases: bool) -> Report:

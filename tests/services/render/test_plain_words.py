@@ -7,9 +7,13 @@ from contextlib import suppress
 import pytest
 
 import onrecord
+from onrecord.render import pull_request
+from onrecord.render.ci import gate_memo
 from onrecord.render.screens.verdicts import verdict_screen
 from onrecord.render.terminal import terminal
 from tests.services.render.support import leaking, run_example
+from tests.services.render.test_history import begun
+from tests.services.render.test_history import rows as suite
 from tests.support import NO_LEAKS, call, loss, plan, queue, results, tie, win
 
 ARMS = {"baseline": {"name": "old"}, "challenger": {"name": "alpha"}, "third": {"name": "beta"}}
@@ -292,10 +296,38 @@ def test_a_rival_whose_run_is_invalid_is_not_said_to_have_failed_nothing(client)
 
 def test_a_better_rival_that_is_undecided_is_told_in_the_memos_units(client):
     client.preregister(plan(arms=ARMS, metrics=METRICS, guardrails={"cheap": {"metric": "cost", "at_most": 1}}))
-    tables, better = results(20, 1, cost=2), win(cost=2)["challenger"]
+    tables, better = results(24, 3, cost=2), win(cost=2)["challenger"]
     for at, row in enumerate(better):
         row["cost"] += 4 * (at % 2) - 1
     client.run("trial", **tables, arms={"third": better})
     assert re.search(
         r"beta measured better than alpha, but is undecided\. With beta .* to 98\.75%", client.report("trial")
     )
+
+
+def test_a_comment_hides_the_cases_that_a_promoted_baseline_lacks_and_names_that_baseline(client):
+    begun(client).run("b", suite(1, 2, size=303))
+    context, memo = gate_memo(client.reader(), client.gate("trial", identity={"commit": "b"}))
+    reports = (
+        pull_request.recorded(memo, context.of_verdict, is_merged=False, hides_cases=hides) for hides in (True, False)
+    )
+    hidden, shown = (pull_request.for_host(report, "b", "b") for report in reports)
+    assert "c300" not in hidden and "(`c300`, `c301`, `c302`)" in shown
+    assert "absent from baseline (new (commit=a))" in hidden
+    assert "**Arm baseline:** new (commit=a)" in client.report("trial", context.verdict.seq)
+
+
+@pytest.mark.parametrize(
+    ("limit", "said"), [({"at_least": -0.05}, "no more than 5"), ({"at_most": -0.1}, "at least 10")]
+)
+def test_a_bar_below_0_is_told_as_a_fall(client, limit, said):
+    client.preregister(plan(primary={"metric": "score", **limit}))
+    assert f"asks for a fall of {said} points." in screen(client, client.run("trial", **loss()))
+
+
+def test_a_ratio_over_a_negative_baseline_is_explained_and_more_cases_are_not_advised(client):
+    client.preregister(plan(metrics=METRICS, primary={"metric": "cost", "compare": "ratio", "at_least": 0.99}))
+    client.run("trial", **win(cost=-2))
+    text = opening(client)
+    assert "old's figure is -2, and a ratio needs one above 0" in text
+    assert "Send more cases" not in text and 'compare = "difference"' in text

@@ -14,7 +14,7 @@ from onrecord_schemas import bars, phrases
 from onrecord_schemas.packet import ChallengerResult, GuardrailReading, PrimaryReading, Reading
 from onrecord_schemas.plan import BASELINE, Bound
 from onrecord_schemas.steps import Position, position
-from onrecord_schemas.words import called, count, sentence, several
+from onrecord_schemas.words import called, count, number, sentence, several
 
 # What only a packet's reason tells: that it read other rows than the run's own, and why batches withhold a win.
 _READ_ON = re.compile(f"({phrases.ON_STORED_CASES} .*?|{phrases.AGAINST_FILE}|{phrases.WITHOUT_SHARED_ROWS}): ")
@@ -75,7 +75,7 @@ def _fault(context: VerdictContext, result: ChallengerResult) -> str:
 
 def _with_names(context: VerdictContext, detail: str) -> str:
     """A check knows an arm only by its key in the plan."""
-    names = {key: called(arm.name) for key, arm in context.plan.arms.items() if arm.name != key}
+    names = {key: called(name) for key in context.plan.arms if (name := context.name(key)) != key}
     return _IN_ARM.sub(lambda found: f"{found[0]} ({names[found[1]]})" if found[1] in names else found[0], detail)
 
 
@@ -120,6 +120,8 @@ def _asked(context: VerdictContext, bound: Bound, against: str = "") -> str:
         if bars.judged_by(context.plan, bound, zero_tolerance=False) != "interval":
             return "no fall" if bound.direction > 0 else "no rise"
         return "a rise" if bound.direction > 0 else "a fall"
+    if bound.compare == "difference" and bound.direction and (bar := scaled.at_least or scaled.at_most or 0) < 0:
+        return f"a fall of {'no more than' if bound.direction > 0 else 'at least'} {unit.marked(exact(-bar))}"
     ends = (("at least", scaled.at_least), ("at most", scaled.at_most))
     limits = " and ".join(f"{words} {_limit(unit, bound, value)}" for words, value in ends if value is not None)
     return f"a change of {limits}" if bound.compare == "difference" else limits + _of_baseline(context, bound, against)
@@ -167,6 +169,9 @@ def _primary(context: VerdictContext, arm: str) -> Iterator[str]:
         return
     if reading.estimate is None or reading.challenger is None:
         yield f"With {name}, {_subject(context, bound)} gives no defined result on {cases}."
+        if bound.compare == "ratio" and reading.baseline is not None and reading.baseline <= 0:
+            figure = f"{context.called(BASELINE)}'s figure is {number(reading.baseline)}"
+            yield f"That is because {figure}, and a ratio needs one above 0."
         return
     unit, baseline = prose_unit(context, bound), context.called(BASELINE)
     if plan.design == "preference":

@@ -24,7 +24,9 @@ _JUDGED_BY: dict[JudgedBy, str] = {
 
 
 def rule(view: PlanView, arms: dict[str, Candidate], packet: Packet | None = None) -> Iterator[Block]:
-    plan = view.plan
+    plan, systems = view.plan, {key: str(candidate) for key, candidate in arms.items()}
+    if packet and packet.stored_baseline and packet.stored_baseline.candidate:
+        systems[BASELINE] = packet.stored_baseline.candidate
     unit = unit_of(plan.primary, rates_of(plan, packet))
     change = unit if plan.primary.compare == "ratio" else unit_of(Bound(plan.primary.metric), rates_of(plan, packet))
     yield Facts(
@@ -33,7 +35,7 @@ def rule(view: PlanView, arms: dict[str, Candidate], packet: Packet | None = Non
             "Mechanism": plan.mechanism,
             "Change": plan.change if isinstance(plan.change, str) else ", ".join(plan.change),
             **{
-                f"Arm {key}": f"{arms[key]}{', with results older than the plan' if arm.preexisting else ''}"
+                f"Arm {key}": f"{systems[key]}{', with results older than the plan' if arm.preexisting else ''}"
                 for key, arm in plan.arms.items()
             },
             "Design": ", ".join(_design(plan)),
