@@ -91,6 +91,13 @@ def test_a_comment_that_fails_leaves_the_exit_status(api, client, judge):
     assert judge(loss(), TWO, number=7) == 10 and "not posted" in judge.said[-1]
 
 
+def test_a_job_keeps_text_and_publishes_none_of_it(api, client, judge):
+    client.preregister(standing(keep=["answer"], **NO_LEAKS))
+    assert judge(win(answer="Quince", leak=1), number=7) == 10
+    assert client.cases("trial", show="answer").columns()["challenger.answer"][0] == "Quince"
+    assert api.comments and "Quince" not in repr([api.comments, judge.said])
+
+
 def test_each_pull_request_pays_for_its_own_tries(client, judge):
     client.preregister(standing())
     tries = []
