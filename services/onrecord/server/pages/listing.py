@@ -13,7 +13,6 @@ from onrecord_ledger.queries.experiments import summary_of
 from onrecord_ledger.queries.listing import experiments
 from onrecord_schemas.errors import NotFound
 from onrecord_schemas.views import Summary
-from onrecord_schemas.words import called
 
 PAGE = 25
 
@@ -52,7 +51,6 @@ def listing(
         rows=[(item, _stands(item)) for item in shown],
         older=matching[PAGE - 1].seq if len(matching) > PAGE else None,
         is_first_page=before is None,
-        called=called,
     )
 
 
