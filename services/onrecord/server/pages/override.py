@@ -111,8 +111,6 @@ def override_page(
     written = newest_override(reader, about.dossier, about.stands.candidate)
     is_asked = written and written.waiting and rehearsal.signers(Cosign(id, written.hash)) is not None
     choices, at_stake = (rehearsal.choices(judged), stakes(reader, about, written)) if judged else ({}, {})
-    # Every other request that waits for this member keeps its notice.
-    awaited = [item for item in awaiting(visit, id) if not (judged and written and item.seq == written.seq)]
     return experiment_page(
         visit,
         id,
@@ -125,7 +123,6 @@ def override_page(
         per_run=per_run,
         identity=identity,
         unknown=unknown,
-        awaited=awaited,
         written=written,
         objections=objections(reader, id, about.stands.candidate),
         is_asked=is_asked,

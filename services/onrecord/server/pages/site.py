@@ -23,6 +23,7 @@ from onrecord_ledger.writer import Precondition, Writer
 from onrecord_schemas.errors import NotAuthorized
 from onrecord_schemas.record.commands import Signed
 from onrecord_schemas.views import Audit, KeyView
+from onrecord_schemas.words import called
 from onrecord_workers.progress import Progress
 
 HEADERS = {
@@ -152,7 +153,7 @@ def answer(content: T, status: int = 200, media_type: str = "application/json") 
 
 
 def render(template: str, title: str, status: int = 200, **context: object) -> Response[str]:
-    defaults = {"visit": None, "experiment": None, "older": None, "title": title}
+    defaults = {"visit": None, "experiment": None, "older": None, "title": title, "called": called}
     return answer(
         environment("onrecord.server.pages").get_template(template).render(defaults | context), status, "text/html"
     )

@@ -8,6 +8,7 @@ from onrecord.render.terminal import plain
 from onrecord.server.pages.registers import REGISTERS
 from tests.services.render.support import HOSTILE
 from tests.services.server.pages.support import fill, follow, served
+from tests.support import plan, tie
 
 TABS = ("", "/cases", "/timeline", "/plan", "/override")
 PATHS = [
@@ -20,6 +21,7 @@ PATHS = [
     "/absent",
 ]
 RULES = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]}
+CUT_OFF = "(areas) => areas.filter((area) => area.scrollWidth > area.clientWidth).map((area) => area.ariaLabel)"
 PHONE = 360
 LOOKS = itertools.cycle([("light", 1100), ("dark", PHONE), ("dark", 1100), ("light", PHONE)])
 
@@ -36,6 +38,19 @@ def problems_of(page):
         yield page.url, "wider than a phone"
     if page.locator("main :is(script, img, [onerror]), h1 ~ * h1").count() or page.title() in ("owned", "1"):
         yield page.url, "text became markup"
+
+
+def test_long_names_push_no_column_out_of_sight(client, member, new_page):
+    id, owner = "a_long_id_" * 12, member("a_long_name_" * 10, "author", "owner", "runner", "worker")
+    owner.preregister(plan(id, baseline={"name": "old_" * 30}, challenger={"name": "new_" * 30, "per_run": ["commit"]}))
+    owner.run(id, **tie(), identity={"commit": "abcdef1234" * 4})
+    owner.override(id, "revise", "See_" * 50)
+    with served(client, local=True) as (address, link):
+        follow(page := new_page(), link)
+        tabs = (f"/experiments/{id}{tab}" for tab in (*TABS, "/history"))
+        for path in (*tabs, "/audit", "/registers/negatives", "/registers/members"):
+            assert page.goto(address + path).ok
+            assert page.locator("html, .scroll").evaluate_all(CUT_OFF) == [], path
 
 
 def test_every_page(client, new_page, tmp_path):
