@@ -11,6 +11,7 @@ from examples.publisher.parcel import parcel
 from onrecord.inputs.submission import Results, prepare
 from onrecord.inputs.text import CUT, MAX_CHARACTERS, read_text
 from onrecord.plans import load_plan
+from onrecord.server.doctor import diagnose
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.runs import plan_to_run
 from onrecord_ledger.queries.text import text_of
@@ -111,7 +112,8 @@ def test_lost_text_is_reported_changes_no_gate_and_comes_back(client, kept):
     assert store.append(Batch(store.documents([POSITION])[0], deleted={text_of(store, kept.run).hash}))
     assert client.gate("trial").open and not client.verdict("trial").lost
     [fault] = client.verify().faults
-    for words in (fault.detail, kept_text(store, kept.run).absent, *client.show("trial").lost):
+    [found] = [one.detail for one in diagnose(client) if one.status == "failed" and "lost" in one.detail]
+    for words in (fault.detail, kept_text(store, kept.run).absent, *client.show("trial").lost, found):
         assert "kept text of run 3" in words and "--run 3 --text" in words
     client.run("trial", **win(answer=SECRET))
     assert said(client, kept.run) == [(SECRET,)] and client.verify().ok

@@ -61,6 +61,16 @@ def test_an_unsafe_case_opens_with_its_differences(client, page):
     expect(page.locator("pre")).to_contain_text("--case=c00 --show prompt,answer --baseline PATH")
 
 
+def test_a_rival_offers_its_own_transitions_and_shows_its_own_text(client, page):
+    fields = plan(**KEEP)
+    client.amend(fields | {"arms": fields["arms"] | {"third": {"name": "other"}}}, "One more.")
+    client.run("trial", baseline=rows("old"), challenger=rows("new"), arms={"third": rows("other", [0] * 30)})
+    page.goto(f"{page.url}?arm=third")
+    expect(page.locator("#transition option")).to_have_text(["All", "pass → fail"])
+    page.get_by_role("link", name="c00").click()
+    expect(page.locator("ins")).to_have_text("other")
+
+
 def test_long_ids_leave_every_column_on_the_screen(client, page):
     client.amend(plan(evidence={"segment": "topic", "cluster": "repo"}), "No text.")
     client.run("trial", **tables(id=lambda n: f"{'x' * 300}/?&#{n}", topic="t" * 200, repo=lambda n: f"{'r' * 200}{n}"))
