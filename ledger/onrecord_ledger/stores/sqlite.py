@@ -246,6 +246,6 @@ class ScratchStore(SqliteStore):
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         # Larger pages hold a trial's document without overflowing. Nothing here has to outlast a crash.
-        connection.executescript(f"PRAGMA page_size = 16384; {_SCHEMA} PRAGMA journal_mode = MEMORY;")
+        connection.executescript(f"PRAGMA page_size = 8192; {_SCHEMA} PRAGMA journal_mode = MEMORY;")
         connection.execute(f"PRAGMA cache_size = -{SCRATCH_CACHE_KIB}")
         return connection
