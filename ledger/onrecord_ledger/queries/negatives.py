@@ -126,12 +126,12 @@ def _reasons(plan: Plan, command: RecordVerdict, arm: str, *, aborted: bool) -> 
 
 
 def _why_overtaken(findings: Findings, verdict: ChallengerVerdict, candidate: Candidate) -> str | None:
-    """The gate decides: a refutation or a breach can outlast an expiry or an amendment."""
+    """The gate decides: a refutation can outlast an expiry or an amendment, and a breach a withdrawal too."""
     state = findings.state
     ruling = clearance(state, verdict.experiment, findings.now, candidate)
     trial = trial_of(state, *experiment_of(state, verdict.experiment), candidate)
     refutes = trial.state == "refuted" and any(one.seq == verdict.seq for one in trial.refutations)
-    if ruling.basis == "breach" and verdict.finding.zero_tolerance_breaches:
+    if ruling.basis in ("breach", "withdrawn") and verdict.finding.zero_tolerance_breaches:
         return None
     if verdict.not_binding and (verdict.not_binding in NEVER_BINDING or not refutes):
         return f"it never counted: {WHY_NOT[verdict.not_binding]}"

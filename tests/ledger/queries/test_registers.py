@@ -395,3 +395,11 @@ def test_a_member_stays_listed_with_how_their_key_ended(client, member, monkeypa
         *(("founder", None), ("leaver", "revoked")),
         *(("joiner", "used"), ("joiner", "replaced"), ("joiner", None), ("ci", "expired")),
     ]
+
+
+def test_a_breach_stands_though_its_plan_was_withdrawn(client):
+    client.preregister(plan(**NO_LEAKS))
+    client.run("trial", **win(leak=1))
+    client.withdraw("trial", "Not needed.")
+    client.preregister(plan("afresh"))
+    assert client.gate("afresh").basis == "breach" and client.negatives()[0].stands

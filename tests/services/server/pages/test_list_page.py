@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.services.server.pages.support import enrol, served
+from tests.services.server.pages.support import enrol, follow, served
 from tests.support import loss, plan
 
 LONG_ID = "summaries" * 11
@@ -31,3 +31,12 @@ def test_an_old_request_is_found_and_leads_to_its_form(client, new_page):
         client.withdraw(LONG_ID, "Not needed.")
         page.goto(f"{address}/?show=mine")
         expect(page.locator("#nothing")).to_have_text("Nothing waits for you.")
+
+
+def test_a_visitor_without_a_name_is_not_told_that_nothing_waits(client, new_page):
+    client.preregister(plan(due="2020-01-01"))
+    page = new_page()
+    with served(client, local=True, read_only=True) as (address, link):
+        follow(page, link)
+        page.goto(f"{address}/?show=mine")
+        expect(page.locator("#nothing")).to_contain_text("onrecord list --waiting-on NAME")
