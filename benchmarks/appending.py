@@ -48,7 +48,7 @@ def appends(work: Path, scale: float) -> None:
             return _eventsourcing("appends", Path(folder, "events.sqlite"), CALLERS, count)
 
     own, other = medians(ours, theirs, rounds=3)
-    faster(f"{count:,} durable appends from {CALLERS} callers, signed and checked", own, "eventsourcing", other, 2)
+    faster(f"{count:,} durable appends from {CALLERS} callers, signed and checked", own, "eventsourcing", other, 2.5)
 
 
 def replaying(work: Path, scale: float) -> None:
