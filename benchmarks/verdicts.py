@@ -33,7 +33,7 @@ def _pair(work: Path, fields: dict[str, Any], files: list[Path], rounds: int, *o
 
 def csv_files(work: Path, scale: float) -> None:
     # The large rows have continuous scores: on pass or fail, errorbars' exact test takes minutes at these sizes.
-    for cases, groups, rounds, target in ((int(1e6 * scale), 1_000, 3, 10), (int(1e5 * scale), 0, 5, 2.5)):
+    for cases, groups, rounds, target in ((int(1e6 * scale), 1_000, 3, 15), (int(1e5 * scale), 0, 5, 5)):
         files = list(write_tables(work, paired_tables(cases, groups=groups, measures=1)).values())
         fields = plan(metrics={"score": {"value": "m0"}}, evidence={"cluster": "group"} if groups else {})
         options = ("--question-col", "id", "--score-col", "m0", *(("--cluster-col", "group") if groups else ()))
@@ -41,7 +41,7 @@ def csv_files(work: Path, scale: float) -> None:
         faster(f"two CSV files, {cases:,} {'clustered ' * bool(groups)}pairs", ours, ERRORBARS, theirs, target)
     files = list(write_tables(work, paired_tables(500)).values())
     ours, theirs = _pair(work, plan(), files, 11, "--question-col", "id")
-    within("two CSV files, 500 pairs", ours, ERRORBARS, theirs, 3)
+    within("two CSV files, 500 pairs", ours, ERRORBARS, theirs, 1.25)
 
 
 def harnesses(work: Path, scale: float) -> None:
@@ -73,7 +73,7 @@ def online_test(work: Path, scale: float) -> None:
     )
     script = (peer("python"), FOLDER / "peer_scripts.py", "online_test", path, *ONLINE_METRICS)
     ours, theirs = medians(recorded(work, fields, path), lambda: process(*script), rounds=5)
-    faster(f"randomized test, {units:,} units, 5 metrics, Parquet", ours, "tea-tasting", theirs, 2)
+    faster(f"randomized test, {units:,} units, 5 metrics, Parquet", ours, "tea-tasting", theirs, 2.5)
 
 
 def start_up(work: Path, scale: float) -> None:

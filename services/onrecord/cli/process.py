@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
-HUGE_PAGED_BYTES = 2**30
 
 
 @contextmanager
@@ -45,9 +44,10 @@ def reuse_freed_memory() -> None:
 
     if sys.platform != "linux" or not hasattr(libc := ctypes.CDLL(None), "gnu_get_libc_version"):
         return
+    # Huge pages gain nothing on memory that is reused, and a virtual machine can be very slow to supply them.
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     for option, value in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1), (M_ARENA_MAX, 1)):
         libc.mallopt(option, value)
-    if os.environ.get("HUGE"):
         N = 2**30
         c = ctypes
         libc.malloc.restype = c.c_void_p

@@ -1,12 +1,14 @@
 """Says which rows of which sheets belong to each of the plan's arms."""
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
+from msgspec import Struct
+from msgspec.structs import replace
 
 from onrecord.inputs.arrays import Array, Mask, from_strings, to_mask, to_numpy
 from onrecord.inputs.cells import Cells, filled_rows
@@ -21,8 +23,7 @@ USUAL_ARM_COLUMN = "arm"
 NOT_LOGGED = LoggedArm()
 
 
-@dataclass(frozen=True)
-class SheetPart:
+class SheetPart(Struct, frozen=True, dict=True):
     """Some `rows` of a sheet, or all of them. `label` is what the sheet calls their arm, if it says."""
 
     sheet: Sheet
@@ -62,8 +63,7 @@ class SheetPart:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ArmPart(SheetPart):
+class ArmPart(SheetPart, frozen=True, kw_only=True):
     """The rows of one sheet that belong to one of the plan's arms."""
 
     arm: str
@@ -137,7 +137,7 @@ def _logged_arm(sheet: Sheet, rows: Codes | None = None) -> LoggedArm:
     logged = NOT_LOGGED
     if sheet.logged_arms and rows is not None:
         logged = sheet.logged_arms.get(sheet.columns[ARM][int(rows[0])].as_py(), NOT_LOGGED)
-    return replace(logged, evaluator=logged.evaluator or sheet.evaluator)
+    return dataclasses.replace(logged, evaluator=logged.evaluator or sheet.evaluator)
 
 
 def _choose(plan: Plan, key: str, held: Sequence[SheetPart], own: bool) -> list[SheetPart]:

@@ -66,4 +66,4 @@ def string_buffers(text: Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     text = unchunked(text)
     _, offsets, data = text.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1, text.offset * 4)
-    return bounds - bounds[0], np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]
+    return bounds - bounds[0] if bounds[0] else bounds, np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]]

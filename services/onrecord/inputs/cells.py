@@ -1,12 +1,12 @@
 """Gives a column the type that the plan asks for, whatever type its file gave it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from onrecord.inputs import numerals
@@ -22,8 +22,7 @@ LARGEST_EXACT = 2.0**53
 TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall", "summe", "gesamt")
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(Struct, frozen=True, dict=True):
     """One column of a sheet at these `rows`, or at all of them. A row of -1 is one that the sheet lacks."""
 
     sheet: Sheet
@@ -114,8 +113,7 @@ class Cells:
         return True
 
 
-@dataclass(frozen=True, kw_only=True)
-class IdPartCells(Cells):
+class IdPartCells(Cells, frozen=True, kw_only=True):
     """A part of each id in a column of case ids."""
 
     id_part: IdPart

@@ -2,12 +2,12 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from onrecord.inputs.arms import USUAL_ARM_COLUMN, ArmPart
 from onrecord.inputs.arrays import Mask, to_mask, to_numpy
@@ -23,8 +23,7 @@ from onrecord_schemas.plan.expression import parse
 from onrecord_workers.evidence import CLUSTER, REPEAT, SEGMENT, Column, Text
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     """What the plan calls a column, and its type."""
 
     name: str
@@ -117,8 +116,7 @@ class SideTable:
         return Cells(self.sheet, str(column), np.append(self._rows, -1)[positions])
 
 
-@dataclass(frozen=True)
-class ColumnFinder:
+class ColumnFinder(Struct, frozen=True):
     """Finds the plan's columns in an arm's own sheet, or else in the side table."""
 
     plan: Plan

@@ -1,11 +1,12 @@
 """Rows that are pooled with earlier runs are held to those runs' logs, as one run's arms are to each other."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
+from blake3 import blake3
+from msgspec import Struct, json
 
 from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.records import fingerprint
@@ -20,8 +21,7 @@ MOST_OPEN_QUESTIONS, SAMPLED_QUESTIONS = 200, 16
 SETTING, QUESTION = "setting", "question"
 
 
-@dataclass(frozen=True)
-class EarlierRuns:
+class EarlierRuns(Struct, frozen=True, dict=True):
     """`read_ids` gives the cases of each of them whose files or plan showed that none was left out."""
 
     sources: Sequence[Source] = ()
@@ -63,24 +63,27 @@ def _settings(part: ArmPart) -> dict[str, str]:
     return {f"{SETTING} {task} {name}": fingerprint(value) for name, value in part.logged.settings.items()}
 
 
-def _asked(part: ArmPart) -> tuple[list[str], list[tuple[str, ...]]]:
+def _asked(part: ArmPart) -> tuple[list[str], list[tuple[str, tuple[str, ...]]]]:
     """The columns that give the questions, and each case's id with its values in them."""
     names = [name for name in part.sheet.question_columns if name != part.sheet.scoring_column]
     if not (names and len(part)):
         return names, []
-    rows = zip(part.ids.to_pylist(), *(part.cells(name).text.to_pylist() for name in names), strict=True)
-    return names, [row for row in rows if any(row[1:])]
+    asked = list(zip(*(part.cells(name).text.to_pylist() for name in names), strict=True))
+    return names, list(compress(zip(part.ids.to_pylist(), asked, strict=True), map(any, asked)))
 
 
 def _questions(part: ArmPart) -> Iterator[tuple[str, str]]:
     names, rows = _asked(part)
-    return ((f"{QUESTION} {fingerprint([id, names])}", fingerprint(asked)) for id, *asked in rows)
+    return ((f"{QUESTION} {fingerprint([id, names])}", fingerprint(asked)) for id, asked in rows)
 
 
 def _all_questions(part: ArmPart) -> dict[str, str]:
     names, rows = _asked(part)
-    by_id = dict(sorted({id: asked for id, *asked in rows}.items()))
-    return {f"{QUESTION} {fingerprint([list(by_id), names])}": fingerprint(by_id)} if by_id else {}
+    by_id = dict(rows)
+    ids = sorted(by_id)
+    # There may be millions, so these are hashed in a quicker spelling than `fingerprint`'s.
+    cases, asked = (blake3(json.encode(one)).hexdigest(8) for one in ([ids, names], [by_id[id] for id in ids]))
+    return {f"{QUESTION} {cases}": asked} if ids else {}
 
 
 def check_like_earlier(plan: Plan, parts: Sequence[ArmPart], earlier: EarlierRuns) -> None:

@@ -2,11 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType
 
 import numpy as np
 import pyarrow.compute as pc
+from msgspec import Struct
 from msgspec.structs import replace
 
 from onrecord.inputs.arms import ArmPart, split_by_arm
@@ -41,10 +42,10 @@ from onrecord_schemas.plan.columns import expressions, label_columns, proxy_colu
 from onrecord_schemas.record.commands import Source
 from onrecord_workers.evidence import ORDER, REPEAT, Column, Evidence, Labels, Rows, Text
 from onrecord_workers.progress import Progress, silent
+from onrecord_workers.threads import MANY_ROWS, started
 
 
-@dataclass(frozen=True)
-class Gathered:
+class Gathered(Struct, frozen=True):
     evidence: Evidence
     sources: tuple[Source, ...]
     # Why the files may hold only part of a run.
@@ -92,14 +93,17 @@ def gather(
     has_log = any(one.sheet.unvouched or one.sheet.question_columns or one.sheet.logged_arms for one in parts)
     earlier = read_earlier() if has_log else EarlierRuns()
     check_vouched(plan, [part for part in parts if part.sheet.unvouched and not earlier.hold(part)])
-    cases = coded([part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)]))
+    ids = [part.ids for part in parts] + ([] if manifest is None else [as_array(manifest)])
+    coded_ids = started(partial(coded, ids), sum(map(len, ids)) >= MANY_ROWS)
     check_who_answered(plan, parts)
-    check_same_questions(parts, cases)
+    if any(part.sheet.question_columns for part in parts):
+        check_same_questions(parts, coded_ids())
     check_like_earlier(plan, parts, earlier)
     columns = with_unmeasured(plan, parts, _stored_columns(finder, parts, stored_fields(plan)))
     for part, some in zip(parts, columns, strict=True):
         check_facts(plan, part, some)
         check_failures_show(plan, part, some)
+    cases = coded_ids()
     rows = [Rows(case.codes, some) for case, some in zip(cases, columns, strict=False)]
     by_arm = {key: stacked([some for some, part in zip(rows, parts, strict=True) if part.arm == key]) for key in keys}
     if is_preference:

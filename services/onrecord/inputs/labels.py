@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from onrecord.inputs.arrays import Array, from_numpy, from_strings, string_buffers, to_numpy, unchunked
 from onrecord_workers.evidence import Codes, Labels, Text
@@ -33,7 +34,9 @@ def as_array(labels: Labels) -> Array:
 def _rank(text: Array) -> tuple[Array, Codes]:
     """The distinct values in order, and each row's position among them."""
     sample = text[:2000]
-    if not text.null_count and 2 * len(pc.unique(sample)) > len(sample) and (ranked := _rank_by_key(text)):
+    is_varied = not text.null_count and 2 * len(pc.unique(sample)) > len(sample)
+    # The sample spares a sort of the whole where the keys plainly do not tell the values apart.
+    if is_varied and (len(text) == len(sample) or _rank_by_key(sample)) and (ranked := _rank_by_key(text)):
         return ranked
     encoded = text.dictionary_encode()
     order = pc.sort_indices(encoded.dictionary)
@@ -44,18 +47,26 @@ def _rank(text: Array) -> tuple[Array, Codes]:
 
 def _rank_by_key(text: Array) -> tuple[Array, Codes] | None:
     """Sorts by the eight bytes after the common prefix, as integers. None if those do not tell the values apart."""
+    keys, are_whole = _keys(text)
+    order = np.argsort(keys)
+    keys.sort()
+    new = np.append(True, keys[1:] != keys[:-1])
+    # The keys are done with, and fresh memory is slow.
+    codes = keys.view(np.int64)
+    codes[order] = np.cumsum(new, dtype=np.int32)
+    codes -= 1
+    distinct = text.take(from_numpy(order[new]))
+    exact = are_whole or new.all() or distinct.take(from_numpy(codes)).equals(text)
+    return (distinct, codes) if exact else None
+
+
+def _keys(text: Array) -> tuple[NDArray[np.uint64], bool]:
+    """With whether they hold all of each value that follows the common prefix."""
     bounds, data = string_buffers(text)
     extremes = [value.as_py().encode() for value in pc.min_max(text).values()]
     starts = bounds[:-1] + len(os.path.commonprefix(extremes))  # noqa: RUF071
     lengths = bounds[1:] - starts
     padded = np.append(data, np.zeros(KEY_BYTES, np.uint8))
-    windows = np.ndarray(len(data) + 1, ">u8", padded, strides=1)
-    keys = windows[starts] & _LEADING_BYTES[np.minimum(lengths, KEY_BYTES)]
-    order = np.argsort(keys)
-    keys = keys[order]
-    new = np.append(True, keys[1:] != keys[:-1])
-    codes = np.empty(len(keys), np.intp)
-    codes[order] = np.cumsum(new) - 1
-    distinct = text.take(from_numpy(order[new]))
-    exact = lengths.max() <= KEY_BYTES or new.all() or distinct.take(from_numpy(codes)).equals(text)
-    return (distinct, codes) if exact else None
+    keys = np.ndarray(len(data) + 1, "<u8", padded, strides=1)[starts].byteswap(inplace=True)
+    keys &= _LEADING_BYTES[np.minimum(lengths, KEY_BYTES)]
+    return keys, bool(lengths.max() <= KEY_BYTES)

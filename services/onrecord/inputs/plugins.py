@@ -1,12 +1,13 @@
 """Formats that other packages add. A fault in one is put down to it, and stops no other format."""
 
-import logging
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property
-from importlib.metadata import EntryPoint, entry_points
+from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,11 +17,14 @@ from onrecord.inputs.files import File
 from onrecord.inputs.sheet import ARM, FAILED, Confidence, Sheet, WantedColumns, listing
 from onrecord_schemas.errors import Refused
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
 GROUP = "onrecord.formats"
 
 
 class Plugin:
-    def __init__(self, entry: EntryPoint) -> None:
+    def __init__(self, entry: "EntryPoint") -> None:
         self.name, self._entry = entry.name, entry
         self._has_warned = False
 
@@ -57,6 +61,8 @@ class Plugin:
             yield
         except (Exception, SystemExit) as error:
             if not self._has_warned:
+                import logging
+
                 logging.getLogger(__name__).warning("Warning: %s", self._blame(error))
             self._has_warned = True
 
@@ -92,4 +98,26 @@ def _blank_failures(sheet: Sheet) -> None:
 
 @cache
 def installed() -> list[Plugin]:
+    if not _may_be_declared():
+        return []
+    from importlib.metadata import entry_points
+
     return [Plugin(entry) for entry in sorted(entry_points(group=GROUP), key=lambda entry: entry.name)]
+
+
+def _may_be_declared() -> bool:
+    """A glance at the packages in plain folders. Loading and asking `importlib.metadata` is a tenth of a small run."""
+    if any(finder is not PathFinder and hasattr(finder, "find_distributions") for finder in sys.meta_path):
+        return True
+    for place in (entry or "." for entry in sys.path):
+        try:
+            names = os.listdir(place)  # noqa: PTH208
+        except FileNotFoundError:
+            continue
+        except OSError:
+            return True
+        for name in (name for name in names if name.lower().endswith("-info")):
+            with suppress(OSError), open(f"{place}/{name}/entry_points.txt", "rb") as declared:  # noqa: PTH123
+                if GROUP.encode() in declared.read():
+                    return True
+    return False

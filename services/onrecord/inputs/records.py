@@ -24,6 +24,7 @@ Record = Mapping[str, Any]
 
 # Text that is longer than this on average is a prompt or an answer, which no guess needs.
 PROSE_BYTES = 1000
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 _DTYPES: dict[frozenset[type], type] = {frozenset({bool}): bool, frozenset({int}): np.int64, frozenset({float}): float}
 
 
@@ -58,7 +59,7 @@ def name_model(sheet: Sheet, model: str | None) -> None:
 
 def fingerprint(value: object) -> str:
     """Stands for a question, so that arms can be compared without holding its text."""
-    return blake3(json.dumps(value, sort_keys=True).encode()).hexdigest(8)
+    return blake3(_sorted_json(value).encode()).hexdigest(8)
 
 
 def transcript(messages: Iterable[Record]) -> str:

@@ -1,9 +1,9 @@
 """Applies `evidence.where`, which leaves rows out before they are stored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.columns import ColumnFinder, fields_of, stored_fields

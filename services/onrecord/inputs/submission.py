@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import msgspec
+from msgspec import Struct
 
 from onrecord.inputs import Table, gather, rereadable
 from onrecord.inputs.earlier import EarlierRuns
-from onrecord.inputs.label_sheets import read_labels
-from onrecord.inputs.text import read_text
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.draws import arm_keys
 from onrecord_ledger.queries.lost import sound_blob, stored_case_list
@@ -49,8 +48,7 @@ class Results:
         return replace(self, table=table, side=side, arms={key: rereadable(one) for key, one in self.arms.items()})
 
 
-@dataclass(frozen=True)
-class PreparedRun:
+class PreparedRun(Struct, frozen=True):
     command: SubmitRun
     blobs: dict[str, bytes]
     evidence: Evidence
@@ -87,6 +85,8 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
     elif results.table is not None or results.arms or results.side is not None:
         raise Refused("a sheet of labels is sent by itself; the judge's scores are on record already")
     else:
+        from onrecord.inputs.label_sheets import read_labels
+
         labels, sources = read_labels(plan, results.labels, arm_keys(reader, plan, per_run), manifest, progress)
         data = encode(replace(labels, drift=drift))
     evidence, hash = decode(data), digest(data)
@@ -95,9 +95,12 @@ def prepare(reader: LedgerReader, current: CurrentPlan, results: Results, progre
     command = SubmitRun(plan.id, current.plan_hash, hash, profile_of(evidence), sources, per_run, line=results.line)
     blobs = {hash: data}
     if plan.keep and results.labels is None and not _is_labels_alone(plan, evidence):
-        text = _text_to_keep(as_run, results, command, MAX_EVIDENCE_BYTES - len(data), progress)
-        command = msgspec.structs.replace(command, text=(text_hash := digest(text)))
-        blobs[text_hash] = text
+        text, notes = _text_to_keep(as_run, results, command, MAX_EVIDENCE_BYTES - len(data), progress)
+        first = msgspec.structs.replace(sources[0], notes=(*sources[0].notes, *notes))
+        command = msgspec.structs.replace(command, sources=(first, *sources[1:]))
+        if text is not None:
+            command = msgspec.structs.replace(command, text=(text_hash := digest(text)))
+            blobs[text_hash] = text
     return PreparedRun(command, blobs, evidence)
 
 
@@ -107,21 +110,28 @@ def _is_labels_alone(plan: Plan, evidence: Evidence) -> bool:
     return bool(label_columns(plan)) and not held & proxy_columns(plan)
 
 
-def _text_to_keep(plan: Plan, results: Results, command: SubmitRun, room: int, progress: Progress) -> bytes:
-    cure = "Amend the plan's `keep`, which loses no results"
+def _text_to_keep(
+    plan: Plan, results: Results, command: SubmitRun, room: int, progress: Progress
+) -> tuple[bytes | None, list[str]]:
+    """With notes on what cannot be kept. That refuses no run, or the text could hold back a breach."""
+    from onrecord.inputs.text import read_text
+
+    cure = "amend the plan's `keep` and send the same files again"
     try:
-        text, files = read_text(plan, plan.keep, results.table, results.arms, results.side, progress=progress)
+        text, files, lacking = read_text(
+            plan, plan.keep, results.table, results.arms, results.side, may_lack=True, progress=progress
+        )
         data = text.format(command.evidence)
-    except Refused as error:
-        raise Refused(f"keep: {error}. {cure}") from error
+    except Refused:
+        # The error could quote a cell, and a note goes into the chain.
+        return None, ["no text was kept, since it cannot be read; `onrecord cases --show` with the files says why"]
     digests = {source.digest for source in command.sources}
     if changed := [file.name for file in files if file.digest not in digests]:
         raise Refused(f"{changed[0]} changed while it was being read; send it once it is complete")
     if len(data) > (limit := min(MAX_TEXT_BYTES, room)):
-        raise Refused(
-            f"keep: the text takes {len(data) / 2**20:,.1f} MiB, and a run can keep {limit >> 20} MiB. {cure}"
-        )
-    return data
+        size = f"it takes {len(data) / 2**20:,.1f} MiB and a run can keep {limit >> 20} MiB"
+        return None, [f"no text was kept, since {size}; {cure}"]
+    return data, [f"the run has no column {name!r} to keep; {cure}" for name in lacking]
 
 
 def _stored_baseline(reader: LedgerReader, plan: Plan, per_run: dict[str, Identity]) -> StoredBaseline:

@@ -19,6 +19,7 @@ from onrecord.inputs.memory import read_object
 from onrecord.inputs.sheet import Sheet, WantedColumns
 from onrecord_schemas.errors import Refused
 from onrecord_workers.progress import Progress, silent
+from onrecord_workers.threads import MANY_BYTES, started
 
 
 class ArrowStream(Protocol):
@@ -95,9 +96,10 @@ def _read_file(
         file = File(origin, in_folder=in_folder)
         if not file.opening:
             raise Refused("it is empty")
+        digest = started(file.digest, file.size >= MANY_BYTES and not wanted.guessing)
         with progress(f"Reading {file.name}", file.size) as file.advance:
             sheet = _checked(formats.read(file, wanted))
-            sheet.name, sheet.digest = name, None if wanted.guessing else file.digest()
+            sheet.name, sheet.digest = name, None if wanted.guessing else digest()
         return sheet
 
 

@@ -1,16 +1,20 @@
 """Evidence: the rows that a plan uses, in one canonical byte form (docs/format.md)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, partial
+from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from onrecord_schemas.base import Count, Message, TakenLook
 from onrecord_schemas.errors import Refused
+from onrecord_workers.threads import MANY_ROWS, started
+
+T = TypeVar("T")
 
 MAGIC = b"onrecord-evidence/1\n"
 MAX_EVIDENCE_BYTES = 480 * 2**20
@@ -30,8 +34,7 @@ Codes = NDArray[np.integer[Any]]
 Numbers = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(Struct, frozen=True, dict=True):
     """Distinct non-empty strings, sorted by their UTF-8 bytes, each followed by a NUL."""
 
     data: bytes
@@ -69,8 +72,7 @@ class Labels:
         return Labels(np.frombuffer(self.data, np.uint8)[np.repeat(keep, lengths)].tobytes())
 
 
-@dataclass(frozen=True)
-class Text:
+class Text(Struct, frozen=True):
     """A text column: each row's position in `labels`, or -1 where the value is missing."""
 
     labels: Labels
@@ -80,16 +82,14 @@ class Text:
 Column = Numbers | Text
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     """One arm's rows. `case` is each row's position in the evidence's ids. A missing number is NaN."""
 
     case: Codes
     columns: Mapping[str, Column]
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Struct, frozen=True):
     """The part of a suite on which a run with early stopping is judged. It is never stored.
 
     The intervals rest on the `sample`, which is this `share` of the suite. The cases in `first` must be there too.
@@ -147,19 +147,32 @@ def encode(evidence: Evidence) -> bytes:
         sections.append(evidence.listed.astype(np.uint8).tobytes())
     sections.append(evidence.groups)
     arms = {}
-    for key in sorted(evidence.arms):
-        rows = in_order(evidence.arms[key])
-        sections.append(rows.case.astype("<u4").tobytes())
-        headers = {}
-        for name in sorted(rows.columns):
-            headers[name], data = encode_column(rows.columns[name])
-            sections.append(data)
-        arms[key] = _ArmHeader(len(rows.case), headers)
+    for key, (arm, encoded) in each_arm(evidence, _encode_arm).items():
+        arms[key] = arm
+        sections += encoded
     drift = {key: dict(values) for key, values in evidence.drift.items() if values}
     header = Header(len(evidence.ids.data), arms, evidence.listed is not None, drift, len(evidence.groups))
     if sum(map(len, sections)) > MAX_EVIDENCE_BYTES:
         raise Refused(f"the columns that the plan uses take more than {MAX_EVIDENCE_BYTES >> 20} MiB; use fewer")
     return b"".join([MAGIC, msgspec.json.encode(header, order="sorted"), b"\n", *sections])
+
+
+def each_arm(evidence: Evidence, work: Callable[[Rows], T]) -> dict[str, T]:
+    """In order of key. Every second large arm has a thread of its own."""
+    calls = {
+        key: started(partial(work, rows), at % 2 == 1 and len(rows.case) >= MANY_ROWS)
+        for at, (key, rows) in enumerate(sorted(evidence.arms.items()))
+    }
+    return {key: call() for key, call in calls.items()}
+
+
+def _encode_arm(rows: Rows) -> tuple[_ArmHeader, list[bytes]]:
+    rows = in_order(rows)
+    headers, sections = {}, [rows.case.astype("<u4").tobytes()]
+    for name in sorted(rows.columns):
+        headers[name], data = encode_column(rows.columns[name])
+        sections.append(data)
+    return _ArmHeader(len(rows.case), headers), sections
 
 
 def encode_column(column: Column) -> tuple[_ColumnHeader, bytes]:
@@ -169,21 +182,24 @@ def encode_column(column: Column) -> tuple[_ColumnHeader, bytes]:
         labels = column.labels.select(used[:-1])
         recoded = np.append(np.cumsum(used[:-1]) - 1, -1).astype("<i4")[column.codes]
         return _ColumnHeader("text", len(labels.data)), labels.data + recoded.tobytes()
-    # Adding zero turns -0.0 into 0.0; an infinity is as unusable as a blank, and is stored as one.
-    numbers = np.where(np.isfinite(column), column + 0.0, np.nan)
     with np.errstate(invalid="ignore"):
-        small = numbers.astype(np.uint8)
-    if np.array_equal(small, numbers):
+        small = column.astype(np.uint8)
+    if np.array_equal(small, column):
         return _ColumnHeader("u1"), small.tobytes()
-    return _ColumnHeader("f8"), numbers.astype("<f8").tobytes()
+    # Adding zero turns -0.0 into 0.0; an infinity is as unusable as a blank, and is stored as one.
+    numbers = column + 0.0
+    numbers[~np.isfinite(numbers)] = np.nan
+    return _ColumnHeader("f8"), numbers.astype("<f8", copy=False).tobytes()
 
 
 def in_order(rows: Rows) -> Rows:
     """By case, then by each column in order of name, with missing text first and missing numbers last."""
     if np.all(rows.case[1:] > rows.case[:-1]):
         return rows
-    order = np.argsort(rows.case)
-    if np.any(np.diff(rows.case[order]) == 0):
+    row_of = np.full(rows.case.max() + 1, -1)
+    row_of[rows.case] = np.arange(len(rows.case))
+    order = row_of[row_of >= 0]
+    if len(order) < len(rows.case):
         keys = [
             column.codes if isinstance(column, Text) else np.where(np.isfinite(column), column, np.nan)
             for column in (rows.columns[name] for name in sorted(rows.columns, reverse=True))

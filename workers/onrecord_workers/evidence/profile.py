@@ -1,6 +1,7 @@
 """What the ledger's rules need to know of evidence, without any case id (docs/format.md)."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from onrecord_workers.evidence import (
     Rows,
     Text,
     decode_canonical,
+    each_arm,
     encode_column,
     in_order,
 )
@@ -32,20 +34,23 @@ def case_ids(evidence: Evidence) -> Labels:
 
 def profile_of(evidence: Evidence) -> Profile:
     fingerprints, constant, counts = {}, {}, {}
-    for key, rows in sorted(evidence.arms.items()):
-        repeats = np.bincount(rows.case, minlength=len(evidence.ids))
-        present = repeats > 0
-        counts[key] = int(present.sum())
-        cases = digest(evidence.ids.select(present).data) + digest(repeats[present].astype("<u4").tobytes())
-        columns = sorted(rows.columns.items())
-        results = [
-            (name, column) for name, column in columns if name not in (SEGMENT, CLUSTER, REPEAT, ORDER, UNMEASURED)
-        ]
-        fingerprints[key] = {name: _fingerprint(cases, Rows(rows.case, {name: column})) for name, column in results}
-        if names := tuple(name for name, column in results if _is_constant(column)):
-            constant[key] = names
+    for key, (count, by_column, unchanging) in each_arm(evidence, partial(_arm_profile, evidence.ids)).items():
+        counts[key], fingerprints[key] = count, by_column
+        if unchanging:
+            constant[key] = unchanging
     ids = case_ids(evidence)
     return Profile(digest(ids.data), len(ids), counts.get(BASELINE, 0), fingerprints, constant)
+
+
+def _arm_profile(ids: Labels, rows: Rows) -> tuple[int, dict[str, str], tuple[str, ...]]:
+    """The number of cases, each result's fingerprint, and the results that are constant."""
+    repeats = np.bincount(rows.case, minlength=len(ids))
+    present = repeats > 0
+    cases = digest(ids.select(present).data) + digest(repeats[present].astype("<u4").tobytes())
+    columns = sorted(rows.columns.items())
+    results = [(name, column) for name, column in columns if name not in (SEGMENT, CLUSTER, REPEAT, ORDER, UNMEASURED)]
+    fingerprints = {name: _fingerprint(cases, Rows(rows.case, {name: column})) for name, column in results}
+    return int(present.sum()), fingerprints, tuple(name for name, column in results if _is_constant(column))
 
 
 def _fingerprint(cases: str, rows: Rows) -> str:

@@ -4,14 +4,14 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice, repeat
 from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
+from msgspec import Struct
 
-from onrecord.inputs.arrays import Array, from_strings
+from onrecord.inputs.arrays import Array, from_strings, unchunked
 from onrecord.inputs.files import File
 from onrecord.inputs.headers import SEARCHED_ROWS, find_header
 from onrecord.inputs.limits import MAX_COLUMNS, MAX_RECORD_BYTES, MAX_ROWS, MIB, at_most
@@ -23,8 +23,7 @@ DELIMITERS = "\t;|,"
 BATCH_ROWS = 10_000
 
 
-@dataclass(frozen=True)
-class _Dialect:
+class _Dialect(Struct, frozen=True):
     delimiter: str
     header: list[str]
     lines_above_data: int
@@ -95,7 +94,7 @@ def _read_regular(file: File, encoding: str, dialect: _Dialect, used: list[int],
         column_types=types, include_columns=list(types), null_values=[""], strings_can_be_null=True
     )
     try:
-        return list(arrow_csv.read_csv(file.open(), reading, parsing, converting).columns)
+        return list(map(unchunked, arrow_csv.read_csv(file.open(), reading, parsing, converting).columns))
     except pa.ArrowInvalid:
         return None
 

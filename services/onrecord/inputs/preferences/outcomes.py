@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -67,8 +66,7 @@ def is_outcome(word: str) -> bool:
     return bare in (*_RESULTS, BASELINE, CHALLENGER) or bool(_TIES.fullmatch(bare)) or _place(bare) is not None
 
 
-@dataclass(frozen=True, kw_only=True)
-class OutcomeCells(Cells):
+class OutcomeCells(Cells, frozen=True, kw_only=True):
     """A column that the plan reads as numbers, and that may hold words for who won."""
 
     plan: Plan
@@ -165,7 +163,7 @@ class OutcomeCells(Cells):
             self.refuse(at, problem)
 
 
-class OutcomeFinder(ColumnFinder):
+class OutcomeFinder(ColumnFinder, frozen=True):
     def cells(self, part: ArmPart, field: Field, stand_in: str | None = None) -> Cells:
         cells, metric = super().cells(part, field, stand_in), self.plan.metrics[self.plan.primary.metric]
         sources = (one for one in (metric.value, metric.proxy) if one and field.name in columns(one))

@@ -2,11 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from onrecord.inputs.arms import USUAL_ARM_COLUMN, ArmPart, split_by_arm
 from onrecord.inputs.arrays import Array, Mask, from_numpy, from_strings, to_numpy

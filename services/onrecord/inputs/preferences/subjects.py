@@ -1,10 +1,10 @@
 """Whose result a column holds. A number or a `win` is the challenger's, unless something in the file says otherwise."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.labels import coded
@@ -27,8 +27,7 @@ _FAVOURED = f"{_WINNING}|prefer(s|red)?|chosen|p|prob(ability)?"
 _OPPOSED = re.compile(r"(^|_)(vs|versus|over|than|against|beats?|to)_.*")
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Struct, frozen=True):
     """Each method gives the reason, with its cure, why `source` may read the column the wrong way round."""
 
     plan: Plan

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from onrecord_workers.methods.stats.arms import ArmMean, adjusted, mean_of
 from onrecord_workers.methods.stats.clusters import compact

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from onrecord_workers.methods.stats.arms import ArmMean
 from onrecord_workers.methods.stats.clusters import Units
@@ -17,8 +18,7 @@ UNLIMITED = (-math.inf, math.inf)
 Terms = Sequence[tuple[float, ArmMean]]
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Struct, frozen=True):
     """Scores with a known range, of which an unseen case may reach either end."""
 
     floor: float

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from onrecord_schemas.small_samples import RARE, SPIKE, hidden_rate, is_small, lesser_room, noise_room
 from onrecord_workers.methods.stats.arms import ArmMean
@@ -41,8 +41,7 @@ class Term(NamedTuple):
     error: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class SeenScale(Scale):
+class SeenScale(Scale, frozen=True, kw_only=True):
     # The extremes of both arms; for probabilities, the ends of their unit interval.
     least: float
     most: float
@@ -111,8 +110,7 @@ class SeenScale(Scale):
         return max(0.0, -side * mean, side * (end - mean))
 
 
-@dataclass(frozen=True, kw_only=True)
-class SummaryScale(SeenScale):
+class SummaryScale(SeenScale, frozen=True, kw_only=True):
     arms: tuple[Moments, ...]
 
     def small_summary(self, arm: Moments, alpha: float) -> float:

@@ -1,12 +1,12 @@
 """How a plan's error rate is shared among its looks and its challengers."""
 
 import math
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import zip_longest
 from statistics import NormalDist
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 NORMAL = NormalDist()
@@ -15,8 +15,7 @@ FURTHEST = 8.0
 NODES = 400
 
 
-@dataclass(frozen=True, eq=False)
-class _Look:
+class _Look(Struct, frozen=True, eq=False):
     """A Brownian motion that has crossed no boundary so far: where it can be, and the probability of each place."""
 
     places: NDArray[np.float64]

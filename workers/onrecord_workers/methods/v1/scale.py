@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
 
 import numpy as np
+from msgspec.structs import astuple, replace
 
 from onrecord_workers.methods.stats.critical import critical
 from onrecord_workers.methods.stats.question import Range
@@ -16,8 +16,7 @@ CASES_TO_SEE_A_SPIKE = 100
 MAX_SPIKE = 4.0
 
 
-@dataclass(frozen=True)
-class ZeroScale(Scale):
+class ZeroScale(Scale, frozen=True):
     # How far the challenger's score can rise, where that is more than the reach.
     spike: float = 0.0
 

@@ -35,6 +35,7 @@ class Samples:
         self._log, self._wanted, self.name_tasks = log, wanted, name_tasks
         self._as_text = {fold(name) for name in wanted.text}
         self._sums = [column for column in usage.SUMS if column in wanted]
+        self._wants_prompt = wanted.asks_for(PROMPT)
         self._seen: set[tuple[str, int]] = set()
         self.counts: Counter[str] = Counter()
         self.scorers: dict[str, None] = {}
@@ -79,7 +80,7 @@ class Samples:
         record = {"metadata": sample.metadata} | self._keys(sample.id, sample.epoch, failed)
         if not self._wanted.guessing:
             record |= {"input": sample.input, "target": sample.target}
-        if self._wanted.asks_for(PROMPT):
+        if self._wants_prompt:
             record[PROMPT] = transcript(sample.input) if isinstance(sample.input, list) else sample.input
         record[QUESTION] = _question(sample)
         if failed:

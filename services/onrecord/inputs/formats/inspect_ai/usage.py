@@ -1,7 +1,8 @@
 """Which models worked on a sample, and what the model under test used apart from its grader."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from onrecord.inputs.formats.inspect_ai.log import CallOutput, Event, Sample, Spec, Usage
 
@@ -17,8 +18,7 @@ SUMS = {
 }
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(Struct, frozen=True):
     own: Sequence[Usage]
     grading: Sequence[Usage]
     judges: set[str]

@@ -31,7 +31,10 @@ MIB_TO_GUESS_FROM = 1
 QUESTION = ("doc_hash", "filter")
 BULKY = ("doc", "target", "arguments", "resps", "filtered_resps", "metrics", "prompt_hash", "target_hash")
 # An image is logged as an object with an address, or as a hash of its pixels. `doc_hash` covers the address either way.
-MEDIA = re.compile(rb' at 0x[0-9a-fA-F]+>|"(?<!doc_hash": ")(?<!prompt_hash": ")(?<!target_hash": ")[0-9a-f]{64}"')
+MEDIA = (
+    re.compile(rb" at 0x[0-9a-fA-F]+>"),
+    re.compile(rb'"(?<!doc_hash": ")(?<!prompt_hash": ")(?<!target_hash": ")[0-9a-f]{64}"'),
+)
 
 Record = dict[str, Any]
 
@@ -78,7 +81,7 @@ def _sheet(
     fields.update(name for name in wanted.columns if "." not in name)
     if wants_text := wanted.asks_for(PROMPT) or wanted.asks_for(OUTPUT):
         fields |= text.FIELDS
-    rehash = has_media or MEDIA.search(file.head) is not None
+    rehash = has_media or _shows_media(file.head)
     converted = [metric for metric in asked if not metric.is_plain]
 
     def prepared(batch: list[Record]) -> list[Record]:
@@ -112,9 +115,13 @@ def _batches(file: File, fields: set[str]) -> Iterator[list[Record]]:
     return map(msgspec.to_builtins, jsontext.line_batches(file, msgspec.json.Decoder(record)))
 
 
+def _shows_media(data: bytes) -> bool:
+    return any(pattern.search(data) for pattern in MEDIA)
+
+
 def _hash_without_addresses(record: Record, has_media: bool) -> None:
     document = msgspec.json.encode(record.get("doc"))
-    if record.get("doc") and (has_media or MEDIA.search(document)):
+    if record.get("doc") and (has_media or _shows_media(document)):
         record["doc_hash"] = blake3(ADDRESS.sub(b"", document)).hexdigest()
 
 

@@ -1,0 +1,49 @@
+import io
+import struct
+import zipfile
+
+import pytest
+
+from onrecord.inputs import Upload, archives
+from onrecord.inputs.files import File
+from onrecord.inputs.tables import refusals_naming
+from onrecord_schemas.errors import Refused
+
+CONTENT = b"a synthetic member " * 100
+# Where each field lies in the index's entry for a member.
+METHOD, CRC, STORED_SIZE, SIZE, OFFSET = 10, 16, 20, 24, 42
+
+
+def read(method, field=None, value=None):
+    buffer, info = io.BytesIO(), zipfile.ZipInfo("é.json")
+    info.extra = struct.pack("<HH", 0x9999, 3) + b"abc"
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(info, CONTENT, method)
+    data = bytearray(buffer.getvalue())
+    if field:
+        struct.pack_into("<H", data, data.rindex(b"PK\1\2") + field, value)
+    with refusals_naming("log.eval"), archives.opened(File(Upload("log.eval", bytes(data)))) as archive:
+        return archives.member(archive, info.filename)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+class TestMember:
+    def test_is_read_whole(self, method):
+        assert read(method) == CONTENT
+
+    @pytest.mark.parametrize(
+        "field, value, message",
+        [
+            (METHOD, 9, "unknown method"),
+            (CRC, 0, "checksum"),
+            (STORED_SIZE, 10, "checksum"),
+            (STORED_SIZE, 60_000, "members overlap"),
+            (SIZE, 10, "checksum"),
+            (SIZE, 60_000, "checksum"),
+            (OFFSET, 5, "not where"),
+            (OFFSET, 60_000, "not where|out of bounds"),
+        ],
+    )
+    def test_is_refused_if_the_index_is_wrong(self, method, field, value, message):
+        with pytest.raises(Refused, match=message):
+            read(method, field, value)
