@@ -160,6 +160,7 @@ def compare(
     from onrecord.plans.guessing import Hints
 
     click.echo(CANNOT_RELEASE, err=True)
+    reuse_freed_memory()
     client = open_client()
     remarks: list[str] = []
     with naming_options():
