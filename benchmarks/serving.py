@@ -24,6 +24,7 @@ from onrecord_schemas.words import count
 
 CALLERS = 8
 WARM_UP = 4 * CALLERS
+TARGETS = {"upload": 25, "Python client": 20}
 
 # Sends two files for a commit, and says whether the verdict binds.
 Submit = Callable[[dict[str, Path], str], bool]
@@ -95,4 +96,4 @@ def throughput(work: Path, scale: float) -> None:
             with caller(client) as submit:
                 seconds = _seconds_each(submit, pairs)
         path = f"500-pair verdicts through the service, {way}, {count(workers, 'worker')}: {1 / seconds:.0f} a second"
-        faster(path, Cost(seconds), "`errorbars compare`", Cost(theirs.seconds), 20)
+        faster(path, Cost(seconds), "`errorbars compare`", Cost(theirs.seconds), TARGETS[way])

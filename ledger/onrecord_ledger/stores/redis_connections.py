@@ -1,9 +1,9 @@
-"""A short path for reads. The client's own makes twice the system calls, and threads queue after each one."""
+"""A short path to Redis. The client's own makes twice the system calls, and threads queue after each one."""
 
 import os
-from collections.abc import Sequence
 from typing import Any
 
+import hiredis
 import redis
 
 
@@ -22,12 +22,12 @@ class Connections:
             return self._pool.connection_class(**self._pool.connection_kwargs)
         return connection
 
-    def ask(self, *commands: Sequence[object]) -> list[Any]:
+    def ask(self, *commands: tuple[str | bytes | int, ...]) -> list[Any]:
         """The raw replies, in one trip."""
-        connection = self._take()
+        packed, connection = b"".join(map(hiredis.pack_command, commands)), self._take()  # type: ignore[arg-type]
 
         def exchange() -> list[Any]:
-            connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+            connection.send_packed_command([packed], check_health=False)
             return [connection.read_response() for _ in commands]
 
         try:

@@ -9,7 +9,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import redis
 from faststream import AckPolicy, StreamMessage
@@ -30,6 +30,7 @@ MAX_DELIVERIES = 5
 BLOCK_MILLISECONDS = 1_000
 LONGEST_PAUSE_SECONDS = 2
 ROTATION_SECONDS = 1
+FINISH_SECONDS = 3
 
 log = logging.getLogger("onrecord")
 
@@ -85,6 +86,12 @@ def connect(url: str) -> Any:
     return redis.asyncio.Redis.from_url(for_redis_library(url), protocol=2, **_connection_options())
 
 
+class _Subscription(StreamSub):
+    def add_prefix(self, prefix: str) -> Self:
+        """There is none, and FastStream would make a deep copy several times for each message."""
+        return self
+
+
 class _LetGo(Exception):
     """This process cannot reach the message's evidence, and another may."""
 
@@ -108,6 +115,7 @@ class Consumer:
         self._redis = connect(url)
         self._fatal: Exception | None = None
         self._stop = asyncio.Event()
+        self._finishing: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
         """Until it is cancelled, or an error shows that this process can handle no message at all."""
@@ -117,6 +125,10 @@ class Consumer:
                 await patiently(self._subscribe)
             raise self._fatal
         finally:
+            if self._finishing:
+                await asyncio.wait(self._finishing, timeout=FINISH_SECONDS)
+            for task in self._finishing:
+                task.cancel()
             await self._redis.aclose()
 
     async def _wait_until_able(self) -> None:
@@ -142,8 +154,8 @@ class Consumer:
         # A subscriber either reads new messages or claims abandoned ones. One at a time leaves the rest to others.
         member: dict[str, Any] = {"group": self._group, "consumer": self.name, "max_records": 1}
         idle = int(self._timing.reclaim_seconds * 1000)
-        fresh = StreamSub(self._stream, polling_interval=BLOCK_MILLISECONDS, **member)
-        abandoned = StreamSub(self._stream, polling_interval=max(1, idle // 10), min_idle_time=idle, **member)
+        fresh = _Subscription(self._stream, polling_interval=BLOCK_MILLISECONDS, **member)
+        abandoned = _Subscription(self._stream, polling_interval=max(1, idle // 10), min_idle_time=idle, **member)
         subscribers = [broker.subscriber(stream=sub, ack_policy=AckPolicy.MANUAL) for sub in (fresh, abandoned)]
         subscribers[0](self._take_fresh)
         subscribers[1](self._take_abandoned)
@@ -177,16 +189,21 @@ class Consumer:
         try:
             try:
                 if await self._attempt(id, fields, deliveries):
-                    await patiently(lambda: self._finish(id))
+                    # The next message is read meanwhile, and the two share Redis's wait for its disk.
+                    self._finishing.add(task := asyncio.create_task(self._finish(id)))
+                    task.add_done_callback(self._finishing.discard)
             except _LetGo as error:
                 heartbeat.cancel()
                 log.warning("let go", extra={"stream": self._stream, "id": id, "cause": str(error)})
                 await self._wait_until_able()
         except Exception as error:
-            self._fatal = error
-            self._stop.set()
+            self._fail(error)
         finally:
             heartbeat.cancel()
+
+    def _fail(self, error: Exception) -> None:
+        self._fatal = error
+        self._stop.set()
 
     async def _attempt(self, id: str, fields: Fields, deliveries: int) -> bool:
         cause = "the process that held it died"
@@ -232,9 +249,15 @@ class Consumer:
                 await self._redis.xclaim(self._stream, self._group, self.name, 0, [id], justid=True)
 
     async def _finish(self, id: str) -> None:
-        # Deleted first: Redis itself forgets a pending message that is gone, but nobody would delete an acked one.
-        pipeline = self._redis.pipeline(transaction=False)
-        await pipeline.xdel(self._stream, id).xack(self._stream, self._group, id).execute()
+        def attempt() -> Any:
+            # Deleted first: Redis itself forgets a pending message that is gone, but nobody would delete an acked one.
+            pipeline = self._redis.pipeline(transaction=False)
+            return pipeline.xdel(self._stream, id).xack(self._stream, self._group, id).execute()
+
+        try:
+            await patiently(attempt)
+        except Exception as error:
+            self._fail(error)
 
 
 async def _as_it_came(message: Any) -> StreamMessage[Any]:
