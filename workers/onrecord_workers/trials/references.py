@@ -166,7 +166,7 @@ def _only(plan: Plan, evidence: Evidence, cases: Mask, packet: Packet) -> tuple[
     if look := evidence.look:
         sample = look.sample & cases
         share = look.share * float(sample.sum() / look.sample.sum())
-        part = with_fields(look, sample=sample, first=look.first & cases, share=share, number=0, count=0)
+        part = replace(look, sample=sample, first=look.first & cases, share=share, number=0, count=0)
         return plan, with_fields(evidence, look=part) if sample.any() else evidence
     codes = np.cumsum(cases) - 1
     kept = {key: take(rows, cases[rows.case]) for key, rows in evidence.arms.items()}
