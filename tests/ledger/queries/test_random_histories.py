@@ -112,7 +112,8 @@ class Team:
         online = [id for id, fields in self.plans.items() if "design" in fields]
         for offline in self.plans if online else ():
             with suppress(onrecord.Refused):
-                return self.owner.link(offline, self.pick(online), "A change.")
+                self.owner.link(offline, self.pick(online), "A change.")
+                break
 
     def live(self, steps):
         moves = [self.run] * 6 + [self.override] * 5 + [self.answer] * 3 + [self.register] * 2
@@ -144,7 +145,7 @@ def check_list(client, chain):
         assert client.list(word) == [item for item, shown in labels if word in shown]
     for name in ("founder", *SIGNERS):
         assert client.list(waiting_on=name) == [item for item in everything if name in item.waiting_on]
-    named = {id: "" for id in ids}
+    named = dict.fromkeys(ids, "")
     for record in chain:
         match record.entry.request.command, record.entry.event:
             case commands.Preregister(plan=given) | commands.Amend(plan=given), _:
