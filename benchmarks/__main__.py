@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import appending, budget, capacity, git_ledger, growth, long_ledger, reruns, serving, verdicts
+from benchmarks.auditing import verifying
 from benchmarks.measuring import header
 
 BESIDE_PEERS = {
@@ -18,6 +19,7 @@ BESIDE_PEERS = {
     "appends": appending.appends,
     "replay": appending.replaying,
     "long-ledger": long_ledger.long_ledger,
+    "verify": verifying,
     "start-up": verdicts.start_up,
 }
 ALONE = {"growth": growth.growth, "capacity": capacity.capacity, "reruns": reruns.reruns, "budget": budget.budget}
