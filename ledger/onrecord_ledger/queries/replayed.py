@@ -1,5 +1,6 @@
 """The state that an auditor builds from the chain alone, trusting no store."""
 
+import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import Access, LedgerInfo
+from onrecord_ledger.projections.position import parse_position
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.members import key_view
 from onrecord_ledger.queries.runs import RunToJudge, run_in_state
@@ -52,12 +54,27 @@ def rule_fault(state: State, record: Record) -> str | None:
     return None if event == entry.event else f"the rules lead to another event: {event!r:.300}"
 
 
+class _HastyStore(SqliteStore):
+    """Nothing is lost with it, so it does not wait for the disk."""
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = super()._connect()
+        connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF")
+        return connection
+
+
 class ReplayedLedger:
     """Spills into `store`, in a scratch folder, so that memory stays flat."""
 
     def __init__(self, scratch: Path) -> None:
-        self.store = SqliteStore(scratch)
+        self.store = _HastyStore(scratch)
         self._projector = Projector(State())
+        self._may_spill = True
+
+    def resume(self, *, read_only: bool) -> None:
+        """Goes on from what an earlier replay spilled into this folder."""
+        position = parse_position(self.store.documents([POSITION])[0])
+        self._projector, self._may_spill = Projector(State(self.store.documents), position), not read_only
 
     def rule_fault(self, record: Record) -> str | None:
         return rule_fault(self._projector.state, record)
@@ -66,7 +83,7 @@ class ReplayedLedger:
         # An entry that the rules refuse has been reported, and may not fit the state at all.
         with suppress(Exception):
             self._projector.apply(record)
-        if len(self._projector.state.known) > MAX_DOCUMENTS_IN_MEMORY:
+        if len(self._projector.state.known) > MAX_DOCUMENTS_IN_MEMORY and self._may_spill:
             self.spill()
 
     def spill(self) -> None:

@@ -38,6 +38,8 @@ def export(folder: str, authority: str | None, allow_lost: bool, as_json: bool) 
 )
 @click.option("--key", help="The public key that must have signed the export, or founded the live ledger.")
 @click.option("--authority-certificate", metavar="PEM", help="The root certificate of a timestamping authority.")
+@click.option("--whole", is_flag=True, help="Replay what you have verified before, which is otherwise only hashed.")
+@click.option("--new-only", is_flag=True, help="Do not read what you have verified before, and so miss edits to it.")
 @jobs_option
 @json_option
 def verify(export: str | None, as_json: bool, **options: Any) -> None:

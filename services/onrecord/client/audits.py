@@ -19,7 +19,7 @@ from onrecord_ledger.queries.stored_entry import stored_entry
 from onrecord_ledger.replay import rebuild
 from onrecord_ledger.stores import chain_end
 from onrecord_ledger.writer import Writer
-from onrecord_schemas.errors import NotAuthorized, NotFound, Tampered
+from onrecord_schemas.errors import NotAuthorized, NotFound, Refused, Tampered
 from onrecord_schemas.record.checkpoints import Checkpoint
 from onrecord_schemas.record.commands import ROLES, Head
 from onrecord_schemas.views import Audit, Fault, StoredEntry
@@ -71,12 +71,21 @@ class Audits(Session):
         key: str | None = None,
         authority_certificate: PathLike | None = None,
         jobs: int = 1,
+        whole: bool = False,
+        new_only: bool = False,
     ) -> Audit:
-        """Audits an export, or else this ledger. `jobs` above 1 starts that many processes for a long one."""
-        from onrecord_workers.audit import Anchors, audit
+        """Audits an export, or else this ledger. `jobs` above 1 uses that many processes for a long one.
+
+        What this user has verified before is only hashed again: `whole` replays it, and `new_only` leaves it unread.
+        """
+        from onrecord_workers.audit import Anchors, OldEntries, audit
         from onrecord_workers.audit.exports import Export, read_checkpoint
         from onrecord_workers.audit.live import Live
 
+        if whole and new_only:
+            raise Refused("give --whole or --new-only, and not both")
+        before = self.last_audit() if export is None else None
+        old: OldEntries = "replayed" if whole else "unread" if new_only else "hashed"
         held = [item if isinstance(item, Checkpoint) else read_checkpoint(Path(item)) for item in checkpoints]
         if export is None and isinstance(self.ledger, Writer):
             self.ledger.store.refresh()
@@ -84,14 +93,13 @@ class Audits(Session):
         subject = Live(self.ledger) if export is None else Export(Path(export))
         certificate = None if authority_certificate is None else Path(authority_certificate)
         remembered = self._heads.remembered(subject.ledger_id(), here=export is None)
-        before = self.last_audit() if export is None else None
         carried = [one for one in before.checkpoints if one not in held] if before else []
         pin = before.key if before and key is None else key
         anchors = Anchors([*held, *carried], pin, certificate, remembered)
-        result = audit(subject, anchors, jobs, self.progress)
+        result = audit(subject, anchors, jobs, self.progress, self.home, old)
         if carried or pin != key:
             result = replace(result, faults=tuple(map(_with_carried_anchors, result.faults)))
-        if export is None:
+        if export is None and not result.new_only:
             self._heads.audited(LastAudit.of(result, [*filter(_is_signed, anchors.held)], pin), before)
         return result
 
@@ -104,24 +112,27 @@ class Audits(Session):
 
         It adds the entries that the store lacks, and puts back evidence that it has lost.
         """
+        from onrecord_workers.audit import Anchors, audit
         from onrecord_workers.audit.exports import CHECKPOINT, Export
         from onrecord_workers.audit.imports import Source, copy_ledger
 
         self.location.require_writable()
         with closing(self.location.store()) as store:
-            audit, files = self.verify(export, jobs=jobs), Export(Path(export))
-            _require_importable(export, audit, allow_lost)
+            files = Export(Path(export))
+            anchors = Anchors(remembered=self._heads.remembered(files.ledger_id(), here=False))
+            found = audit(files, anchors, jobs, self.progress)
+            _require_importable(export, found, allow_lost)
             require_no_earlier_service(self.location, store)
             # The export may bring an erasure.
             clear_leftovers(self.location)
-            self._keep_checkpoint(audit.head, Path(export, CHECKPOINT).read_bytes())
-            source = Source(Head(audit.entries, audit.head or ""), files.pages(), files, allow_lost)
+            self._keep_checkpoint(found.head, Path(export, CHECKPOINT).read_bytes())
+            source = Source(Head(found.entries, found.head or ""), files.pages(), files, allow_lost)
             was_empty = store.last() is None
             copy_ledger(source, store, "import", self.progress)
-        self._heads.imported(audit.ledger or "", source.head)
+        self._heads.imported(found.ledger or "", source.head)
         if was_empty and self._git:
             self._git.announce_founding()
-        return audit.entries
+        return found.entries
 
     def _keep_checkpoint(self, head: str | None, checkpoint: bytes) -> None:
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -54,9 +54,9 @@ class Export:
     def size(self) -> int | None:
         return end.seq if (end := _end_of(self.folder)) else None
 
-    def pages(self) -> Iterator[list[bytes]]:
-        with (self.folder / CHAIN).open("rb") as file:
-            lines = iter(partial(file.readline, MAX_ENTRY_BYTES + 2), b"")
+    def pages(self, after: int = 0) -> Iterator[list[bytes]]:
+        with (self.folder / CHAIN).open("rb", buffering=2**18) as file:
+            lines = islice(iter(partial(file.readline, MAX_ENTRY_BYTES + 2), b""), after, None)
             # No entry holds a carriage return, and git on Windows adds one to each line.
             while page := [line.removesuffix(b"\n").removesuffix(b"\r") for line in islice(lines, PAGE)]:
                 yield page

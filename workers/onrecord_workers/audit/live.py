@@ -30,9 +30,8 @@ class Live:
     def size(self) -> int:
         return self._size
 
-    def pages(self) -> Iterator[list[bytes]]:
+    def pages(self, after: int = 0) -> Iterator[list[bytes]]:
         """Each stored line once, although a damaged store may have gaps in its numbers."""
-        after = 0
         while after < self._size:
             end = min(after + PAGE, self._size)
             page = self._reader.lines(after, end - after)

@@ -2,7 +2,6 @@
 
 import os
 import threading
-from collections import deque
 from typing import TYPE_CHECKING
 
 from onrecord_schemas.views import Fault
@@ -11,10 +10,12 @@ from onrecord_workers.audit.recompute import Claim, check
 if TYPE_CHECKING:
     from concurrent.futures import Future, ProcessPoolExecutor
 
-BATCH_LINES = 250
-BATCH_BYTES = 8 * 2**20
+BATCH_LINES = 125
+BATCH_BYTES = 4 * 2**20
 # Starting the processes takes about as long as this many batches do.
-BATCHES_BEFORE_POOL = 2
+BATCHES_BEFORE_POOL = 4
+# For each helping process: one batch to work on, and one to follow it.
+BATCHES_IN_FLIGHT = 2
 
 
 def _end_with_parent() -> None:
@@ -30,13 +31,15 @@ def _end_with_parent() -> None:
 
 
 class Checks:
+    """This process is one of the `jobs`: it takes a batch itself whenever the others are busy, or still starting."""
+
     def __init__(self, jobs: int, faults: list[Fault]) -> None:
-        self._jobs, self._faults = jobs, faults
+        self._helpers, self._faults = jobs - 1, faults
         self._lines: dict[int, bytes] = {}
         self._claims: list[Claim] = []
         self._size = self._batches = 0
         self._pool: ProcessPoolExecutor | None = None
-        self._flying: deque[Future[list[Fault]]] = deque()
+        self._flying: list[Future[list[Fault]]] = []
 
     def add(self, seq: int, line: bytes, claim: Claim | None) -> None:
         self._lines[seq] = line
@@ -48,25 +51,27 @@ class Checks:
 
     def _dispatch(self) -> None:
         self._batches += 1
-        if self._jobs > 1 and self._pool is None and self._batches > BATCHES_BEFORE_POOL:
+        if self._helpers and self._pool is None and self._batches > BATCHES_BEFORE_POOL:
             from concurrent.futures import ProcessPoolExecutor
             from multiprocessing import get_context
 
-            self._pool = ProcessPoolExecutor(self._jobs, get_context("spawn"), _end_with_parent)
-        if self._pool is None:
-            self._faults += check(self._lines, self._claims)
-        else:
+            self._pool = ProcessPoolExecutor(self._helpers, get_context("spawn"), _end_with_parent)
+        for done in [future for future in self._flying if future.done()]:
+            self._land(done)
+        if self._pool and len(self._flying) < BATCHES_IN_FLIGHT * self._helpers:
             self._flying.append(self._pool.submit(check, self._lines, self._claims))
-            self._land(2 * self._jobs)
+        else:
+            self._faults += check(self._lines, self._claims)
         self._lines, self._claims, self._size = {}, [], 0
 
-    def _land(self, leave: int) -> None:
-        while len(self._flying) > leave:
-            self._faults += self._flying.popleft().result()
+    def _land(self, future: "Future[list[Fault]]") -> None:
+        self._faults += future.result()
+        self._flying.remove(future)
 
     def finish(self) -> None:
         self._faults += check(self._lines, self._claims)
-        self._land(0)
+        while self._flying:
+            self._land(self._flying[0])
 
     def close(self) -> None:
         if self._pool:

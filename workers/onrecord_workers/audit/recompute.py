@@ -39,7 +39,7 @@ def check(lines: dict[int, bytes], claims: list[Claim]) -> list[Fault]:
     faults = [
         Fault("signature", seq, "the signature does not match the request")
         for seq, line in lines.items()
-        if not signatures_hold(signed_request(line), parse_entry(line).entry.request)
+        if not signatures_hold(signed_request(line), parse_entry(line, relaxed=True).entry.request)
     ]
     return faults + [Fault("verdict", claim.seq, detail) for claim in claims for detail in _disputes(claim)]
 
@@ -53,7 +53,7 @@ def _disputes(claim: Claim) -> Iterator[str]:
         evidence = checked_evidence(claim.evidence, claim.run.profile)
         counted = claim.command.overlaps.keys() & claim.others.keys()
         overlaps = overlaps_of(evidence, {hash: decode(claim.others[hash]) for hash in counted})
-        stored = None if claim.packet is None else _plain(msgspec.json.decode(claim.packet, type=Packet))
+        stored = None if claim.packet is None else msgspec.json.decode(claim.packet, type=Packet)
         packet, reports = _recomputed(claim, evidence)
     except Exception as error:
         # An altered plan reaches the evaluator unchecked.
@@ -62,10 +62,10 @@ def _disputes(claim: Claim) -> Iterator[str]:
     # To name no such metric claims nothing.
     silent = reports.keys() - {arm for arm, report in claim.command.trials.items() if report.pass_fail}
     reports |= {arm: msgspec.structs.replace(reports[arm], pass_fail=()) for arm in silent}
-    difference = _difference(_plain(claim.command.result), _plain(result_of(packet)), "result")
-    difference = difference or _difference(_plain(claim.command.trials), _plain(reports), "trials")
+    difference = _departure(claim.command.result, result_of(packet), "result")
+    difference = difference or _departure(claim.command.trials, reports, "trials")
     if difference is None and claim.packet is not None:
-        difference = _difference(stored, _plain(packet), "packet")
+        difference = _departure(stored, packet, "packet")
     if difference:
         yield difference
     if any(claim.command.overlaps[hash] not in (count, None) for hash, count in overlaps.items()):
@@ -87,8 +87,9 @@ def _recomputed(claim: Claim, own: "Evidence") -> tuple[Packet, dict[str, TrialR
     return judge_trials(run, own, load, found)
 
 
-def _plain(value: object) -> Any:
-    return msgspec.json.decode(msgspec.json.encode(value))
+def _departure(recorded: object, computed: object, path: str) -> str | None:
+    first, second = msgspec.json.encode(recorded), msgspec.json.encode(computed)
+    return None if first == second else _difference(msgspec.json.decode(first), msgspec.json.decode(second), path)
 
 
 def _difference(recorded: Any, computed: Any, path: str) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from onrecord_ledger.blobs import blobs_of, keeps_cases
 from onrecord_ledger.log.chain import NO_PREV, Record
@@ -23,6 +23,20 @@ from onrecord_workers.audit.subject import Subject
 HASH_BYTES = 32
 # A little more than the number of earlier case sets that a verdict is compared with.
 REMEMBERED_CASE_SETS = 12
+
+
+class Trail(NamedTuple):
+    """What a walk without faults leaves beside its replayed state: each entry's hash, and how it found each blob."""
+
+    hashes: bytes
+    sound: set[str]
+    absent: set[str]
+    recomputed: int
+    not_recomputable: dict[int, set[str]]
+
+    @property
+    def length(self) -> int:
+        return len(self.hashes) // HASH_BYTES
 
 
 class Walk:
@@ -45,6 +59,19 @@ class Walk:
         self.altered: set[int] = set()
         # Each blob that is missing or altered, until a later entry erases it.
         self.lost: dict[str, list[Fault]] = {}
+        self._sound: set[str] = set()
+        self._absent: set[str] = set()
+
+    def trail(self) -> Trail:
+        self._hashes.seek(0)
+        return Trail(self._hashes.read(), self._sound, self._absent, self.recomputed, self.not_recomputable)
+
+    def resume(self, trail: Trail, *, read_only: bool) -> None:
+        """Goes on from the walk that left this trail, and whose state is in `scratch`."""
+        hashes, self._sound, self._absent, self.recomputed, self.not_recomputable = trail
+        self._hashes.write(hashes)
+        self._prev, self.length = hashes[-HASH_BYTES:].hex(), trail.length
+        self.replayed.resume(read_only=read_only)
 
     def hash_at(self, seq: int) -> str | None:
         """None past the end, and for an entry that is missing or unreadable."""
@@ -58,7 +85,7 @@ class Walk:
         return hash.hex() if any(hash) else None
 
     def follow(self, lines: Iterable[bytes]) -> None:
-        for seq, line in numbered(lines, self.hash_at, self.faults.append):
+        for seq, line in numbered(lines, self.length + 1, self.hash_at, self.faults.append):
             self._step(seq, line)
 
     def _step(self, seq: int, line: Line) -> None:
@@ -91,7 +118,9 @@ class Walk:
 
     def _read(self, hash: str) -> tuple[bytes | None, bool]:
         data = self.subject.blob(hash)
-        return data, data is not None and digest(data) == hash
+        sound = data is not None and digest(data) == hash
+        (self._sound if sound else self._absent).add(hash)
+        return data, sound
 
     def _blob(self, hash: str) -> bytes | None:
         data, sound = self._load(hash)

@@ -15,6 +15,7 @@ def entry_screen(entry: StoredEntry) -> Report:
 
 def audit_screen(audit: Audit) -> Report:
     if audit.ok:
-        return screen([Paragraph(f"Verified, up to {audit.head}.")], *proofs(audit))
+        extent = f"Checked only what came after entry {audit.resumed_after:,}" if audit.new_only else "Verified"
+        return screen([Paragraph(f"{extent}, up to {audit.head}.")], *proofs(audit))
     headline = Paragraph(f"NOT VERIFIED: {count(len(audit.faults), 'fault')}.")
     return screen([headline], [compact(fault_table(audit.faults))])
