@@ -11,7 +11,7 @@ from onrecord.render.parts.addresses import address
 from onrecord.render.wording import ACTIONS
 from onrecord.server.pages.experiment import awaiting, citing, experiment_page
 from onrecord.server.pages.site import Entry, Visit, Visiting, answer
-from onrecord.server.pages.stakes import is_on_record, stakes, state_of
+from onrecord.server.pages.stakes import is_on_record, outdates, stakes, state_of
 from onrecord_ledger.log.chain import parse_request
 from onrecord_ledger.log.hashing import id_of
 from onrecord_ledger.queries.ledger import head_of
@@ -127,6 +127,7 @@ def override_page(
         objections=objections(reader, id, about.stands.candidate),
         is_asked=is_asked,
         state_of=state_of,
+        outdates=outdates,
         is_owner=judged and rehearsal.is_authorized and visit.access and visit.access.name == about.dossier.owner,
         choices=choices,
         refusal=rehearsal.refusal,
@@ -152,7 +153,8 @@ def signed_request(
     def require_seen() -> int | None:
         about = _newest_on(visit.reader, report_context(visit.reader, command.experiment, verdict, arm=arm or None))
         written = newest_override(visit.reader, about.dossier, about.stands.candidate)
-        if written and is_on_record(command, signer, written):
+        against = objections(visit.reader, command.experiment, about.stands.candidate)
+        if written and is_on_record(command, signer, written, against):
             return written.seq
         if seen != id_of(stakes(visit.reader, about, written)) and not isinstance(command, Decline):
             raise Refused(UNSEEN)

@@ -6,7 +6,7 @@ from onrecord.render.wording import ACTIONS
 from onrecord_ledger.queries.signing import objections
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.record.commands import Cosign, Decline, Override
-from onrecord_schemas.views import OverrideView
+from onrecord_schemas.views import OverrideView, Ruling
 
 
 def state_of(item: OverrideView) -> str:
@@ -33,7 +33,12 @@ def stakes(reader: LedgerReader, about: ReportContext, written: OverrideView | N
     }
 
 
-def is_on_record(command: Override | Cosign | Decline, by: str, written: OverrideView) -> bool:
+def outdates(objection: Ruling, written: OverrideView | None) -> bool:
+    """Whether a breach came after an override that still waits, which then cannot set it aside."""
+    return bool(written and written.waiting and objection.basis == "breach" and (objection.seq or 0) > written.seq)
+
+
+def is_on_record(command: Override | Cosign | Decline, by: str, written: OverrideView, against: list[Ruling]) -> bool:
     """Whether the newest override already holds this: it comes again after a lost reply, or from another tab."""
     if isinstance(command, Decline):
         return command.override == written.hash and written.declined is not None and written.declined.by == by
@@ -41,5 +46,7 @@ def is_on_record(command: Override | Cosign | Decline, by: str, written: Overrid
         return False
     if isinstance(command, Cosign):
         return command.override == written.hash and by not in written.awaiting
+    if any(outdates(objection, written) for objection in against):
+        return False
     said = by, command.verdict, command.disposition, command.ground, command.reason
     return said == (written.by, written.verdict, written.disposition, written.ground, written.reason)

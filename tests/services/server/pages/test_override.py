@@ -107,7 +107,7 @@ def test_a_breach_that_lands_between_the_check_and_the_append_is_not_signed_over
             overridden(page)
 
 
-def test_a_cosigner_is_told_that_an_override_does_not_cover_a_later_breach(team, owner, new_page):  # noqa: F811
+def test_a_request_that_a_later_breach_outdates_says_so_and_can_be_signed_anew(team, owner, new_page):  # noqa: F811
     url = undecided(team, "later", second_signer="sam")
     team.admin.preregister(plan("later-safety", challenger={"name": "later"}, **NO_LEAKS))
     write(owner, url)
@@ -117,9 +117,14 @@ def test_a_cosigner_is_told_that_an_override_does_not_cover_a_later_breach(team,
     enrol(second := new_page(), team.url, team.admin.invite("sam", ["owner"]))
     second.goto(url)
     expect(second.locator(".callout.bad")).to_contain_text("does not set it aside, even once cosigned")
+    write(owner, url)
+    sign(owner)
+    owner.wait_for_url(re.compile(r"later\?verdict="))
+    assert len(team.admin.show("later").overrides) == 2
+    second.get_by_label(READ).check()
+    expect(second.locator(".changed")).to_contain_text("The newest override")
     second.get_by_role("button", name="Cosign as sam").click()
-    expect(second.get_by_role("link", name="Memo")).to_have_attribute("aria-current", "page")
-    assert not team.admin.gate("later").open
+    overridden(second)
 
 
 def test_the_words_wait_while_a_run_has_no_verdict(client, new_page):
