@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from onrecord.plans import PlanSource
     from onrecord_schemas.packet import Packet
 
+__version__ = "0.2.0"
 __all__ = [
     "NotAuthorized",
     "NotFound",
@@ -29,7 +30,7 @@ __all__ = [
 
 
 def open(ledger: "PathLike | None" = None, *, home: "PathLike | None" = None) -> "Client":
-    """A client for a folder, a redis:// URL or an http(s):// URL. The defaults are those of the command line."""
+    """A client for a folder, a git remote, Redis or a service. The defaults are those of the command line."""
     from onrecord.client import Client
 
     return Client(ledger, home=home)

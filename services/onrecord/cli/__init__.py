@@ -6,6 +6,7 @@ from importlib import import_module
 
 import click
 
+from onrecord import __version__
 from onrecord.cli.process import tuned_process
 from onrecord_schemas.errors import OnrecordError, Refused, Unreachable
 
@@ -51,13 +52,13 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(package_name="onrecord", prog_name="onrecord")
+@click.version_option(__version__, prog_name="onrecord")
 def onrecord() -> None:
     """Fix the rule before the results exist, compute the verdict, and let a stranger recompute it.
 
     \b
     Start with `onrecord demo`, then `init`, `preregister`, `run` and `gate`.
-    ONRECORD_LEDGER is a folder (./.onrecord by default), or a redis:// or http(s):// URL.
+    ONRECORD_LEDGER is a folder (./.onrecord by default), or a git+https://, redis:// or https:// URL.
     Exit: 0 done, 2 refused, 3 not verified, 4 unreachable, 10 refuted, 11 undecided, 12 invalid.
     """
 

@@ -1,7 +1,6 @@
 """The OpenAPI and AsyncAPI documents. schemas/generate.py writes both."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
@@ -9,6 +8,7 @@ from litestar import Litestar
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 
+from onrecord import __version__
 from onrecord.server import streams
 from onrecord_schemas.messages import Announcement, Parcel, Problem, Receipt
 from onrecord_schemas.record.commands import Publication
@@ -17,7 +17,7 @@ _SCHEMAS = "#/components/schemas/{name}"
 
 
 def describe_http(handlers: Sequence[HTTPRouteHandler]) -> dict[str, Any]:
-    config = OpenAPIConfig("onrecord", version("onrecord"), use_handler_docstrings=True, security=[{"token": []}])
+    config = OpenAPIConfig("onrecord", __version__, use_handler_docstrings=True, security=[{"token": []}])
     document = Litestar(list(handlers), openapi_config=config, logging_config=None).openapi_schema.to_schema()
     [problem], schemas = msgspec.json.schema_components([Problem], ref_template=_SCHEMAS)
     document["components"]["schemas"] |= schemas
@@ -53,7 +53,7 @@ def asyncapi() -> dict[str, Any]:
     about = f"Redis streams. Each message is JSON, in the field `{streams.DATA.decode()}`."
     return {
         "asyncapi": "3.0.0",
-        "info": {"title": "onrecord gateway", "version": version("onrecord"), "description": about},
+        "info": {"title": "onrecord gateway", "version": __version__, "description": about},
         "defaultContentType": "application/json",
         "channels": channels,
         "operations": operations,
