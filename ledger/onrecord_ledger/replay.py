@@ -118,6 +118,23 @@ def next_record(line: bytes, seq: int, hash: str, *, relaxed: bool = False) -> R
     return record
 
 
+class KeyFilter:
+    """Reads a store that began empty. Most keys that the rules ask for are new, and so need no query."""
+
+    def __init__(self, store: LedgerReader) -> None:
+        self._store, self._slots = store, bytearray(KEY_SLOTS)
+
+    def note_stored(self, batch: Batch) -> None:
+        for key in batch.documents:
+            self._slots[hash(key) % KEY_SLOTS] = True
+
+    def fetch(self, keys: Sequence[str]) -> Sequence[bytes | None]:
+        for key in keys:
+            if self._slots[hash(key) % KEY_SLOTS]:
+                return self._store.documents(keys)
+        return [None] * len(keys)
+
+
 class Replay:
     """Projections that are made aside, in a scratch store, where a failure harms nothing."""
 
@@ -125,27 +142,19 @@ class Replay:
         self.store = ScratchStore()
         self.seq, self.hash = 0, NO_PREV
         self._projector: Projector | None = Projector(State())
-        # Set at the hash of each stored key. Most keys that the rules ask for are new, and so need no query.
-        self._slots = bytearray(KEY_SLOTS)
-
-    def _fetch(self, keys: Sequence[str]) -> Sequence[bytes | None]:
-        for key in keys:
-            if self._slots[hash(key) % KEY_SLOTS]:
-                return self.store.documents(keys)
-        return [None] * len(keys)
+        self._keys = KeyFilter(self.store)
 
     def extend(self, page: list[bytes], *, keep_lines: bool = False) -> list[Record]:
         # One that fails halfway through a page is not used again.
         projector, self._projector = self._projector, None
-        projector = projector or Projector(State(self._fetch), parse_position(self._fetch([POSITION])[0]))
+        projector = projector or Projector(State(self._keys.fetch), parse_position(self._keys.fetch([POSITION])[0]))
         # Lines to keep come from elsewhere, and the caller acts on the hashes that they name.
         records = projector.follow_page(page, relaxed=not keep_lines)
         batch = projector.take()
         batch.deleted.clear()
         if keep_lines:
             batch.lines = dict(enumerate(page, self.seq + 1))
-        for key in batch.documents:
-            self._slots[hash(key) % KEY_SLOTS] = True
+        self._keys.note_stored(batch)
         self.store.append(batch)
         self.seq, self.hash = projector.seq, projector.hash
         self._projector = projector if len(projector.state.known) < MAX_DOCUMENTS_IN_MEMORY else None

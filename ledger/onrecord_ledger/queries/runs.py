@@ -128,7 +128,7 @@ def run_to_judge(reader: LedgerReader, seq: int) -> RunToJudge:
     return run_in_state(State(reader.documents), seq)
 
 
-def run_in_state(state: State, seq: int) -> RunToJudge:
+def run_in_state(state: State, seq: int, *, with_tasks: bool = True) -> RunToJudge:
     run = state.need(Run, seq)
     version = state.need(PlanVersion, run.plan_seq)
     return RunToJudge(
@@ -141,7 +141,7 @@ def run_in_state(state: State, seq: int) -> RunToJudge:
         run.profile,
         run.attempt,
         tasks.runs_ahead(state, run),
-        tasks.tasks_for(state, run),
+        tasks.tasks_for(state, run) if with_tasks else {},
         recent_evidence(state, version.plan, run),
     )
 
