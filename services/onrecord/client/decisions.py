@@ -222,7 +222,7 @@ class Decisions(Session):
         if write_plan and (Path(write_plan).exists() or not Path(write_plan).parent.is_dir()):
             raise Refused(f"the plan cannot be written to {write_plan}: it exists, or its folder does not")
         hints = with_options(hints or Hints(), options)
-        plan, results = exploration(first, second, hints, side, self.progress, remarks)
+        plan, results = exploration(first, second, hints, side, self.progress, remarks, may_assume=not write_plan)
         self.preregister(plan)
         verdict = self.wait(plan.id, self.submit(plan.id, results))
         if write_plan and verdict.outcome != "INVALID":

@@ -14,6 +14,7 @@ from onrecord.inputs.arrays import Mask, to_mask, to_numpy
 from onrecord.inputs.cells import Cells, IdPartCells, filled_rows
 from onrecord.inputs.labels import coded
 from onrecord.inputs.sheet import ID, Sheet, WantedColumns, listing
+from onrecord.inputs.spreadsheets import check_leftovers
 from onrecord.inputs.tasks import excludes, for_task
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Plan, id_part_of
@@ -141,6 +142,7 @@ class ColumnFinder(Struct, frozen=True):
         self, parts: Sequence[ArmPart], fields: Mapping[str, Field], sources: Iterable[str]
     ) -> list[dict[str, Column]]:
         """Each part's columns. `sources` are the expressions that read them."""
+        sources = list(sources)
         cells = {
             stored: [self.cells(part, field, REPEAT if stored == REPEAT else None) for part in parts]
             for stored, field in fields.items()
@@ -152,6 +154,9 @@ class ColumnFinder(Struct, frozen=True):
             name: coded([one.text for one in some]) if name in text else [one.numbers() for one in some]
             for name, some in cells.items()
         }
+        for name in () if self.plan.evidence.summaries else cells:
+            for own, column in zip(cells[name], columns[name], strict=True):
+                check_leftovers(own, column, sources)
         if SEGMENT in columns:
             _check_spelling(cells[SEGMENT], columns[SEGMENT])
         return [{name: columns[name][position] for name in fields} for position in range(len(parts))]

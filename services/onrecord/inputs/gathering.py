@@ -29,6 +29,7 @@ from onrecord.inputs.labels import as_array, coded
 from onrecord.inputs.preferences import sides
 from onrecord.inputs.preferences.outcomes import OutcomeFinder
 from onrecord.inputs.preferences.stored import baseline_rows, with_orders
+from onrecord.inputs.preferences.strangers import check_no_strangers
 from onrecord.inputs.provenance import check_one_scoring, check_same_questions, check_who_answered, drift_of, sources_of
 from onrecord.inputs.selection import select
 from onrecord.inputs.settings import check_same_settings
@@ -80,6 +81,8 @@ def gather(
         None if side is None else SideTable(only_sheet(read_sheets(side, wanted_by(plan), progress)), id_column(plan))
     )
     finder = (OutcomeFinder if is_preference else ColumnFinder)(plan, beside)
+    if is_preference:
+        check_no_strangers(finder, whole)
     if side is None and _holds_only_labels(plan, whole) and read_earlier().sources:
         return _labels(finder, whole, manifest)
     pad_labels(plan, whole, beside)
