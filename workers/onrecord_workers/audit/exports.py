@@ -10,7 +10,8 @@ import msgspec
 
 from onrecord_ledger.log.chain import MAX_ENTRY_BYTES, parse_entry
 from onrecord_ledger.log.checkpoints import open_checkpoint
-from onrecord_ledger.queries.lost import sound_blob
+from onrecord_ledger.queries.entries import records_at
+from onrecord_ledger.queries.lost import named_by, sound_blob
 from onrecord_ledger.stores import PAGE, LedgerReader, pages
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.record.checkpoints import Checkpoint, CheckpointBody
@@ -90,7 +91,7 @@ def write_export(
                 break
             checkpoint = sign()
         if lost:
-            _require_accepted(lost, folder, allow_lost)
+            _require_accepted(reader, lost, folder, allow_lost)
         write_private(draft / CHECKPOINT, format_checkpoint(checkpoint))
     return holdings.seq
 
@@ -121,9 +122,11 @@ def _copy_evidence(reader: LedgerReader, holdings: Holdings, evidence: Path, pro
     return lost
 
 
-def _require_accepted(lost: dict[str, int], folder: Path, allow_lost: bool) -> None:
-    others = f", and that of {len(lost) - 1:,} more" if len(lost) > 1 else ""
-    problem = f"nothing was exported: the evidence of entry {min(lost.values())} is lost or altered{others}"
+def _require_accepted(reader: LedgerReader, lost: dict[str, int], folder: Path, allow_lost: bool) -> None:
+    first = min(lost, key=lost.__getitem__)
+    what = named_by(records_at(reader, [lost[first]])[0], first).what
+    others = f", with {len(lost) - 1:,} more" if len(lost) > 1 else ""
+    problem = f"nothing was exported: {what} is lost or altered (entry {lost[first]}){others}"
     if (folder / CHAIN).exists() and any(sound_blob(Export(folder), hash) is not None for hash in lost):
         raise Tampered(f"{problem}. {folder} has what the ledger lacks; `onrecord import {folder}` puts it back")
     if not allow_lost:
