@@ -94,7 +94,7 @@ class RedisStore(BaseStore):
         self._append_when_full = self.redis.register_script(f"#!lua flags=allow-oom\n{script}")
         self._settings_checked = float("-inf")
         self._clock = float("-inf"), 0.0
-        self._connections = Connections(self.redis.connection_pool)
+        self._reads = Connections(self.redis.connection_pool)
 
     def last(self) -> tuple[int, bytes] | None:
         return self.last_with([POSITION])[0]
@@ -102,19 +102,17 @@ class RedisStore(BaseStore):
     @translated_errors()
     def last_with(self, keys: Sequence[str]) -> tuple[tuple[int, bytes] | None, list[bytes | None]]:
         """The newest line and then some documents, in one trip."""
-        found, documents = self._connections.ask(
-            ("XREVRANGE", CHAIN, "+", "-", "COUNT", 1), ("HMGET", DOCUMENTS, *keys)
-        )
+        found, documents = self._reads.ask(("XREVRANGE", CHAIN, "+", "-", "COUNT", 1), ("HMGET", DOCUMENTS, *keys))
         return next(((seq_of(id), fields[1]) for id, fields in found), None), documents
 
     @translated_errors()
     def lines(self, after: int, limit: int) -> list[bytes]:
-        [found] = self._connections.ask(("XRANGE", CHAIN, after + 1, "+", "COUNT", limit))
+        [found] = self._reads.ask(("XRANGE", CHAIN, after + 1, "+", "COUNT", limit))
         return [fields[1] for _, fields in found]
 
     @translated_errors()
     def lines_at(self, seqs: Sequence[int]) -> list[bytes | None]:
-        replies = self._connections.ask(*(("XRANGE", CHAIN, seq, seq) for seq in seqs))
+        replies = self._reads.ask(*(("XRANGE", CHAIN, seq, seq) for seq in seqs))
         return [found[0][1][1] if found else None for found in replies]
 
     @translated_errors()
@@ -125,14 +123,14 @@ class RedisStore(BaseStore):
 
     @translated_errors()
     def documents(self, keys: Sequence[str]) -> list[bytes | None]:
-        return finished_documents(keys, self._connections.ask(("HMGET", DOCUMENTS, *keys, POSITION))[0]) if keys else []
+        return finished_documents(keys, self._reads.ask(("HMGET", DOCUMENTS, *keys, POSITION))[0]) if keys else []
 
     def mark(self, group: str, key: str) -> bytes | None:
         return self._marks_at([(group, key)])[0]
 
     @translated_errors()
     def _marks_at(self, marks: Sequence[Mark]) -> list[bytes | None]:
-        return self._connections.ask(*(("HGET", MARKS + group, key) for group, key in marks))
+        return self._reads.ask(*(("HGET", MARKS + group, key) for group, key in marks))
 
     @translated_errors()
     def marks(self, group: str) -> dict[str, bytes]:
@@ -143,7 +141,7 @@ class RedisStore(BaseStore):
         key = BLOB + hash
         read = ("GETRANGE", key, span.start, max(span.stop - 1, 0)) if span else ("GET", key)
         # A blob with an expiry is only staged: no entry names it yet.
-        before, data, after = self._connections.ask(("TTL", key), read, ("TTL", key))
+        before, data, after = self._reads.ask(("TTL", key), read, ("TTL", key))
         if not before == after == -1:
             return None
         return bytes(data[: span.stop - span.start] if span else data)
@@ -153,7 +151,7 @@ class RedisStore(BaseStore):
             cursor = None
             while cursor != 0:
                 cursor, keys = self.redis.scan(cursor or 0, match=f"{BLOB}*", count=PAGE)
-                expiries = self._connections.ask(*(("TTL", key) for key in keys)) if keys else []
+                expiries = self._reads.ask(*(("TTL", key) for key in keys)) if keys else []
                 yield from (key.decode()[len(BLOB) :] for key, ttl in zip(keys, expiries, strict=True) if ttl == -1)
 
     def folder(self) -> Path | None:
@@ -229,8 +227,6 @@ class RedisStore(BaseStore):
         script = self._append_when_full if batch.frees else self._append
         keys, arguments = (CHAIN, DOCUMENTS, TOPICS, PENDING, QUEUE), [batch.base or b"", packed, *small.values()]
         try:
-            with suppress(redis.exceptions.NoScriptError):
-                return bool(self._connections.ask(("EVALSHA", script.sha, len(keys), *keys, *arguments))[0])
             return bool(script(keys, arguments))
         except (redis.ConnectionError, redis.exceptions.NoScriptError) as error:
             if isinstance(error, redis.AuthenticationError):
@@ -310,7 +306,7 @@ class RedisStore(BaseStore):
 
     def close(self) -> None:
         self.redis.close()
-        self._connections.close()
+        self._reads.close()
 
 
 def _require_known_options(url: str, pool: redis.ConnectionPool) -> None:

@@ -1,4 +1,4 @@
-"""A short path to Redis. The client's own makes twice the system calls, and threads queue after each one."""
+"""A short path for reads. The client's own makes twice the system calls, and threads queue after each one."""
 
 import os
 from typing import Any
