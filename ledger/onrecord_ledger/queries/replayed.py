@@ -9,20 +9,18 @@ from pathlib import Path
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import Access, LedgerInfo
 from onrecord_ledger.projections.position import parse_position
-from onrecord_ledger.projections.state import State
+from onrecord_ledger.projections.state import Fetch, State
 from onrecord_ledger.queries.members import key_view
 from onrecord_ledger.queries.runs import RunToJudge, run_in_state
-from onrecord_ledger.replay import Projector
+from onrecord_ledger.replay import MAX_DOCUMENTS_IN_MEMORY, KeyFilter, Projector
 from onrecord_ledger.rules import decide, plans, versions_of
 from onrecord_ledger.rules.context import Unchanged
 from onrecord_ledger.stores import POSITION
 from onrecord_ledger.stores.sqlite import SqliteStore
 from onrecord_schemas.errors import OnrecordError
-from onrecord_schemas.record.commands import Amend
+from onrecord_schemas.record.commands import Amend, RecordVerdict
 from onrecord_schemas.record.events import Entry
 from onrecord_schemas.views import KeyView
-
-MAX_DOCUMENTS_IN_MEMORY = 30_000
 
 
 def link_faults(
@@ -69,12 +67,14 @@ class ReplayedLedger:
     def __init__(self, scratch: Path) -> None:
         self.store = _HastyStore(scratch)
         self._projector = Projector(State())
+        self._keys = KeyFilter(self.store)
+        self._fetch: Fetch = self._keys.fetch
         self._may_spill = True
 
     def resume(self, *, read_only: bool) -> None:
         """Goes on from what an earlier replay spilled into this folder."""
-        position = parse_position(self.store.documents([POSITION])[0])
-        self._projector, self._may_spill = Projector(State(self.store.documents), position), not read_only
+        self._fetch, self._may_spill = self.store.documents, not read_only
+        self._projector = Projector(State(self._fetch), parse_position(self._fetch([POSITION])[0]))
 
     def rule_fault(self, record: Record) -> str | None:
         return rule_fault(self._projector.state, record)
@@ -90,8 +90,9 @@ class ReplayedLedger:
         # An altered entry can leave a state that the rules never made. The fault is reported there.
         with suppress(Exception):
             self._projector.file_cards()
-        self.store.append(self._projector.take())
-        self._projector.state = State(self.store.documents)
+        self._keys.note_stored(batch := self._projector.take())
+        self.store.append(batch)
+        self._projector.state = State(self._fetch)
 
     def documents_changed_by(self, lines: Iterable[bytes]) -> set[str]:
         for line in lines:
@@ -116,11 +117,12 @@ class ReplayedLedger:
         access = self._projector.state.get(Access, key)
         return key_view(access) if access and not access.revoked else None
 
-    def run(self, seq: int) -> RunToJudge | None:
+    def run(self, verdict: RecordVerdict) -> RunToJudge | None:
+        """The run that it judges. Rules 1 set no tasks."""
         state = self._projector.state
         # An altered entry can leave a state that the rules never made. The fault is reported there.
         with suppress(Exception):
-            return run_in_state(state, seq)
+            return run_in_state(state, verdict.run, with_tasks=verdict.task is not None)
         return None
 
     def case_lists_of(self, command: Amend) -> tuple[str | None, str | None]:

@@ -138,3 +138,9 @@ def test_several_at_once_all_pass(audited):
             lambda turn: onrecord.open().verify(new_only=turn % 3 == 1, whole=turn % 3 == 2), range(12)
         )
         assert all(audit.ok and audit.entries == 8 for audit in audits)
+
+
+def test_state_that_outgrows_memory_is_spilled_but_never_into_what_is_kept(audited, monkeypatch):
+    monkeypatch.setattr("onrecord_ledger.queries.replayed.MAX_DOCUMENTS_IN_MEMORY", 0)
+    audits = [audited.verify(new_only=True), audited.verify(), audited.verify(whole=True), audited.verify()]
+    assert [(audit.ok, audit.resumed_after) for audit in audits] == [(True, 6), (True, 6), (True, None), (True, 8)]

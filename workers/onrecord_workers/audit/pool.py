@@ -1,5 +1,6 @@
 """Spreads the costly checks over processes, with a bounded amount of work in flight."""
 
+import gc
 import os
 import threading
 from typing import TYPE_CHECKING
@@ -16,6 +17,11 @@ BATCH_BYTES = 4 * 2**20
 BATCHES_BEFORE_POOL = 4
 # For each helping process: one batch to work on, and one to follow it.
 BATCHES_IN_FLIGHT = 2
+
+
+def _start(thresholds: tuple[int, int, int]) -> None:
+    gc.set_threshold(*thresholds)
+    _end_with_parent()
 
 
 def _end_with_parent() -> None:
@@ -55,7 +61,7 @@ class Checks:
             from concurrent.futures import ProcessPoolExecutor
             from multiprocessing import get_context
 
-            self._pool = ProcessPoolExecutor(self._helpers, get_context("spawn"), _end_with_parent)
+            self._pool = ProcessPoolExecutor(self._helpers, get_context("spawn"), _start, (gc.get_threshold(),))
         for done in [future for future in self._flying if future.done()]:
             self._land(done)
         if self._pool and len(self._flying) < BATCHES_IN_FLIGHT * self._helpers:

@@ -39,7 +39,7 @@ def check(lines: dict[int, bytes], claims: list[Claim]) -> list[Fault]:
     faults = [
         Fault("signature", seq, "the signature does not match the request")
         for seq, line in lines.items()
-        if not signatures_hold(signed_request(line), parse_entry(line, relaxed=True).entry.request)
+        if not signatures_hold(signed_request(line), parse_entry(line).entry.request)
     ]
     return faults + [Fault("verdict", claim.seq, detail) for claim in claims for detail in _disputes(claim)]
 

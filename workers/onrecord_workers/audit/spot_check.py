@@ -49,8 +49,8 @@ def _needed(walk: Walk, command: object) -> set[str]:
     if isinstance(command, Amend):
         return set(filter(None, walk.replayed.case_lists_of(command)))
     assert isinstance(command, RecordVerdict)
-    run = walk.replayed.run(command.run)
+    run = walk.replayed.run(command)
     assert run
-    tasks = run.tasks.values() if command.task else ()
+    tasks = run.tasks.values()
     pooled = {hash for task in tasks for hash in task.evidence}
     return {run.evidence, *pooled, *(one.evidence for task in tasks for one in task.comparisons if one.evidence)}

@@ -156,9 +156,9 @@ class Walk:
             old, new = (self._blob(hash) if hash else b"" for hash in self.replayed.case_lists_of(command))
             if old is not None and new is not None and not keeps_cases(old or None, new):
                 self.faults.append(Fault("evidence", place, "it says that the case list only grew, which is not so"))
-        if not isinstance(command, RecordVerdict) or (run := self.replayed.run(command.run)) is None:
+        if not isinstance(command, RecordVerdict) or (run := self.replayed.run(command)) is None:
             return None
-        tasks = run.tasks.items() if command.task else ()
+        tasks = run.tasks.items()
         pooled = {hash for _, task in tasks for hash in task.evidence}
         compared = [(one.evidence, one.test) for _, task in tasks for one in task.comparisons if one.evidence]
         evidence = self._blob(run.evidence)

@@ -52,8 +52,12 @@ class Notifier:
     async def run(self) -> None:
         jobs = {address.name: Courier(self._outbox, address).step for address in self._addresses}
         jobs |= {"audit": self.audits.step} if self._is_auditing else {}
-        watcher = _repeat("watcher", self._watch) if self._addresses else asyncio.Event().wait()
-        await together(watcher, *(self._on_one_replica(*job) for job in jobs.items()))
+        await together(self._keep_watch(), *(self._on_one_replica(*job) for job in jobs.items()))
+
+    async def _keep_watch(self) -> None:
+        if not self._addresses:
+            await asyncio.Event().wait()
+        await _repeat("watcher", self._watch)
 
     async def _watch(self) -> float:
         try:
