@@ -71,7 +71,7 @@ class WantedColumns:
 
     def asks_for(self, name: str) -> bool:
         """Whether this column, or one nested in it, is asked for by name."""
-        return fold(name) in self._folded or fold(name) in self._parents
+        return (folded := fold(name)) in self._folded or folded in self._parents
 
     def also_under(self, *parents: str) -> "WantedColumns":
         """Asks too for each column as a field of these, for `Sheet.lift`."""

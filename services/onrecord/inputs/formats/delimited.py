@@ -62,7 +62,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
 def _dialect(head: bytes, encoding: str, delimiter: str, wanted: WantedColumns) -> _Dialect:
     parser = csv.reader(io.TextIOWrapper(io.BytesIO(head), encoding, "ignore", newline=""), delimiter=delimiter)
     rows, lines = zip(*((row, parser.line_num) for row in islice(parser, SEARCHED_ROWS)), strict=True)
-    position, named = find_header([[_unpadded(cell) for cell in row] for row in rows], wanted)
+    position, named = find_header([list(map(_unpadded, row)) for row in rows] if b'"' in head else rows, wanted)
     header, sample = [_unpadded(cell) for cell in rows[position]], list(rows[position:])
     even = sum(len(row) == len(header) for row in sample)
     return _Dialect(delimiter, header, lines[position], sample, (named, len(header) > 1, even, len(header)))
