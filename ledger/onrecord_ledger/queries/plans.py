@@ -51,7 +51,7 @@ def plan_at(reader: LedgerReader, id: str, seq: int | None = None) -> PlanView:
 
 
 def recorded_plan(reader: LedgerReader, record: Record) -> PlanView:
-    """The answer to a registration or an amendment, with a warning for each signer who could not sign."""
+    """The answer to a registration or an amendment, with warnings: of a signer who could not sign, of an old method."""
     if (view := plan_view(record)) is None:
         raise Refused("the ledger answered with an entry that holds no plan")
     state, now, plan = State(reader.documents), clock.now(reader), view.plan
@@ -67,6 +67,11 @@ def recorded_plan(reader: LedgerReader, record: Record) -> PlanView:
     if plan.second_signer == view.owner:
         warnings.append(
             f"{view.owner} is both the owner and the second signer, so no override could adopt a challenger."
+        )
+    if view.method < latest().method:
+        warnings.append(
+            f"Its rule is unchanged, so {plan.id} keeps method {view.method}. To move it to method {latest().method}, "
+            "amend any part of the rule, such as a bar, before the next candidate is run."
         )
     return msgspec.structs.replace(view, warnings=tuple(warnings))
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from msgspec.structs import replace
 
-from onrecord.ci.margin import require_direction, require_room
+from onrecord.ci.margin import require_room
 from onrecord.client.settings import evidence_place_from_environment
 from onrecord_ledger.stores.git.address import DEFAULT_BRANCH as LEDGER_BRANCH
 from onrecord_schemas.errors import Refused
@@ -36,7 +36,6 @@ class Setup:
     margin: float
     source: str
     deploy: str | None
-    higher_is_better: bool
 
     def __post_init__(self) -> None:
         if _git("rev-parse", "--show-cdup") != "":
@@ -73,7 +72,6 @@ class Setup:
         arms, primary = plan.arms, plan.primary
         if plan.design != "paired" or arms[CHALLENGER].preexisting or evidence is None:
             raise Refused(f"{self.results}: give the results of one system, with a row for each case")
-        require_direction(plan, higher_is_better=self.higher_is_better)
         require_room(plan, self.margin, evidence)
         worsens = "falls" if primary.direction > 0 else "rises"
         bar = round((primary.compare == "ratio") - primary.direction * self.margin, 12)

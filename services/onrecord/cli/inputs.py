@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 WOULD_BE_INVALID = 12
+OWED_ROWS = "This takes the files for a first run. If they hold just the cases that a trial owes, `run` takes them."
 SET_COUNT = "set evidence.count to the number of cases, or `run` will refuse such a file"
 
 
@@ -38,6 +39,7 @@ _HINTS = (
     click.option("--metric", metavar="EXPR", help="The column or expression to compare."),
     click.option("--proxy", metavar="EXPR", help="A judge's score on every case, where only some have --metric."),
     click.option("--lower-is-better", is_flag=True, help="For a cost, a latency or an error rate."),
+    click.option("--higher-is-better", is_flag=True, help="For a metric whose name does not say so."),
     click.option(
         "--missing",
         metavar="drop|NUMBER",
@@ -106,6 +108,8 @@ def check(
     emit(fit, as_json, lambda: fit_screen(fit))
     for cure in cures(fit.checks):
         click.echo(cure, err=as_json)
+    if any(name in fit.checks and not fit.checks[name].passed for name in ("cases", "count")):
+        click.echo(OWED_ROWS, err=as_json)
     sys.exit(0 if fit.fits else WOULD_BE_INVALID)
 
 
@@ -140,7 +144,6 @@ def manifest(file: str, id_column: str | None, output: Path | None, as_json: boo
 @click.option("--ci", type=click.Choice(["github", "gitlab"]), help="Write a standing plan, and a workflow for it.")
 @click.option("--evaluate", metavar="COMMAND", help="With --ci, the command that writes the results.")
 @click.option("--margin", type=float, help="With --ci, the largest loss that may pass: 5 points is 0.05.")
-@click.option("--higher-is-better", is_flag=True, help="With --ci, for a metric whose name does not say so.")
 @click.option("--source", metavar="URL@COMMIT", help="With --ci, the git repository to install onrecord from.")
 @click.option("--deploy", metavar="COMMAND", help="With --ci, the command that deploys the default branch.")
 @json_option
@@ -151,18 +154,22 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
     their case list beside the plan. It never overwrites a file.
     """
     from onrecord.plans.guessing import Hints, infer_plan, render_plan
+    from onrecord.plans.sample_size import with_enough_cases
 
-    of_ci = ("ci", "evaluate", "margin", "source", "deploy", "higher_is_better")
+    of_ci = ("ci", "evaluate", "margin", "source", "deploy")
     setup = _ci_setup(files, **{name: hints.pop(name) for name in of_ci})
     results, arms = _tables(files)
     doubts: list[str] = []
     remarks: list[str] = []
     with naming_options():
-        plan = infer_plan(results, arms, Hints(**hints), progress_bar, doubts, remarks)
+        plan = infer_plan(results, arms, Hints(**hints), progress_bar, doubts, remarks, may_assume=False)
         gathered = _gathered(plan, results, arms) if files and plan.is_paired else None
     if setup:
         plan = msgspec.structs.replace(setup.standing(plan, gathered.evidence if gathered else None), id="evals")
         remarks.append(f"A commit passes if {plan.hypothesis}")
+    elif not hints["challenger"]:
+        _require_known_challenger(plan)
+    plan = with_enough_cases(plan, gathered.evidence, remarks) if gathered else plan
     if output.stem != "plan" and (slug := re.sub(r"[^A-Za-z0-9._@]+", "-", output.stem).strip("._@-")):
         plan = msgspec.structs.replace(plan, id=slug[:128])
     written: dict[Path, bytes] = {}
@@ -187,18 +194,24 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
     emit(answer, as_json, "\n".join([*map(plain, remarks), *guesses, text]))
 
 
-def _ci_setup(
-    files: tuple[str, ...], ci: str | None, deploy: str | None, higher_is_better: bool, **needed: Any
-) -> "Setup | None":
+def _require_known_challenger(plan: "Plan") -> None:
+    if (model := plan.arms["baseline"].identity.get("model")) and not plan.arms["challenger"].preexisting:
+        raise Refused(
+            f"the baseline is a log of {model!r}, and a log of any model would pass for the challenger; "
+            "add --challenger-name with the model that you will run, or the name of the change if the model stays"
+        )
+
+
+def _ci_setup(files: tuple[str, ...], ci: str | None, deploy: str | None, **needed: Any) -> "Setup | None":
     if ci is None:
-        if deploy or higher_is_better or any(value is not None for value in needed.values()):
-            raise click.UsageError("--evaluate, --margin, --source, --deploy and --higher-is-better go with --ci")
+        if deploy or any(value is not None for value in needed.values()):
+            raise click.UsageError("--evaluate, --margin, --source and --deploy go with --ci")
         return None
     if len(files) != 1 or any(value in (None, "") for value in needed.values()):
         raise click.UsageError("--ci needs the path of this commit's results, --evaluate, --margin and --source")
     from onrecord.ci.setup import Setup
 
-    return Setup(ci, Path(files[0]), deploy=deploy, higher_is_better=higher_is_better, **needed)
+    return Setup(ci, Path(files[0]), deploy=deploy, **needed)
 
 
 def _tables(files: tuple[str, ...]) -> tuple["Table | None", dict[str, "Table"]]:

@@ -1,8 +1,11 @@
 """What an erasure leaves behind."""
 
+from onrecord.client.remote import RemoteLedger
 from onrecord_ledger.queries.lost import runs_with_erased_lists
-from onrecord_ledger.stores.keeping.deleting import VERSIONS_REMAIN
 from onrecord_ledger.writer import Ledger, Writer
+
+# The check of `doctor` by which a service tells of its store's copies, and its answer where there are none.
+COPIES, NO_COPIES = "copies", "an erasure reaches every copy but exports and backups"
 
 
 def remains(ledger: Ledger, list_of: str | None) -> list[str]:
@@ -11,7 +14,8 @@ def remains(ledger: Ledger, list_of: str | None) -> list[str]:
     if isinstance(ledger, Writer):
         said += ledger.store.copies_out_of_reach()
     else:
-        said += ["So may the files of the service's Redis, if it is managed or has a replica.", VERSIONS_REMAIN]
+        assert isinstance(ledger, RemoteLedger)
+        said += [one.detail for one in ledger.diagnoses() if one.check == COPIES and one.detail != NO_COPIES]
     if list_of and (runs := ", ".join(map(str, runs_with_erased_lists(ledger.reader, list_of)))):
         said.append(f"Each run's evidence holds its whole case list, so erase these with `--run` too: {runs}.")
     return said

@@ -10,7 +10,9 @@ from onrecord.inputs.columns import id_column, stored_fields
 from onrecord.inputs.failures import blanks
 from onrecord.inputs.gathering import gather
 from onrecord.inputs.manifests import read_case_list
-from onrecord.inputs.tables import Table
+from onrecord.inputs.tables import Table, rereadable
+from onrecord.inputs.text import read_text
+from onrecord_schemas.errors import Refused
 from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, Bound, Plan
 from onrecord_schemas.plan.columns import label_columns
@@ -45,6 +47,9 @@ class Fit(msgspec.Struct, frozen=True):
 
 def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: Table | None, progress: Progress) -> Fit:
     notes: tuple[str, ...] = ()
+    if plan.keep:
+        results, side = (None if one is None else rereadable(one) for one in (results, side))
+        arms = {key: rereadable(one) for key, one in arms.items()}
     if plan.evidence.manifest_hash:
         notes = ("the case list was not checked, since the plan gives only its hash",)
     path = None if plan.evidence.manifest_hash else plan.evidence.manifest
@@ -82,7 +87,17 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
     notes += tuple(
         f"no row has a label in {name} yet; after `run`, `draw` picks the cases to label" for name in unlabelled
     )
+    warnings += _unkept(plan, results, arms, side) if plan.keep else ()
     return Fit(fits, gathered.sources, id_column(plan), cases, columns, checks, notes, warnings)
+
+
+def _unkept(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: Table | None) -> tuple[str, ...]:
+    """A run goes on without its text, so this is the time to hear of it."""
+    try:
+        lacking = read_text(plan, plan.keep, results, arms, side, only=(), may_lack=True).lacking
+    except Refused as error:
+        return (f"a run would keep no text: {error}",)
+    return tuple(f"the files have no column {name!r}, which the plan's `keep` names" for name in lacking)
 
 
 def _is_blank(evidence: Evidence, column: str) -> bool:

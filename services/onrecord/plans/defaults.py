@@ -4,15 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from onrecord.inputs.direction import direction_of
-from onrecord.inputs.facts import ColumnFacts
 from onrecord.inputs.sheet import Sheet
 from onrecord.plans.writing import column_expression
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import Metric
 from onrecord_schemas.plan.expression import columns, parse
-
-_BETTER = {1: "higher is better", -1: "lower is better"}
 
 
 def logged_metric(sheets: Sequence[Sheet], metric: Metric) -> Metric:
@@ -49,30 +45,13 @@ def _suits(limits: tuple[float, float], metric: Metric) -> bool:
     return 0 < high - low < float("inf") and holds_stand_in
 
 
-def lower_is_better(sheets: Sequence[Sheet], value: str, asked: bool) -> bool:
-    better = _agreed(value, ((sheet, _BETTER.get(direction_of(parse(value), sheet.facts_of))) for sheet in sheets))
-    if asked and better == _BETTER[1]:
-        raise Refused(
-            f"{sheets[0].name}: by this file, {better} for {value}; leave out --lower-is-better, "
-            'or if you mean it, write a plan whose metric has overrules = ["direction"]'
-        )
-    return asked or better == _BETTER[-1] or (not better and any(_is_expense(sheet, value) for sheet in sheets))
-
-
-def _is_expense(sheet: Sheet, value: str) -> bool:
-    def usual(name: str) -> ColumnFacts:
-        return ColumnFacts(False if sheet.facts_of(name).is_expense else None)
-
-    return all(sheet.facts_of(name).is_expense for name in columns(value)) and direction_of(parse(value), usual) < 0
-
-
 def stated(sheets: Sequence[Sheet], value: str, fact: str) -> str | None:
     """The field of `ColumnFacts` with this name, for the columns that an expression reads."""
     names = sorted(columns(value))
-    return _agreed(value, ((one, getattr(one.facts_of(name), fact)) for one in sheets for name in names), f"{fact} = ")
+    return agreed(value, ((one, getattr(one.facts_of(name), fact)) for one in sheets for name in names), f"{fact} = ")
 
 
-def _agreed(value: str, statements: Iterable[tuple[Sheet, str | None]], prefix: str = "") -> str | None:
+def agreed(value: str, statements: Iterable[tuple[Sheet, str | None]], prefix: str = "") -> str | None:
     said = {statement: sheet for sheet, statement in statements if statement}
     if len(said) > 1:
         sides = ", and ".join(f"{sheet.name} says {prefix}{statement}" for statement, sheet in said.items())

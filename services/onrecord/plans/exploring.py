@@ -21,6 +21,7 @@ class CompareOptions(TypedDict, total=False):
     metric: str | None
     proxy: str | None
     lower_is_better: bool
+    higher_is_better: bool
     missing: Literal["invalid", "drop"] | float
     design: Literal["paired", "randomized", "preference"] | None
     count: Annotated[int, msgspec.Meta(ge=1)] | None
@@ -55,12 +56,14 @@ def exploration(
     side: Table | None,
     progress: Progress,
     remarks: list[str] | None = None,
+    *,
+    may_assume: bool = True,
 ) -> tuple[Plan, Results]:
     if second is None:
         results = Results(rereadable(first), side=side)
     else:
         results = Results(arms=by_arm(rereadable(first), rereadable(second), None), side=side)
-    guess = infer_plan(results.table, results.arms, hints, progress, remarks=remarks)
+    guess = infer_plan(results.table, results.arms, hints, progress, remarks=remarks, may_assume=may_assume)
     if not guess.arms[CHALLENGER].preexisting:
         raise Refused(
             "the file seems to hold one arm; give a second file, or name the column that tells the arms apart with "

@@ -17,7 +17,8 @@ from onrecord.inputs.sheet import ARM, Sheet, WantedColumns, fold, listing
 from onrecord.inputs.tables import Table, read_sheets, rereadable
 from onrecord.inputs.tasks import excludes
 from onrecord.plans import load_plan, suites
-from onrecord.plans.defaults import logged_metric, lower_is_better, stated
+from onrecord.plans.defaults import logged_metric, stated
+from onrecord.plans.direction import DirectionGuesser
 from onrecord.plans.pairing import Pairing
 from onrecord.plans.preferences import as_preference, preference_plan, winners
 from onrecord.plans.writing import column_expression, render_plan, starter_plan
@@ -51,6 +52,7 @@ class Hints:
     design: Literal["paired", "randomized", "preference"] | None = None
     count: int | None = None
     proxy: str | None = None
+    higher_is_better: bool = False
 
 
 def infer_plan(
@@ -60,20 +62,29 @@ def infer_plan(
     progress: Progress = silent,
     ambiguities: list[str] | None = None,
     remarks: list[str] | None = None,
+    *,
+    may_assume: bool = True,
 ) -> Plan:
     """Takes tables as `gather` does, though `results` may hold the baseline alone, and with none the plan is generic.
 
     An arm whose results are among the tables is marked `preexisting`. Where several metrics or arms are possible it
     refuses, unless it is given a list of `ambiguities`: then it takes the first, and adds a line to the list.
-    `remarks` gains a sentence for each other choice that the user should hear of.
+    `remarks` gains a sentence for each other choice that the user should hear of. A plan that could release
+    something needs `may_assume=False`, and is then refused if nothing shows which way is better.
     """
     remarks = [] if remarks is None else remarks
+    if hints.lower_is_better and hints.higher_is_better:
+        raise Refused("give only one of --lower-is-better and --higher-is-better")
+    direction = DirectionGuesser(hints.higher_is_better - hints.lower_is_better, may_assume, remarks)
     if tables := [results] if results is not None else [arms[key] for key in _KEYS if key in arms]:
-        plan = _from_tables(list(map(rereadable, tables)), results is not None, hints, progress, ambiguities, remarks)
+        tables = list(map(rereadable, tables))
+        plan = _from_tables(tables, results is not None, hints, direction, progress, ambiguities, remarks)
     else:
         named = {key: Arm(getattr(hints, key) or key) for key in _KEYS}
         spec = EvidenceSpec(hints.id or "id", hints.arm, hints.segment, hints.cluster, hints.repeat, hints.where)
-        plan = starter_plan(named, spec, Metric(hints.metric or "score", missing=hints.missing), hints.lower_is_better)
+        metric = Metric(hints.metric or "score", missing=hints.missing)
+        is_lower = hints.design != "preference" and direction.lower_is_better([], metric.value)
+        plan = starter_plan(named, spec, metric, is_lower)
         plan = as_preference(plan) if hints.design == "preference" else plan
     if hints.proxy:
         if not hints.metric:
@@ -89,6 +100,7 @@ def _from_tables(
     tables: Sequence[Table],
     shared: bool,
     hints: Hints,
+    direction: DirectionGuesser,
     progress: Progress,
     ambiguities: list[str] | None,
     remarks: list[str],
@@ -108,24 +120,21 @@ def _from_tables(
         arms = {key: Arm(name, True, columns={WIDE_COLUMN: name}) for key, name in zip(_KEYS, names, strict=True)}
         spec = _evidence(first, hints, hints.id or first.id(None), None)
         metric = Metric(hints.metric or WIDE_COLUMN, missing=hints.missing)
-        return starter_plan(arms, spec, metric, hints.lower_is_better)
+        return starter_plan(arms, spec, metric, direction.lower_is_better([], hints.metric or WIDE_COLUMN))
     arms = _shared_arms(first, arm, hints) if shared else _own_arms(guessers, arm, hints)
     arms[CHALLENGER] = _awaited(first, arms, hints, remarks)
     spec = _evidence(first, hints, _id(guessers, column, arms, hints), column)
     if suites.is_suite(first.sheets) and not hints.metric:
         draft = starter_plan(arms, spec, Metric(WIDE_COLUMN, missing=hints.missing), lower_is_better=False)
-        plan = suites.fitted(draft, guessers, metric_is_given=False, remarks=remarks)
-        if hints.lower_is_better and plan.primary.direction > 0:
-            raise Refused(f"{first.sheet.name}: the logs say which way is better; leave out --lower-is-better")
-        return plan
+        return suites.fitted(draft, guessers, direction, metric_is_given=False, remarks=remarks)
     value = _value(guessers, hints.metric, spec)
     if not (spec.repeat or spec.where):
         first.report_duplicates(spec.id, column, columns(value))
     sheets = [sheet for guesser in guessers for sheet in guesser.sheets if not excludes(spec.where, sheet.task)]
     metric = logged_metric(sheets, Metric(value, missing=hints.missing))
-    plan = starter_plan(arms, spec, metric, lower_is_better(sheets, value, hints.lower_is_better))
+    plan = starter_plan(arms, spec, metric, direction.lower_is_better(sheets, value))
     plan = _grouped_as_logged(plan, sheets, tables[0], hints)
-    return suites.fitted(plan, guessers, metric_is_given=bool(hints.metric), remarks=remarks)
+    return suites.fitted(plan, guessers, direction, metric_is_given=bool(hints.metric), remarks=remarks)
 
 
 def _of_preferences(guesser: ColumnGuesser, hints: Hints, shared: bool) -> Plan:
@@ -153,8 +162,6 @@ def _awaited(guesser: ColumnGuesser, arms: Mapping[str, Arm], hints: Hints, rema
         return replace(challenger, identity={"model": challenger.name})
     if hints.challenger:
         remarks.append(f"The challenger's log must be of the baseline's model or bear that name, unless you set {key}.")
-    else:
-        remarks.append(f"A log of any model would pass for the challenger: set {key} in the plan.")
     return challenger
 
 

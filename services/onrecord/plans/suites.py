@@ -13,6 +13,7 @@ from onrecord.inputs.guesser import ColumnGuesser
 from onrecord.inputs.settings import differences
 from onrecord.inputs.sheet import Sheet, listing
 from onrecord.inputs.tasks import TASK, dropping_refusal, excludes
+from onrecord.plans.direction import DirectionGuesser, logged_direction
 from onrecord.plans.writing import column_expression
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Metric, Plan, Primary
@@ -69,7 +70,14 @@ def is_suite(sheets: Sequence[Sheet]) -> bool:
     return len({sheet.task for sheet in sheets if sheet.task}) > 1
 
 
-def fitted(plan: Plan, guessers: Sequence[ColumnGuesser], *, metric_is_given: bool, remarks: list[str]) -> Plan:
+def fitted(
+    plan: Plan,
+    guessers: Sequence[ColumnGuesser],
+    direction: DirectionGuesser,
+    *,
+    metric_is_given: bool,
+    remarks: list[str],
+) -> Plan:
     """Adds to `remarks` each choice that the user should hear of."""
     sheets = [sheet for guesser in guessers for sheet in guesser.sheets if sheet.task]
     names = dict.fromkeys(str(sheet.task) for sheet in sheets if not excludes(plan.evidence.where, sheet.task))
@@ -82,7 +90,7 @@ def fitted(plan: Plan, guessers: Sequence[ColumnGuesser], *, metric_is_given: bo
         return plan
     given = parse(plan.metrics[plan.primary.metric].value) if metric_is_given else None
     if given is None or any(given.value in task.sheets[0].score_columns for task in tasks):
-        plan, tasks = _with_metrics(plan, tasks, str(given.value) if given else None, remarks)
+        plan, tasks = _with_metrics(plan, tasks, str(given.value) if given else None, direction, remarks)
     return _with_weights(plan, tasks, remarks)
 
 
@@ -131,7 +139,9 @@ def _with_scorings(plan: Plan, tasks: Sequence[Task], guesser: ColumnGuesser, re
     return replace(plan, evidence=replace(plan.evidence, where=f"({where}) and ({condition})" if where else condition))
 
 
-def _with_metrics(plan: Plan, tasks: Sequence[Task], given: str | None, remarks: list[str]) -> tuple[Plan, list[Task]]:
+def _with_metrics(
+    plan: Plan, tasks: Sequence[Task], given: str | None, direction: DirectionGuesser, remarks: list[str]
+) -> tuple[Plan, list[Task]]:
     """Also gives the tasks that the primary averages: the most that share a scale. The others are only reported."""
     scored = [(task, column) for task in tasks if (column := task.headline(given))]
     if not scored:
@@ -144,7 +154,9 @@ def _with_metrics(plan: Plan, tasks: Sequence[Task], given: str | None, remarks:
     left_out = [task.name for task in tasks if scales.get(task.name) != scale]
     draft = plan.metrics[plan.primary.metric]
     plan = _with_clusters(plan, averaged)
-    name, metric, is_lower = _mean_of(averaged, replace(draft, where=_among(left_out, negated=True) or None), given)
+    lower = _lower_is_better(averaged, direction)
+    draft = replace(draft, where=_among(left_out, negated=True) or None)
+    name, metric, is_lower = _mean_of(averaged, lower, draft, given)
     metrics = {name: metric}
     for column, names in _grouped({task.name: column for task, column in averaged}).items():
         remarks.append(f"The score is {column} in {listing(names)}.")
@@ -178,14 +190,24 @@ def _with_clusters(plan: Plan, scores: Sequence[tuple[Task, str]]) -> Plan:
     return replace(plan, evidence=replace(plan.evidence, cluster=shared.pop()))
 
 
-def _mean_of(scores: Sequence[tuple[Task, str]], draft: Metric, given: str | None) -> tuple[str, Metric, bool]:
+def _lower_is_better(scores: Sequence[tuple[Task, str]], direction: DirectionGuesser) -> dict[str, bool]:
+    """By task. The user's option is for the tasks whose logs do not say, if there are any."""
+    values = {task.name: (task.sheets, column_expression(column)) for task, column in scores}
+    logged = {name: logged_direction(*value) for name, value in values.items()}
+    asked = [name for name in values if not logged[name]] or list(values)
+    return {name: direction.lower_is_better(*values[name]) if name in asked else logged[name] < 0 for name in values}
+
+
+def _mean_of(
+    scores: Sequence[tuple[Task, str]], lower: Mapping[str, bool], draft: Metric, given: str | None
+) -> tuple[str, Metric, bool]:
     """Its name, the metric, and whether lower is better."""
     words = {task.facts(column).repeats or "mean" for task, column in scores}
     if len(words) > 1:
         # One metric has one way to combine repeats, so these tasks give the score that the harness reduced them to.
         scores = [(task, f"reduced.{column}" if task.facts(column).repeats else column) for task, column in scores]
     repeats = words.pop() if len(words) == 1 else "mean"
-    kinds = {task.name: (column, task.facts(column).higher_is_better is False) for task, column in scores}
+    kinds = {task.name: (column, lower[task.name]) for task, column in scores}
     first, column = scores[0]
     if len({column for _, column in scores} if given else set(kinds.values())) == 1:
         metric = _metric(column, first.facts(column), draft.where)

@@ -14,6 +14,7 @@ Every key is described in docs/plan.md."""
 
 _REMARKS = {
     "design": "randomized: each unit was assigned to one arm; preference: each row says which arm won",
+    "n_min": "with fewer cases than this, nothing is confirmed",
     "arms.preexisting": "its results already exist; remove this if you will run it afresh",
     "arms.identity": "checked against the model that a log records",
     "evidence.id": "the column that names each case",
@@ -40,6 +41,7 @@ _OPTIONS = {
     "metrics": {
         "missing": "0  # score a blank, or the system's own error, as 0; by default it makes the run invalid",
         "repeats": '"pass@3"  # or "all-of-3", "at-least-2-of-3", "max", "median" or "mode"; by default their mean',
+        "range": "[0, 1]  # the least and the most that a row can score; set it if a rare extreme would matter",
         "cap": "100  # count any larger value as this, so that a few outliers cannot decide",
     },
 }

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import redis
 
 from onrecord.client.leftovers import leftovers
+from onrecord.client.remains import COPIES, NO_COPIES
 from onrecord.client.signed_calls import is_loopback
 from onrecord.server.notifications.checks import delivery
 from onrecord.server.notifications.outbox import Outbox
@@ -141,6 +142,10 @@ def _evidence(deployment: Deployment) -> Answer:
     return Answer("failed", f"{losses[0]}{others if losses[1:] else ''}")
 
 
+def _copies(deployment: Deployment) -> Answer:
+    return Answer("ok", " ".join(deployment.store.copies_out_of_reach()) or NO_COPIES)
+
+
 def _disk(deployment: Deployment) -> Answer:
     own, place = deployment.store.folder(), deployment.store.evidence_place()
     free = {}
@@ -233,6 +238,7 @@ CHECKS = (
     Check("queue", _queue, None),
     Check("blob-store", _blob_store, "background"),
     Check("evidence", _evidence, "background"),
+    Check(COPIES, _copies, None),
     Check("disk", _disk, "background"),
     Check("version", _version, "poll", needs_redis=True),
     Check("durability", _durability, "poll", needs_redis=True, is_vital=True),

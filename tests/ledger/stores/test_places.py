@@ -16,10 +16,11 @@ from obstore.store import from_url
 
 import onrecord
 from onrecord import Refused, Unreachable
+from onrecord.client.remains import remains
 from onrecord_ledger.stores.base import BaseStore
 from onrecord_ledger.stores.places import Folder
 from tests.ledger.stores.s3 import variables_for
-from tests.services.server.support import environment, working
+from tests.services.server.support import environment, serving, working
 from tests.support import arm_options, call, free_port, plan, queue, tie, win
 
 PERSONAL = win(prefix="patient")
@@ -345,6 +346,16 @@ def test_a_place_that_is_gone_is_found_again_or_given_up(monkeypatch, tmp_path):
     client.move_evidence(tmp_path / "three", abandon=True)
     queue(client, win())
     assert [fault.seq for fault in client.verify().faults] == [3]
+
+
+def test_an_erasure_over_http_names_the_place_that_was_given_up(monkeypatch, tmp_path):
+    with founded(None, tmp_path / "gone", monkeypatch) as client:
+        run = queue(client, tie())
+        shutil.rmtree(tmp_path / "gone")
+        client.move_evidence(tmp_path / "other", abandon=True)
+    with serving(tmp_path, "--workers", 0) as served:
+        served.admin.erase("trial", "Asked.", run=run)
+        assert f"{tmp_path / 'gone'}" in " ".join(remains(served.admin.ledger, None))
 
 
 def test_a_worker_that_shares_no_disk_judges_from_the_bucket(redis_url, bucket, monkeypatch, tmp_path):

@@ -5,13 +5,15 @@ from contextlib import closing
 
 import pytest
 
+import onrecord
 from onrecord.client.settings import Location
 from onrecord_ledger.log.keys import Key
 from onrecord_ledger.replay import has_earlier_projections
 from onrecord_ledger.stores.served_folder import SERVE_LOCK, locked
+from onrecord_schemas.record import versions
 from tests.golden.support import GOLDEN
 from tests.services.server.pages.support import http, sign_in, ui
-from tests.support import call
+from tests.support import call, plan
 
 
 @pytest.fixture
@@ -48,3 +50,14 @@ def test_while_it_is_served_it_can_be_read_and_not_written(folder):
             assert has_earlier_projections(store)
         call("note", "nightly", "Now.")
         assert not has_earlier_projections(store)
+
+
+def test_amendment_that_keeps_method_1_says_so(monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(versions, "METHOD", 1)
+        with onrecord.open() as client:
+            assert client.preregister(plan()).method == 1
+    with onrecord.open() as client:
+        assert "keeps method 1" in client.amend(plan(), "To move on.").warnings[0]
+        moved = client.amend(plan(bar=0.01), "To move on.")
+        assert (moved.method, moved.warnings) == (2, ())

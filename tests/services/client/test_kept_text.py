@@ -107,7 +107,7 @@ def test_text_follows_a_move_an_export_and_an_import(client, kept, tmp_path):
     assert not holds_secret(tmp_path / "apart")
 
 
-def test_lost_text_is_reported_changes_no_gate_and_comes_back(client, kept):
+def test_lost_text_is_reported_changes_no_gate_and_comes_back(client, kept, tmp_path):
     store = client.ledger.store
     assert store.append(Batch(store.documents([POSITION])[0], deleted={text_of(store, kept.run).hash}))
     assert client.gate("trial").open and not client.verdict("trial").lost
@@ -115,6 +115,8 @@ def test_lost_text_is_reported_changes_no_gate_and_comes_back(client, kept):
     [found] = [one.detail for one in diagnose(client) if one.status == "failed" and "lost" in one.detail]
     for words in (fault.detail, kept_text(store, kept.run).absent, *client.show("trial").lost, found):
         assert "kept text of run 3" in words and "--run 3 --text" in words
+    with pytest.raises(onrecord.Tampered, match="the kept text of run 3 of trial is lost"):
+        client.export(tmp_path / "export")
     client.run("trial", **win(answer=SECRET))
     assert said(client, kept.run) == [(SECRET,)] and client.verify().ok
 

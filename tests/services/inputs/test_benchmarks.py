@@ -377,3 +377,15 @@ def test_refusal_names_the_place(content, message):
 def test_arms_must_have_faced_the_same_test(metric, old, new):
     with pytest.raises(Refused, match=r"differs|one judge"):
         pair(metric, old, new)
+
+
+def test_helm_stats_alone_show_a_failed_request():
+    ends = [(0, 1), (0, 0), (3, 1)]
+    stats = [{"exact_match": 0, "num_completion_tokens": size, "finish_reason_unknown": end} for size, end in ends]
+    entries = [entry(one, f"id{number}") for number, one in enumerate(stats)]
+    sheet = read(upload([*entries, entry(stats[0], "id2", perturbation={"name": "typos"})]))
+    assert values(sheet, "exact_match", "typos.exact_match", "error") == [
+        (None, None, True),
+        (0, None, False),
+        (0, None, False),
+    ]

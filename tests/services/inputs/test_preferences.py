@@ -227,3 +227,20 @@ def test_the_way_to_turn_a_positions_wins_round_is_advised_and_checked(order, co
     assert tally(rows, advised) == (3, 0, 1)
     with pytest.raises(Refused, match="gives to the other arm"):
         tally(rows, advised.replace("==", "!="))
+
+
+@pytest.mark.parametrize(
+    ("columns", "where"),
+    [
+        (
+            {"model_a": ["old", "new", "old"], "model_b": ["new", "old", "new-v2"], "winner": ["new", "new", "old"]},
+            "model_a in ['old', 'new'] and model_b in ['old', 'new']",
+        ),
+        ({"arm": ["new", "new", "new-v2"], "winner": ["win", "win", "loss"]}, "arm in ['old', 'new']"),
+    ],
+)
+def test_only_the_plan_leaves_out_a_third_system(columns, where):
+    for evidence in ({}, {"where": "id != 'other'"}):
+        with pytest.raises(Refused, match=f"record 3: the plan has no arm 'new-v2', in 1 of.*{re.escape(where)}"):
+            tally(table(**columns), evidence=evidence)
+    assert tally(table(**columns), evidence={"where": where}) == (2, 0, 0)

@@ -97,7 +97,7 @@ def test_init_freezes_the_cases_and_check_shows_no_score(folder):
     assert done.exit_code == 0 and "fit the plan" in done.output and "0.81" not in done.output
     short = call(check, "plan.toml", "-", "--json", input=LONG.replace("q2,alpha", "q3,alpha"))
     assert short.exit_code == 12
-    assert json.loads(short.output)["checks"]["cases"]["cases"] == ["q2", "q3"]
+    assert json.loads(short.stdout)["checks"]["cases"]["cases"] == ["q2", "q3"]
 
 
 def test_init_from_the_baseline_alone_leaves_the_challenger_fresh(folder):
@@ -137,10 +137,41 @@ def test_challenger_yet_to_run_is_held_to_its_model(folder):
     old, _ = map(str, lm_eval_pair(folder, documents=3))
     call(init, old, "--challenger-name", "planned")
     assert load_plan("plan.toml").arms["challenger"].identity == {"model": "planned"}
-    assert "any model would pass" in call(init, old, "--output", "unnamed.toml").output
+    with pytest.raises(Refused, match=r"any model would pass.*--challenger-name"):
+        call(init, old, "--output", "unnamed.toml")
+    assert not (folder / "unnamed.toml").exists()
 
 
 def test_init_lists_the_metrics_and_arms_that_it_chose_between(folder):
     done = call(init, "-", input="id,model,f1,recall\n" + "".join(f"a,{m},1,0\nb,{m},0,1\n" for m in "xyz"))
     assert "'f1', 'recall'" in done.output and "'x', 'y', 'z'" in done.output
     assert (names(load_plan("plan.toml")), load_plan("plan.toml").primary.metric) == (["x", "y"], "f1")
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "cases", "n_min"),
+    [
+        ("cost", (1, 3), 30, 72),
+        ("toxicity", (0.01, 0.02), 71, 72),
+        ("cost", (1, 3), 72, 0),
+        ("error", (0, 1), 30, 0),
+        ("score", (1, 3), 30, 0),
+    ],
+)
+def test_small_sample_that_could_hide_a_spike_confirms_nothing(folder, column, values, cases, n_min):
+    call(init, "-", input=f"id,{column}\n" + "".join(f"q{n},{values[n % 2]}\n" for n in range(cases)))
+    assert load_plan("plan.toml").n_min == n_min
+
+
+def test_check_warns_of_a_kept_column_that_the_files_lack(folder):
+    call(init, "long.csv")
+    (folder / "plan.toml").write_text('keep = ["category", "ouptut"]\n' + (folder / "plan.toml").read_text())
+    done = call(check, "plan.toml", "-", "--json", input=LONG)
+    [warning] = json.loads(done.stdout)["warnings"]
+    assert done.exit_code == 0 and "'ouptut'" in warning
+
+
+def test_check_says_that_owed_cases_need_not_fit(folder):
+    call(init, "long.csv")
+    done = call(check, "plan.toml", "-", input="".join(line for line in LONG.splitlines(True) if "q2" not in line))
+    assert done.exit_code == 12 and "a trial owes" in done.output

@@ -104,6 +104,8 @@ class _Row:
     # The perturbations under which a request failed, with "" for the instance itself.
     failures: tuple[str, ...] = ()
     entries: tuple[int, ...] = ()
+    # Those under which the answer was what HELM puts in the place of a failed one.
+    empty: tuple[str, ...] = ()
 
 
 def recognise(file: File) -> Confidence:
@@ -139,7 +141,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     sheet.score_columns = sorted(scores, key=lambda name: name != "exact_match")
     sheet.task, sheet.scoring_column, sheet.question_columns = task, "split", ["instance_hash"]
     if not run.has_requests:
-        sheet.notes = ["without the other files of its run, a failed request cannot be told from a wrong answer"]
+        sheet.notes = ["without scenario_state.json, a request counts as failed if it has no token or finish reason"]
     sheet.created = datetime.fromtimestamp(min(run.times), UTC) if run.times else None
     return sheet
 
@@ -166,6 +168,9 @@ class _Run:
     def _add(self, entry: _Entry, number: int) -> None:
         row = self._row(entry.instance_id, entry.train_trial_index)
         names = tuple(_column(stat.name.name, entry.perturbation or stat.name.perturbation) for stat in entry.stats)
+        counts = {stat.name.name: stat.mean for stat in entry.stats}
+        if counts.get("num_completion_tokens") == 0 and counts.get("finish_reason_unknown"):
+            row.empty += (names[0].removesuffix(entry.stats[0].name.name).removesuffix("."),)
         if plain := tuple(name for name, stat in zip(names, entry.stats, strict=True) if name == stat.name.name):
             if hash(plain) in row.entries:
                 raise Refused(f"record {number} scores an instance again in the same trial; keep one run in a file")
@@ -199,12 +204,13 @@ class _Run:
     def records(self, task: str | None) -> Iterator[Record]:
         blanks = dict.fromkeys(self.columns)
         for (instance, trial), row in self.rows.items():
-            failed, broken = "" in row.failures, tuple(f"{name}." for name in row.failures)
+            failures = row.failures if self.has_requests else row.empty
+            failed, broken = "" in failures, tuple(f"{name}." for name in failures)
             means = {name: total / count for name, (total, count) in row.totals.items() if not name.startswith(broken)}
             own = {ID: f"{task}/{instance}" if task else instance, REPEAT: trial + 1, FAILED: failed, "error": failed}
             labels = {"instance_id": instance, "split": row.split, "sub_split": row.sub_split}
             more = {"instance_hash": row.question} | ({"task": task} if task else {})
-            yield {**blanks, **({} if failed else means), **own, SCORABLE: bool(row.failures), **labels, **more}
+            yield {**blanks, **({} if failed else means), **own, SCORABLE: bool(failures), **labels, **more}
 
 
 def _column(stat: str, perturbation: _Perturbation | None) -> str:
