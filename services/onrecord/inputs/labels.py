@@ -21,10 +21,13 @@ def coded(columns: Sequence[Array]) -> list[Text]:
     if len(columns) > 1 and all(first.equals(unchunked(column)) for column in columns[1:]):
         return coded([first]) * len(columns)
     distinct, codes = _rank(pa.concat_arrays([unchunked(column) for column in columns]))
-    terminated = pc.binary_join_element_wise(distinct, *from_strings(["", "\0"]))
-    labels = Labels(string_buffers(terminated)[1].tobytes())
-    ends = np.cumsum([len(column) for column in columns])
+    labels, ends = as_labels(distinct), np.cumsum([len(column) for column in columns])
     return [Text(labels, part) for part in np.split(codes, ends[:-1])]
+
+
+def as_labels(distinct: Array) -> Labels:
+    terminated = pc.binary_join_element_wise(distinct, *from_strings(["", "\0"]))
+    return Labels(string_buffers(terminated)[1].tobytes())
 
 
 def as_array(labels: Labels) -> Array:

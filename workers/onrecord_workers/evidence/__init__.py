@@ -140,7 +140,7 @@ class Header(Message, frozen=True):
     groups: Count = 0
 
 
-def encode(evidence: Evidence) -> bytes:
+def encode(evidence: Evidence, prefix: bytes = b"") -> bytes:
     """The same bytes for the same rows, in whatever order they come."""
     sections = [evidence.ids.data]
     if evidence.listed is not None:
@@ -154,7 +154,7 @@ def encode(evidence: Evidence) -> bytes:
     header = Header(len(evidence.ids.data), arms, evidence.listed is not None, drift, len(evidence.groups))
     if sum(map(len, sections)) > MAX_EVIDENCE_BYTES:
         raise Refused(f"the columns that the plan uses take more than {MAX_EVIDENCE_BYTES >> 20} MiB; use fewer")
-    return b"".join([MAGIC, msgspec.json.encode(header, order="sorted"), b"\n", *sections])
+    return b"".join([prefix, MAGIC, msgspec.json.encode(header, order="sorted"), b"\n", *sections])
 
 
 def each_arm(evidence: Evidence, work: Callable[[Rows], T]) -> dict[str, T]:
@@ -234,12 +234,12 @@ class _Sections:
         return Text(self.labels(header.labels), self.array("<i4", rows).astype(np.intp))
 
 
-def decode(data: bytes) -> Evidence:
+def decode(data: bytes, start: int = 0) -> Evidence:
     """Reads what `encode` wrote. For bytes from anyone else, use `decode_canonical`."""
-    if not data.startswith(MAGIC):
+    if not data.startswith(MAGIC, start):
         raise ValueError("it does not begin as evidence does")
-    end = data.index(b"\n", len(MAGIC))
-    header = msgspec.json.decode(data[len(MAGIC) : end], type=Header)
+    end = data.index(b"\n", start + len(MAGIC))
+    header = msgspec.json.decode(data[start + len(MAGIC) : end], type=Header)
     sections = _Sections(data, end + 1)
     ids = sections.labels(header.ids)
     listed = sections.array("u1", len(ids)).astype(bool) if header.listed else None
