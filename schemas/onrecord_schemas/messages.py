@@ -12,6 +12,7 @@ from onrecord_schemas.views import KeyView, RunStatus, Verdict
 T = TypeVar("T")
 
 MAX_PAGE = 1_000
+MAX_QUERY_TEXT = 512
 READ_LIMIT = 1_000
 HELD_LIMIT = 20
 Limit = Annotated[int, msgspec.Meta(ge=1, le=READ_LIMIT)]

@@ -302,7 +302,7 @@ class CaseOutput(Part, frozen=True, kw_only=True):
     columns: dict[str, str | None]
 
 
-class CaseRow(Part, frozen=True, kw_only=True):
+class CaseRow(Part, frozen=True, kw_only=True, gc=False):
     """One case of its page's metric. A value or state is null in an arm to which the unit was not assigned."""
 
     id: str

@@ -7,7 +7,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.params import HeaderParameter, PathParameter, QueryParameter
 
 from onrecord_schemas.errors import Refused
-from onrecord_schemas.messages import MAX_PAGE
+from onrecord_schemas.messages import MAX_PAGE, MAX_QUERY_TEXT
 
 MAX_WAIT_SECONDS = 300
 
@@ -15,7 +15,7 @@ Id = Annotated[str, PathParameter(description="The plan's id.", max_length=128)]
 Entry = Annotated[int | None, QueryParameter(ge=1, le=2**53, description="An entry's number.")]
 Before = Annotated[int | None, QueryParameter(ge=1, le=2**53, description="Only what is older than this entry.")]
 Limit = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
-Text = Annotated[str | None, QueryParameter(max_length=512)]
+Text = Annotated[str | None, QueryParameter(max_length=MAX_QUERY_TEXT)]
 Wait = Annotated[int, QueryParameter(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the verdict.")]
 IdempotencyKey = Annotated[
     str | None,

@@ -113,10 +113,11 @@ def show_history(
     id: Id,
     limit: Annotated[int, QueryParameter(ge=1, le=MAX_POINTS)] = POINTS,
     before: Before = None,
+    flips: FromQuery[bool] = True,
 ) -> History:
-    """A standing plan's newest verdicts by commit. `flips` is null for a role that may not read evidence."""
+    """A standing plan's newest verdicts by commit. `flips` is null if unwanted, or if the role reads no evidence."""
     reader, roles = _reader(request, VERDICT_ROLES), request.user.access.roles
-    return history_with_flips(reader, id, limit, before, may_read_cases=may_read_cases(roles))
+    return history_with_flips(reader, id, limit, before, may_read_cases=flips and may_read_cases(roles))
 
 
 @get("/api/experiments/{id:str}/cases", sync_to_thread=True)
