@@ -57,6 +57,10 @@ class Session:
             return RemoteLedger(self.location.address, self.key)
         return LocalLedger(self.location, self.progress)
 
+    @property
+    def _service(self) -> "RemoteLedger | None":
+        return cast("RemoteLedger", self.ledger) if self.location.transport == "http" else None
+
     def reader(self) -> LedgerReader:
         """The ledger's read side, once it is known to continue the history that this user has seen."""
         self._look()
