@@ -105,6 +105,7 @@ class AsyncClient:
     links = _awaitable(Client.links)
     ladder = _awaitable(Client.ladder)
     predictions = _awaitable(Client.predictions)
+    predictions_page = _awaitable(Client.predictions_page)
     negatives = _awaitable(Client.negatives)
     negatives_page = _awaitable(Client.negatives_page)
     members = _awaitable(Client.members)

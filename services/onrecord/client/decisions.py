@@ -179,7 +179,7 @@ class Decisions(Session):
             self._heads.saw(newest.ledger, Head(state.verdict.seq, state.verdict.hash))
         if state.verdict.exit_status == 0 or state.verdict.gate.open:
             self._confirm_open(experiment, state.verdict.candidate, trusting_own=True)
-        return with_memo(state.verdict, self.reader)
+        return with_memo(state.verdict, self)
 
     def _poll(self, experiment: str, run: int, timeout: float) -> RunState:
         reader, started = self.reader(), time.monotonic()

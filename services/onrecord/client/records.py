@@ -1,7 +1,7 @@
 """Reading the record, and superseding parts of it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, cast
+from typing import Literal
 
 from onrecord.client.notebook import with_memo
 from onrecord.client.session import Session
@@ -11,9 +11,6 @@ from onrecord_schemas import views
 from onrecord_schemas.messages import Page
 from onrecord_schemas.plan import Plan
 from onrecord_schemas.record import commands
-
-if TYPE_CHECKING:
-    from onrecord.client.remote import RemoteLedger
 
 
 class Records(Session):
@@ -30,7 +27,7 @@ class Records(Session):
 
     def verdict(self, experiment: str, seq: int | None = None) -> views.Verdict:
         """The verdict that stands, or the one at, or for the run at, entry `seq`."""
-        return with_memo(verdicts.verdict(self.reader(), experiment, seq), self.reader)
+        return with_memo(verdicts.verdict(self.reader(), experiment, seq), self)
 
     def log(
         self, experiment: str | None = None, *, limit: int = 50, before: int | None = None
@@ -48,9 +45,8 @@ class Records(Session):
     ) -> Sequence[views.Summary]:
         """Experiments, newest first."""
         reader = self.reader()
-        if self.location.transport == "http":
+        if service := self._service:
             filters = {"search": search, "stage": stage, "waiting_on": waiting_on}
-            service = cast("RemoteLedger", self.ledger)
             return service.search("/api/experiments", Page[views.Summary], limit, before, **filters).items
         return listing.experiments(
             reader, search=search, stage=stage, waiting_on=waiting_on, limit=limit, before=before
@@ -118,13 +114,24 @@ class Records(Session):
         return self._record(commands.LogRung(gap, rung, finding, evidence, cited, data, economics))
 
     def links(self) -> Sequence[views.LinkView]:
-        return registers.links(self.reader()).items
+        reader, service = self.reader(), self._service
+        return service.ask("/api/links", list[views.LinkView]) if service else registers.links(reader).items
 
     def ladder(self, gap: str | None = None) -> Sequence[views.RungView]:
-        return registers.ladder(self.reader(), gap).items
+        reader = self.reader()
+        if service := self._service:
+            return service.ask("/api/ladder", list[views.RungView], gap=gap)
+        return registers.ladder(reader, gap).items
 
     def predictions(self, *, limit: int = 50, before: int | None = None) -> Sequence[views.Prediction]:
-        return registers.predictions(self.reader(), limit, before).items
+        return self.predictions_page(limit=limit, before=before).items
+
+    def predictions_page(self, *, limit: int = 50, before: int | None = None) -> Page[views.Prediction]:
+        """As `predictions`, with the `before` of the next page."""
+        reader = self.reader()
+        if service := self._service:
+            return service.search("/api/predictions", Page[views.Prediction], limit, before)
+        return registers.predictions(reader, limit, before)
 
     def negatives(
         self, *, system: str = "", segment: str = "", limit: int = 50, before: int | None = None
@@ -136,7 +143,7 @@ class Records(Session):
     ) -> Page[views.NegativeResult]:
         """As `negatives`, with the `before` of the next page."""
         reader = self.reader()
-        if self.location.transport == "http":
-            service, kind = cast("RemoteLedger", self.ledger), Page[views.NegativeResult]
+        if service := self._service:
+            kind = Page[views.NegativeResult]
             return service.search("/api/negatives", kind, limit, before, system=system, segment=segment)
         return negative_results(reader, system=system, segment=segment, limit=limit, before=before)

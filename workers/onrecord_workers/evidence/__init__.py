@@ -170,18 +170,18 @@ def _encode_arm(rows: Rows) -> tuple[_ArmHeader, list[bytes]]:
     rows = in_order(rows)
     headers, sections = {}, [rows.case.astype("<u4").tobytes()]
     for name in sorted(rows.columns):
-        headers[name], data = encode_column(rows.columns[name])
-        sections.append(data)
+        headers[name], *data = encode_column(rows.columns[name])
+        sections += data
     return _ArmHeader(len(rows.case), headers), sections
 
 
-def encode_column(column: Column) -> tuple[_ColumnHeader, bytes]:
+def encode_column(column: Column) -> tuple[_ColumnHeader, *tuple[bytes, ...]]:
     if isinstance(column, Text):
         used = np.zeros(len(column.labels) + 1, bool)
         used[column.codes] = True
         labels = column.labels.select(used[:-1])
         recoded = np.append(np.cumsum(used[:-1]) - 1, -1).astype("<i4")[column.codes]
-        return _ColumnHeader("text", len(labels.data)), labels.data + recoded.tobytes()
+        return _ColumnHeader("text", len(labels.data)), labels.data, recoded.tobytes()
     with np.errstate(invalid="ignore"):
         small = column.astype(np.uint8)
     if np.array_equal(small, column):

@@ -56,8 +56,8 @@ def _arm_profile(ids: Labels, rows: Rows) -> tuple[int, dict[str, str], tuple[st
 def _fingerprint(cases: str, rows: Rows) -> str:
     """Sorting a case's repeats by value makes it blind to how they were numbered."""
     [column] = in_order(rows).columns.values()
-    header, data = encode_column(column)
-    return digest(f"{cases}{header.type}{digest(data)}".encode())
+    header, *sections = encode_column(column)
+    return digest(f"{cases}{header.type}{digest(b''.join(sections))}".encode())
 
 
 def _is_constant(column: Column) -> bool:
