@@ -116,7 +116,7 @@ class Writer:
         self.expected: Sequence[str] = ()
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
-        self._busy = False
+        self._busy = self._was_shared = False
 
     def submit(
         self,
@@ -188,16 +188,24 @@ class Writer:
         if not leading:
             job.turn.acquire()
         if job.result is None:
+            self._gather()
             self._lead(job)
         if isinstance(job.result, Record):
             return job.result
         raise job.result or AssertionError("the job was left without a result")
+
+    def _gather(self) -> None:
+        """After a shared write its callers are about to come back, and the first would otherwise write alone."""
+        seen = 0
+        while self._was_shared and seen < (seen := len(self._waiting)):
+            time.sleep(0)
 
     def _lead(self, own: _Job) -> None:
         with self._lock:
             # A precondition cannot see what its own batch has staged, so such a job is written alone.
             jobs = list(takewhile(lambda job: job.precondition is None, self._waiting)) or [own]
             del self._waiting[: len(jobs)]
+        self._was_shared = len(jobs) > 1
         try:
             results: list[Record | BaseException] = self._commit(jobs)
         except BaseException as error:
