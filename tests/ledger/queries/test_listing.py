@@ -56,13 +56,12 @@ def proposed(client, member):
     safety = member("safety", "owner")
     client.preregister(plan(**STANDING))
     verdict = run(client, 0)
-    return safety, verdict, client.override("trial", "adopt-challenger", REASON)
+    return safety, verdict, client.override("trial", "adopt-challenger", REASON, verdict=verdict.hash)
 
 
 def test_a_request_outlasts_other_commits_and_other_experiments(client, proposed):
     safety, _, first = proposed
-    run(client, 1)
-    second = client.override("trial", "adopt-challenger", REASON)
+    second = client.override("trial", "adopt-challenger", REASON, verdict=run(client, 1).hash)
     run(client, 2, win(prefix="c2"))
     for number in range(105):
         client.preregister(plan(f"newer-{number}"))
@@ -91,7 +90,7 @@ ENDINGS = {
     "expired": lambda client, verdict: client.expire("trial", "The model changed."),
     "amended": lambda client, verdict: client.amend(plan(bar=0.1, **STANDING), "Stricter."),
     "affected": lambda client, verdict: client.affect("trial", verdict.run, "The grader was broken."),
-    "vetoed": lambda client, verdict: client.override("trial", "reject-challenger", "On second thoughts."),
+    "vetoed": lambda client, verdict: client.override("trial", "reject-challenger", "No.", verdict=verdict.hash),
     "run again": lambda client, verdict: run(client, 0, loss(prefix="again")),
     "queued again": lambda client, verdict: queue(client, loss(prefix="again"), commit=commit(0)),
     "handed over": lambda client, verdict: client.amend(plan(owner="other", **STANDING), "A new owner."),

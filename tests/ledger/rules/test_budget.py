@@ -34,7 +34,7 @@ def test_a_refuted_or_invalid_candidate_leaves_the_level_alone(commit):
 
 def test_the_budget_outlasts_an_override_an_amendment_and_a_new_name(client, commit):
     commit("a")
-    client.override("trial", "adopt-challenger", "Needed today.")
+    client.override("trial", "adopt-challenger", "Needed today.", identity={"commit": "a"})
     client.amend(plan(bar=-0.01, challenger={"name": "renamed", "per_run": ["commit"]}), "A new name.")
     assert commit("b").try_number == 2
 

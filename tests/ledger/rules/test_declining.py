@@ -86,7 +86,7 @@ def test_a_decline_is_shown_though_another_commit_was_overridden_since(client, m
     asked = []
     for commit in "ab":
         client.run("trial", **loss(prefix=commit), identity={"commit": commit})
-        asked.append(client.override("trial", "adopt-challenger", "The risk is accepted."))
+        asked.append(client.override("trial", "adopt-challenger", "The risk is accepted.", identity={"commit": commit}))
     safety.decline("trial", asked[0].hash, WHY)
     assert f"safety declined to cosign the override at entry {asked[0].seq}" in call("show", "trial").stdout
 
