@@ -141,9 +141,11 @@ def _words(command: commands.Command, event: events.Event) -> str:
         case commands.RetryRun(run=run), _:
             return f"queued run {run} again"
         case commands.Override(disposition=disposition, ground=ground, reason=reason), events.VerdictOverridden():
-            return f"overrode the verdict on {event.candidate} with {disposition} ({ground}): {reason}"
-        case commands.Cosign(override=override), _:
-            return f"cosigned the override {override[:12]}"
+            verb = f"asked {', '.join(event.awaiting)} to cosign an override of" if event.awaiting else "overrode"
+            return f"{verb} the verdict on {event.candidate} with {disposition} ({ground}): {reason}"
+        case commands.Cosign(override=override), events.OverrideCosigned(awaiting=awaiting):
+            effect = f"still needed {', '.join(awaiting)}" if awaiting else "took effect"
+            return f"cosigned the override {override[:12]}, which then {effect}"
         case commands.Decline(override=override, reason=reason), _:
             return f"declined to cosign the override {override[:12]}: {reason}"
         case commands.Promote(anchor=anchor, reason=reason), events.CandidatePromoted(candidate=candidate):

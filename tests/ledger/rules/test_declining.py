@@ -31,6 +31,16 @@ def test_a_declined_override_never_opens_the_gate(client, proposed):
     assert client.verify().ok
 
 
+def test_the_log_tells_a_request_from_an_override_that_took_effect(client, proposed):
+    override, safety, paris = proposed
+    paris.cosign("trial", override.hash)
+    log = call("log", "trial").stdout
+    assert "asked paris, safety to cosign an override of the verdict" in log and "still needed safety" in log
+    assert "overrode" not in log and "took effect" not in log
+    safety.cosign("trial", override.hash)
+    assert "took effect" in call("log", "trial").stdout
+
+
 def test_the_owner_is_told_and_can_ask_everyone_again(client, proposed):
     override, safety, paris = proposed
     paris.cosign("trial", override.hash)
