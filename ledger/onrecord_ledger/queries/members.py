@@ -64,9 +64,11 @@ def members(reader: LedgerReader, *, ended: bool = False) -> list[MemberView]:
         if isinstance(entry.event, KeysRevoked):
             endings |= dict.fromkeys(entry.event.keys, record)
             continue
-        grants[getattr(entry.request.command, "key", entry.actor)] = record
+        key = getattr(entry.request.command, "key", entry.actor)
+        grants[key], added[key] = record, record.seq
         if isinstance(entry.event, KeyRotated):
-            endings[entry.actor] = record
+            # Joining and rotating only pass on the roles that an admin gave.
+            grants[key], endings[entry.actor] = grants[entry.actor], record
     state, now = State(reader.documents), clock.now(reader)
     state.load(Access, grants)
     views = (_member_view(state.need(Access, key), grant, endings.get(key), now) for key, grant in grants.items())
