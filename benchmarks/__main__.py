@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import appending, budget, capacity, git_ledger, growth, long_ledger, reruns, serving, verdicts
 from benchmarks.auditing import verifying
+from benchmarks.features import features
 from benchmarks.measuring import header
 
 BESIDE_PEERS = {
@@ -23,7 +24,7 @@ BESIDE_PEERS = {
     "start-up": verdicts.start_up,
 }
 ALONE = {"growth": growth.growth, "capacity": capacity.capacity, "reruns": reruns.reruns, "budget": budget.budget}
-ALONE |= {"git": git_ledger.git_ledger}
+ALONE |= {"git": git_ledger.git_ledger, "features": features}
 
 
 def main() -> None:
