@@ -316,6 +316,8 @@ class MemberView(KeyView, frozen=True, kw_only=True):
     """`granted` is the entry that gave the key its roles. `ended` is null for as long as it can be used."""
 
     granted: Stamped
+    # Who first gave those roles. A key that joined or was rotated signs its own entry, and only inherits them.
+    roles_from: str
     ended: KeyEnding | None
 
 

@@ -58,6 +58,7 @@ def roles_for(command: type) -> tuple[Role, ...]:
 def members(reader: LedgerReader, *, ended: bool = False) -> list[MemberView]:
     """The keys, tokens and invitations that can be used, oldest first; with `ended`, all that ever could."""
     grants: dict[str, Record] = {}
+    givers: dict[str, str] = {}
     endings: dict[str, Record] = {}
     for record in oldest_first(reader, MEMBERS.topic):
         entry = record.entry
@@ -65,13 +66,13 @@ def members(reader: LedgerReader, *, ended: bool = False) -> list[MemberView]:
             endings |= dict.fromkeys(entry.event.keys, record)
             continue
         key = getattr(entry.request.command, "key", entry.actor)
-        grants[key], added[key] = record, record.seq
+        grants[key], givers[key] = record, entry.event.by
         if isinstance(entry.event, KeyRotated):
             # Joining and rotating only pass on the roles that an admin gave.
-            grants[key], endings[entry.actor] = grants[entry.actor], record
+            givers[key], endings[entry.actor] = givers[entry.actor], record
     state, now = State(reader.documents), clock.now(reader)
     state.load(Access, grants)
-    views = (_member_view(state.need(Access, key), grant, endings.get(key), now) for key, grant in grants.items())
+    views = (_member_view(state.need(Access, key), grants[key], givers[key], endings.get(key), now) for key in grants)
     return [view for view in views if ended or not view.ended]
 
 
@@ -84,7 +85,7 @@ def members_page(reader: LedgerReader, limit: int, before: int | None = None) ->
     return Page([*(() if before else own), *older[:limit]], older[limit - 1].granted.seq if older[limit:] else None)
 
 
-def _member_view(access: Access, grant: Record, last: Record | None, now: datetime) -> MemberView:
+def _member_view(access: Access, grant: Record, giver: str, last: Record | None, now: datetime) -> MemberView:
     ending = None
     if last:
         command = last.entry.request.command
@@ -95,7 +96,7 @@ def _member_view(access: Access, grant: Record, last: Record | None, now: dateti
             ending = replace(ending, how="used")
     elif access.expires and access.expires <= now:
         ending = KeyEnding(how="expired", time=access.expires)
-    return MemberView(**asdict(key_view(access)), granted=Stamped(**stamp(grant)), ended=ending)
+    return MemberView(**asdict(key_view(access)), granted=Stamped(**stamp(grant)), roles_from=giver, ended=ending)
 
 
 def can_sign_as_owner(state: State, time: datetime, name: str) -> bool:

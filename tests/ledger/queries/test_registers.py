@@ -387,7 +387,8 @@ def test_a_member_stays_listed_with_how_their_key_ended(client, member, monkeypa
         joiner.join(client.invite("joiner", ["author"]))
         joiner.rotate()
     client.token("ci", ["runner"])
-    assert "by founder (entry 3): Left the team." in call("members").stdout
+    assert "by founder (entry 3): Left the team." in (printed := call("members").stdout)
+    assert "by joiner  " not in printed and {one.roles_from for one in client.members(ended=True)} == {"founder"}
     assert [one["name"] for one in json.loads(call("members", "--json").stdout)] == ["founder", "joiner", "ci"]
     monkeypatch.setattr("onrecord_ledger.queries.clock.now", lambda reader: revoked.time + timedelta(days=9_999))
     endings = [(one.name, one.ended and one.ended.how) for one in client.members(ended=True)]

@@ -131,7 +131,7 @@ def members_tables(keys: Sequence[MemberView]) -> list[Table]:
     header = ("Name", "Kind", "Roles", "Granted")
 
     def row(key: MemberView, last: str) -> tuple[Text, ...]:
-        granted = f"{key.granted.time:%Y-%m-%d} by {key.granted.by}"
+        granted = f"{key.granted.time:%Y-%m-%d} by {key.roles_from}"
         return key.name, key.credential, ", ".join(key.roles), granted, last, Code(key.key)
 
     usable = [row(key, moment(key.expires) if key.expires else "never") for key in keys if not key.ended]
