@@ -44,7 +44,7 @@ def test_long_names_push_no_column_out_of_sight(client, member, new_page):
     id, owner = "a_long_id_" * 12, member("a_long_name_" * 10, "author", "owner", "runner", "worker")
     owner.preregister(plan(id, baseline={"name": "old_" * 30}, challenger={"name": "new_" * 30, "per_run": ["commit"]}))
     owner.run(id, **tie(), identity={"commit": "abcdef1234" * 4})
-    owner.override(id, "revise", "See_" * 50)
+    owner.override(id, "revise", "See_" * 50, identity={"commit": "abcdef1234" * 4})
     with served(client, local=True) as (address, link):
         follow(page := new_page(), link)
         tabs = (f"/experiments/{id}{tab}" for tab in (*TABS, "/history"))

@@ -12,7 +12,7 @@ def test_an_old_request_is_found_and_leads_to_its_form(client, new_page):
     invitation = client.invite("safety", ["owner"])
     client.preregister(plan(LONG_ID, challenger={"name": "reranker", "per_run": ["commit"]}, second_signer="safety"))
     client.run(LONG_ID, **loss(), identity={"commit": "a1" * 20})
-    override = client.override(LONG_ID, "adopt-challenger", "The risk is accepted.")
+    override = client.override(LONG_ID, "adopt-challenger", "The risk is accepted.", identity={"commit": "a1" * 20})
     client.run(LONG_ID, **loss(prefix="later"), identity={"commit": "b2" * 20})
     for number in range(105):
         client.preregister(plan(f"newer-{number}"))
