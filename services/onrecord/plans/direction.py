@@ -23,7 +23,7 @@ _GAINS = _words(
 )
 _FAULTS = _words("latency cost loss error errors failed failure failures perplexity wer cer mae mse rmse toxicity")
 _UNITS = _words("ms s sec seconds usd")
-_NEUTRAL = _words("is exact rate norm mean avg total at k p l judge human")
+_NEUTRAL = _words("is exact rate norm mean avg total value at k p l judge human")
 # These too are often faults, as `tokens` is, and sometimes not, as in `tokens_per_second`.
 _DOUBTFUL = (_FAULTS | _UNITS) | _words(
     "time duration runtime elapsed tokens price spend fail wrong incorrect toxic unsafe harm harmful risk bias leak "
