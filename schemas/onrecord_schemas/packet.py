@@ -316,6 +316,8 @@ class CaseRow(Part, frozen=True, kw_only=True, gc=False):
     proxies: tuple[float | None, float | None] | None = None
     # For a case that is asked for by its id, both arms' values of every metric that the rule reads.
     metrics: dict[str, tuple[float | None, float | None]] = {}
+    # Under a guardrail that reads each repeat, those that count against it, as in "repeat 2" or "repeat 2 of run 7".
+    offending_repeats: tuple[str, ...] = ()
     # Where text is asked for: a row for each repeat and run, oldest first.
     baseline_text: tuple[CaseOutput, ...] = ()
     challenger_text: tuple[CaseOutput, ...] = ()

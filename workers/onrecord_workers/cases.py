@@ -56,7 +56,7 @@ def verdict_cases(
         baseline=judged.baseline,
         free=judged.free,
     )
-    chosen: dict[str, Any] = {**filters, "arm": judged.arm}
+    chosen: dict[str, Any] = {**filters, "arm": judged.arm, "runs": [*(one.seq for one in judged.earlier), judged.run]}
     page = method(judged.method).case_table(plan, pool.evidence, offset=offset, limit=limit, **chosen)
     old, new = (str(system) if plan.is_standing else system.name for system in judged.systems)
     page = replace(page, systems=(old, new))

@@ -8,7 +8,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from onrecord.render.report import SIGNS, Report, Text, spans, unstyled
+from onrecord.render.report import SIGNS, Report, Text, spans, unstyled, with_code
 from onrecord.render.terminal import plain
 
 LONGEST_WHOLE_WORD = 24
@@ -37,6 +37,7 @@ def environment(*packages: str) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.globals |= {"signs": SIGNS, "spans": spans, "kind": lambda block: type(block).__name__}
+    templates.filters["with_code"] = lambda message: with_code(message, opening="")
     templates.tests["long_worded"] = _has_long_word
     return templates
 

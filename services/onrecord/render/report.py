@@ -1,5 +1,6 @@
 """What a memo, a page or a screen is made of. Blocks hold raw text, which each back end escapes in its own way."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -161,6 +162,11 @@ def _empty(block: Block) -> bool:
 
 def spans(text: Text) -> tuple[Span, ...]:
     return text if isinstance(text, tuple) else (text,)
+
+
+def with_code(message: str, opening: str = "onrecord ") -> Text:
+    """Advice and errors set commands and keys between backquotes. Only those that begin with `opening` become code."""
+    return tuple(Code(part) if at % 2 else part for at, part in enumerate(re.split(f"`({opening}[^`]*)`", message)))
 
 
 def unstyled(text: Text) -> str:

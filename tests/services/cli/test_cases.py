@@ -254,6 +254,25 @@ def test_a_breach_shows_though_the_primary_leaves_its_case_out_and_most_repeats_
     assert "of the segment b" in page.notes[0] and "worst repeat" in page.notes[1]
 
 
+@pytest.mark.parametrize(("bar", "summary"), [(0, "sum"), (5, "p99")])
+def test_a_case_names_the_repeat_that_offended(client, bar, summary):
+    def arm(harm):
+        turns = (rows("a", turn=t, x=lambda n, t=t: harm * ((n, t) in [(0, 2), (1, 1), (1, 3)])) for t in (1, 2, 3))
+        return [row for turn in turns for row in turn]
+
+    page = guarded(client, OWN | {"at_most": bar}, arm(0), arm(9), {"summary": summary}, evidence={"repeat": "turn"})
+    assert [row.offending_repeats for row in page.rows] == [("repeat 2",), ("repeat 1", "repeat 3")]
+    assert "against the guardrail: repeat 2." in invoke("cases", "trial", "--guardrail", "safe", "--case", "c00")
+
+
+def test_a_case_that_was_run_again_names_the_run_that_offended(client):
+    client.preregister(plan(**NO_LEAKS))
+    client.run("trial", baseline=rows("old", leak=0), challenger=rows("new", leak=0))
+    again = client.run("trial", challenger=rows("new", [0] + [1] * 29, leak=lambda n: int(n == 4)))
+    [row] = client.cases("trial", guardrail="no-leaks").rows
+    assert (row.id, row.offending_repeats) == ("c04", (f"run {again.run}",))
+
+
 def test_a_randomized_comparison_says_why_it_has_no_offenders(client):
     page = guarded(client, {"at_most": 0.1}, rows("old", x=1), rows("new", start=30, x=9), design="randomized")
     assert not page.rows and "each unit met only one arm" in invoke("cases", "trial", "--guardrail", "safe")

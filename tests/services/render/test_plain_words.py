@@ -154,6 +154,11 @@ def test_long_ids_are_cut_in_sentences_and_whole_in_commands(client):
     assert case not in client.report("trial") and "x-030" in client.report("trial")
 
 
+def test_the_steps_of_a_standing_plan_name_its_system(client):
+    client.preregister(plan(challenger={"per_run": ["commit"]}))
+    assert "| Adopt that commit of new |" in (memo := client.report("trial")) and "Adopt the challenger" not in memo
+
+
 def test_one_case_is_not_plural(client):
     client.preregister(plan())
     client.run("trial", **results(1, 0, cases=1))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from onrecord.render.report import Code, Table, Text
+from onrecord.render.report import Code, Paragraph, Table, Text
 from onrecord_schemas.packet import CasePage, CaseRow, labelled_texts
-from onrecord_schemas.words import called, count, number, shortened
+from onrecord_schemas.words import called, count, number, several, shortened
 
 LONGEST_LABEL = 40
 _FIGURES = ("Baseline", "Challenger")
@@ -36,6 +36,11 @@ def subject(page: CasePage) -> str:
 
 def state(row: CaseRow) -> str:
     return " → ".join(shortened(name, LONGEST_LABEL) for name in (row.baseline_state, row.challenger_state) if name)
+
+
+def offence(row: CaseRow) -> list[Paragraph]:
+    repeats = row.offending_repeats
+    return [Paragraph(f"What counts against the guardrail: {several(repeats)}.")] if repeats else []
 
 
 def cases_table(page: CasePage, caption: str = "", name: Callable[[str], Text] = Code) -> Table:

@@ -93,10 +93,14 @@ def bars_table(plan: Plan, packet: Packet | None = None) -> Table:
 
 
 def _action(plan: Plan, disposition: Disposition) -> str:
-    """The rule serves every commit of a standing plan and each of several challengers, so those have no one name."""
-    baseline, challenger = (called(plan.arms[arm].name) for arm in (BASELINE, plan.challengers[0]))
-    if plan.is_standing or baseline == challenger:
+    """The rule serves each of several challengers, and each commit and promoted baseline of a standing plan."""
+    arm = plan.arms[plan.challengers[0]]
+    baseline, challenger = called(plan.arms[BASELINE].name), called(arm.name)
+    if arm.per_run:
+        challenger = f"that {' and '.join(arm.per_run)} of {challenger}"
+    if baseline == challenger:
         baseline, challenger = called(BASELINE), called(CHALLENGER)
+    baseline = called(BASELINE) if plan.is_standing else baseline
     return action(disposition, "that challenger" if len(plan.challengers) > 1 else challenger, baseline)
 
 

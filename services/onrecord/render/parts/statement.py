@@ -1,13 +1,12 @@
 """The opening of a memo: what stands, what improved, what failed, and where the evidence ends."""
 
-import re
 from collections.abc import Iterator
 
 import msgspec
 
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts import findings
-from onrecord.render.report import Block, Code, Facts, Hyperlink, Paragraph, Tag, Text, joined
+from onrecord.render.report import Block, Facts, Hyperlink, Paragraph, Tag, Text, joined, with_code
 from onrecord.render.units import unit_of
 from onrecord.render.wording import GATE_WORDS, action, moment, tag
 from onrecord_schemas import bars
@@ -96,7 +95,7 @@ def opening(context: ReportContext) -> Iterator[Block]:
                 "What stands": _standing(context, shown.verdict),
                 "It cannot support": " ".join(_limits(context, shown)),
                 # The advice may begin with what stands, which has just been said.
-                "Next": _with_commands(context.next_step.removeprefix(f"{stands.reason} ")),
+                "Next": with_code(context.next_step.removeprefix(f"{stands.reason} ")),
             }
         )
 
@@ -217,9 +216,4 @@ def _limits(context: ReportContext, shown: VerdictContext) -> Iterator[str]:
 
 
 def next_action(context: ReportContext) -> Text:
-    return _with_commands(context.next_step)
-
-
-def _with_commands(advice: str) -> Text:
-    # The advice sets each command between backquotes.
-    return tuple(Code(part) if at % 2 else part for at, part in enumerate(re.split("`(onrecord [^`]*)`", advice)))
+    return with_code(context.next_step)

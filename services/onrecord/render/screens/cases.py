@@ -10,6 +10,7 @@ from onrecord.render.parts.cases import (
     extent,
     metrics_table,
     notes,
+    offence,
     state,
     subject,
     text_pairs,
@@ -46,6 +47,7 @@ def _case(page: CasePage, row: CaseRow, width: int | None, in_full: bool) -> Ite
         moved = " → ".join(filter(None, values((row.baseline, row.challenger), page.limits)))
         judged = " → ".join(filter(None, values(row.proxies or (None, None))))
         yield Paragraph(f"{name}: {', '.join(filter(None, (moved, state(row), judged and f'judge {judged}')))}")
+    yield from offence(row)
     for column in page.shown:
         for pair in text_pairs(row, column):
             yield Commands(list(_side_by_side(page, column, pair, width, None if in_full else LONGEST_TEXT)))

@@ -15,11 +15,12 @@ from onrecord.render.parts.cases import (
     extent,
     metrics_table,
     notes,
+    offence,
     subject,
     text_pairs,
     transition_text,
 )
-from onrecord.render.report import Block, Hyperlink, Paragraph, Section
+from onrecord.render.report import Block, Hyperlink, Paragraph, Section, with_code
 from onrecord.render.spreadsheet import csv_chunks
 from onrecord.server.pages.experiment import experiment_page
 from onrecord.server.pages.site import HEADERS, Entry, Visit, Visiting
@@ -124,7 +125,7 @@ def cases(
 
 
 def _without_cases(visit: Visit, id: str, why: str) -> Response[str]:
-    return experiment_page(visit, id, "sections.html", "Cases", sections=[Section("", [Paragraph(why)])])
+    return experiment_page(visit, id, "sections.html", "Cases", sections=[Section("", [Paragraph(with_code(why))])])
 
 
 def _choices(plan: Plan, shown: Verdict, page: CasePage) -> dict[str, dict[str, str]]:
@@ -153,7 +154,7 @@ def _one_case(
         "Cases",
         row=row,
         subject=f"{called(page.systems[1])} against {called(page.systems[0])}, in the verdict at entry {shown.seq}",
-        shown=[metrics_table(page, row), *remarks],
+        shown=[metrics_table(page, row), *offence(row), *remarks],
         keeps=bool(page.shown),
         texts=[_compared(page, column, pair) for column, some in pairs.items() for pair in some[:PAIRS_SHOWN]],
         is_cut=any(len(some) > PAIRS_SHOWN for some in pairs.values()),

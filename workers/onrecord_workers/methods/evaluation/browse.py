@@ -1,6 +1,6 @@
 """Pages through the cases behind a packet."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace as with_fields
 from typing import Any
 
@@ -18,7 +18,12 @@ from onrecord_workers.methods.evaluation.comparison import in_segment
 from onrecord_workers.methods.evaluation.labels import NO_CASES, Mask, position, texts
 from onrecord_workers.methods.evaluation.layout import Grouping
 from onrecord_workers.methods.evaluation.measures import Measure
-from onrecord_workers.methods.evaluation.offenders import guardrail_states, guardrail_values, offender_notes
+from onrecord_workers.methods.evaluation.offenders import (
+    guardrail_states,
+    guardrail_values,
+    offender_notes,
+    offending_repeats,
+)
 from onrecord_workers.methods.evaluation.states import States, states, transitions
 
 _SUMMARIES = (
@@ -38,6 +43,7 @@ def case_table(
     case: str | None = None,
     offset: int = 0,
     limit: int = 100,
+    runs: Sequence[int] = (),
 ) -> CasePage:
     """Cases by id, labelled ones first, with the primary's values or the guardrail's. Filters narrow one another."""
     for kind, name, known in (("arm", arm, plan.arms), ("guardrail", guardrail, plan.guardrails)):
@@ -76,6 +82,9 @@ def case_table(
         matching = matching[np.argsort(~labelled[matching], kind="stable")]
     shown = matching[max(offset, 0) :][: max(limit, 0)]
     rows = _rows(dataset, arm, shown, _paired(dataset, metric, arm, values, shown), named)
+    if rail:
+        repeats = offending_repeats(dataset, rail, arm, shown, runs)
+        rows = [replace(row, offending_repeats=names) for row, names in zip(rows, repeats, strict=True)]
     if has_proxy:
         scores = [_means(one.judged) if one.judged else np.full(len(one.values), np.nan) for one in measures]
         proxies = _paired(dataset, metric, arm, scores, shown)

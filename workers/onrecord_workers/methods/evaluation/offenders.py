@@ -1,11 +1,13 @@
 """How the cases that count against a guardrail are shown: their values, their states, and what picked them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from onrecord_schemas.plan import BASELINE, Guardrail, quantile_of
-from onrecord_workers.evidence import Numbers
+from onrecord_schemas.plan.columns import label_columns
+from onrecord_workers.evidence import REPEAT, RUNS, Codes, Numbers
+from onrecord_workers.evidence.text import cell
 from onrecord_workers.methods.evaluation.cases import CaseDataset
 from onrecord_workers.methods.evaluation.states import States, metric_states, with_gaps
 
@@ -44,6 +46,25 @@ def guardrail_values(dataset: CaseDataset, guardrail: Guardrail, arm: str, means
     pick = np.fmax if guardrail.direction < 0 else np.fmin
     pick.at(worst, dataset.layout.frames[arm].slots, np.where(rows.counted, rows.values, np.nan))
     return worst
+
+
+def offending_repeats(
+    dataset: CaseDataset, guardrail: Guardrail, arm: str, cases: Codes, runs: Sequence[int]
+) -> list[tuple[str, ...]]:
+    """For each case, the repeats that count against the guardrail. `runs` are the pool's, oldest first."""
+    frame, rows = dataset.layout.frames[arm], dataset.measure(guardrail.metric, arm).rows
+    found: dict[int, list[str]] = {case: [] for case in cases.tolist()}
+    by_run = RUNS in frame.rows.columns
+    # A pool numbers its runs without the sheets of labels, so there a row's run is not known.
+    if _is_read_by_row(dataset, guardrail, arm) and not (by_run and label_columns(dataset.plan)):
+        beyond = rows.counted & (guardrail.direction * (rows.values - guardrail.bars[0]) < 0)
+        wrong = rows.positive if dataset.zero_tolerance(guardrail, arm) else beyond
+        for row in np.flatnonzero(wrong & np.isin(frame.rows.case, cases)).tolist():
+            label = cell(frame.rows.columns.get(REPEAT), row) or ""
+            place, repeat = label.split("/", 1) if by_run else ("", label)
+            names = (repeat and f"repeat {repeat}", place and f"run {runs[int(place)]}")
+            found[frame.rows.case[row]].append(" of ".join(filter(None, names)))
+    return [tuple(filter(None, names)) for names in found.values()]
 
 
 def offender_notes(dataset: CaseDataset, guardrail: Guardrail, arm: str, found: int) -> Iterator[str]:

@@ -28,6 +28,12 @@ export async function post(path, document = {}) {
   throw Object.assign(new (REFUSING.includes(status) ? Refusal : Error)(body.message), { status });
 }
 
+// A message sets its commands between backquotes.
+export function showProblem(area, message) {
+  const code = (textContent) => Object.assign(document.createElement("code"), { textContent });
+  area.querySelector(".problem").replaceChildren(...message.split(/`([^`]*)`/).map((part, at) => (at % 2 ? code(part) : part)).filter(Boolean));
+}
+
 // Runs an action with its buttons off, and shows why it failed.
 export async function attempt(area, action) {
   const buttons = area.querySelectorAll("button:enabled");
@@ -36,7 +42,7 @@ export async function attempt(area, action) {
   try {
     await action();
   } catch (error) {
-    area.querySelector(".problem").textContent = error.message;
+    showProblem(area, error.message);
   } finally {
     buttons.forEach((button) => (button.disabled = false));
   }
