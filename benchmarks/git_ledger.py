@@ -50,7 +50,7 @@ def _push_entry_by_entry(store: Store, remote: Path) -> None:
     subprocess.run(["git", "-C", remote, "gc", "--quiet"], check=True)
 
 
-def _build(runs: int, folder: Path) -> None:
+def build(runs: int, folder: Path) -> None:
     team = Team(Setting(bar=-0.05, pass_rates=False), np.random.default_rng(0))
     for commit in range(runs):
         team.opens_gate(commit, team.results(range(CASES), above_bar=0.05))
@@ -75,7 +75,7 @@ def git_ledger(work: Path, scale: float) -> None:
     runs = int(2_000 * scale)
     if not (built := work / f"git-{runs}").joinpath("key").exists():
         shutil.rmtree(built, ignore_errors=True)
-        _build(runs, built)
+        build(runs, built)
     with tempfile.TemporaryDirectory(dir=work) as name:
         scratch, secret = Path(name), (built / "key").read_text().strip()
         files = write_tables(scratch, paired_tables(CASES))

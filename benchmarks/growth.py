@@ -29,10 +29,11 @@ RUNS: dict[str, tuple[int, Callable[[int], tuple[dict[str, Any], dict[str, int]]
     ),
 }
 
+INTERFACES = ("Command line", "Python client", "Python client over HTTP")
 Costs = dict[str, list[Cost | None]]
 
 
-def _print(name: str, usual: int, small: Costs, large: Costs) -> None:
+def print_growth(name: str, usual: int, small: Costs, large: Costs) -> None:
     for verb in small:
         pairs = zip(small[verb], large[verb], strict=True)
         cells = (f"{a} → {b} ({b.seconds / a.seconds:.1f}x)" if a and b else "" for a, b in pairs)
@@ -79,12 +80,12 @@ def _audit(work: Path, length: int) -> Costs:
 
 
 def growth(work: Path, scale: float) -> None:
-    header("Operation", "Command line", "Python client", "Python client over HTTP")
+    header("Operation", *INTERFACES)
     with tempfile.TemporaryDirectory(dir=work) as folder, service(Path(folder), Path(folder)) as url:
         served = (url, Path(folder))
         _run_and_report(work, served, *RUNS["pairs, p95"][1](100))
         for name, (usual, sized) in RUNS.items():
             usual = max(2, int(usual * scale))
-            _print(name, usual, *(_run_and_report(work, served, *sized(size)) for size in (usual, 10 * usual)))
+            print_growth(name, usual, *(_run_and_report(work, served, *sized(size)) for size in (usual, 10 * usual)))
     usual = int(2_000 * scale)
-    _print("entries", usual, _audit(work, usual), _audit(work, 10 * usual))
+    print_growth("entries", usual, _audit(work, usual), _audit(work, 10 * usual))

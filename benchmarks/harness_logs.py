@@ -44,13 +44,13 @@ def lm_eval_pair(folder: Path, documents: int = 25_000, tasks: int = 4, text_byt
     return [folder / model for model in PASS_RATES]
 
 
-def _text(number: int, size: int) -> str:
+def prose(number: int, size: int) -> str:
     start = number * 7919 % (len(_PROSE) - size)
     return _PROSE[start : start + size]
 
 
 def _document(doc_id: int, size: int, passed: bool) -> dict[str, Any]:
-    question, answer = _text(doc_id, size), _text(doc_id + 1, size)
+    question, answer = prose(doc_id, size), prose(doc_id + 1, size)
     digest = hashlib.sha256(question.encode()).hexdigest()
     return {
         "doc_id": doc_id,
@@ -80,8 +80,8 @@ def _header(model: str, samples: int) -> dict[str, Any]:
 def _samples(model: str, samples: int, size: int) -> Iterator[dict[str, Any]]:
     chance = random.Random(1)
     for number in range(1, samples + 1):
-        asked = {"role": "user", "content": _text(number, size)}
-        answered = {"role": "assistant", "content": _text(-number, size)}
+        asked = {"role": "user", "content": prose(number, size)}
+        answered = {"role": "assistant", "content": prose(-number, size)}
         usage = {"input_tokens": size // 4, "output_tokens": size // 4, "total_tokens": size // 2}
         output = {"model": model, "choices": [{"message": answered, "stop_reason": "stop"}], "usage": usage}
         score = {"value": "C" if chance.random() < PASS_RATES[model] else "I", "answer": "42"}

@@ -103,8 +103,20 @@ def _tallies(found: History, read: Iterable[_Results]) -> dict[str, _Tally]:
     return {case: tally for case, tally in tallies.items() if tally.flips}
 
 
+def _of_moving_cases(read: list[_Results]) -> list[_Results]:
+    """Most cases have one value throughout, and need no tally."""
+    first: Values = {}
+    moving = {case for one in read for case, value in one.values.items() if first.setdefault(case, value) != value}
+    moving.update(*(one.at_first for one in read))
+    return [
+        _Results(one.point, {case: one.values[case] for case in moving & one.values.keys()}, one.at_first)
+        for one in read
+    ]
+
+
 def _flips(reader: LedgerReader, found: History) -> Flips:
     read, skipped = _read(reader, found)
+    read = _of_moving_cases(read)
     tallies = _tallies(found, read)
     # Each promoted commit follows the one before, even if each came by a line of its own.
     promoted = (_Results(replace(one.point, line=None), one.values, {}) for one in read if one.point.promotion)

@@ -77,9 +77,8 @@ def ladder(gap: str | None, as_json: bool) -> None:
 def predictions(as_json: bool, **options: Any) -> None:
     """Score each prediction that was made before its results."""
     from onrecord.render.screens.registers import predictions_screen
-    from onrecord_ledger.queries import registers
 
-    page = registers.predictions(open_client().reader(), **options)
+    page = open_client().predictions_page(**options)
     emit(page.items, as_json, lambda: predictions_screen(page.items))
     tell_of_more(page.before)
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, Unpack
 
 from onrecord.client.session import Session
+from onrecord_schemas.messages import MAX_PAGE, MAX_QUERY_TEXT
 from onrecord_schemas.packet import CasePage
 from onrecord_schemas.plan import BASELINE, CHALLENGER
 from onrecord_schemas.views import CaseFilters
@@ -12,6 +13,20 @@ from onrecord_workers.cases import ALL, verdict_cases
 
 if TYPE_CHECKING:
     from onrecord.client.originals import Files
+
+
+def _page_query(offset: int, limit: int, show: str | Sequence[str], filters: CaseFilters) -> dict[str, Any] | None:
+    """The API's parameters for this page; None if they cannot express it."""
+    names = show.split(",") if isinstance(show, str) else show
+    texts: dict[str, Any] = {"show": ",".join(names), **filters}
+    texts["baseline_state"], texts["challenger_state"] = texts.pop("transition", None) or (None, None)
+    fits = all(len(text or "") <= MAX_QUERY_TEXT for text in texts.values()) and "," not in "".join(names)
+    known = filters.keys() <= CaseFilters.__optional_keys__
+    return (
+        {"offset": offset, "limit": limit, **texts}
+        if fits and known and offset >= 0 and 0 < limit <= MAX_PAGE
+        else None
+    )
 
 
 class Cases(Session):
@@ -41,6 +56,9 @@ class Cases(Session):
 
             read_files = partial(read_originals, reader, experiment, given, side, self.progress)
         limit = ALL if limit is None else limit
+        if self._service and not given and (query := _page_query(offset, limit, show, filters)):
+            # Working out one page here would download all of the run's evidence and text.
+            return self._service.ask_about(experiment, "cases", CasePage, seq=seq, **query)
         return verdict_cases(
             reader, experiment, seq, offset=offset, limit=limit, show=show, read_files=read_files, **filters
         )

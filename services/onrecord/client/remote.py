@@ -116,6 +116,10 @@ class RemoteReader(threading.local):
         self.transport.close()
 
 
+def _listed(identities: Mapping[str, Mapping[str, str]]) -> list[str]:
+    return [f"{arm}.{key}={value}" for arm, identity in identities.items() for key, value in identity.items()]
+
+
 class RemoteLedger:
     def __init__(self, url: str, key: Key) -> None:
         self.reader = RemoteReader(url, key)
@@ -133,34 +137,36 @@ class RemoteLedger:
         form = encode_multipart_formdata([(name, (name, data, "application/octet-stream")) for name, data in files])
         return parse_entry(self.reader.transport.request("POST", "/api/requests", *form))
 
+    def ask(self, path: str, kind: type[T], **parameters: object) -> T:
+        """One trip, for a question that takes many reads of the store. A parameter that is None is left out."""
+        transport, given = self.reader.transport, {name: one for name, one in parameters.items() if one is not None}
+        query = urlencode(given, doseq=True, errors="replace", quote_via=quote)
+        return transport.decode(transport.request("GET", f"{path}?{query}" if query else path), kind)
+
+    def ask_about(self, experiment: str, question: str, kind: type[T], **parameters: object) -> T:
+        return self.ask(
+            f"/api/experiments/{quote(experiment, safe='', errors='replace')}/{question}", kind, **parameters
+        )
+
     def diagnoses(self) -> list[Diagnosis]:
-        transport = self.reader.transport
-        return transport.decode(transport.request("GET", "/api/health"), list[Diagnosis])
+        return self.ask("/api/health", list[Diagnosis])
 
     def search(self, path: str, kind: type[Page[T]], limit: int, before: int | None, **filters: str | None) -> Page[T]:
         """The service searches, since doing it here would download a whole catalog."""
-        transport, items = self.reader.transport, list[T]()
+        items = list[T]()
         for remaining in range(limit, 0, -MAX_PAGE):
             given = filters | {"limit": min(remaining, MAX_PAGE), "before": before}
-            query = urlencode({name: value for name, value in given.items() if value}, errors="replace")
-            page = transport.decode(transport.request("GET", f"{path}?{query}"), kind)
+            page = self.ask(path, kind, **{name: value for name, value in given.items() if value})
             items += page.items
             if (before := page.before) is None:
                 break
         return Page(items, before)
 
     def next_cases(self, experiment: str, identities: Mapping[str, Identity], *, rest: bool) -> NextCases:
-        values = [f"{arm}.{key}={value}" for arm, identity in identities.items() for key, value in identity.items()]
-        query = urlencode({"arm_identity": values, "rest": str(rest).lower()}, doseq=True)
-        transport = self.reader.transport
-        answer = transport.request("GET", f"/api/experiments/{quote(experiment, safe='')}/next?{query}")
-        return transport.decode(answer, NextCases)
+        return self.ask_about(experiment, "next", NextCases, arm_identity=_listed(identities), rest=rest)
 
     def outputs_to_label(self, experiment: str, identity: Mapping[str, Mapping[str, str]]) -> list[ToLabel]:
-        items = (f"{arm}.{key}={value}" for arm, values in identity.items() for key, value in values.items())
-        query = "&".join(f"arm_identity={quote(item, safe='')}" for item in items)
-        transport, target = self.reader.transport, f"/api/experiments/{quote(experiment, safe='')}/drawn"
-        return transport.decode(transport.request("GET", f"{target}?{query}" if query else target), list[ToLabel])
+        return self.ask_about(experiment, "drawn", list[ToLabel], arm_identity=_listed(identity))
 
     def wait(self, experiment: str, run: int, seconds: float) -> RunState:
         """The run once it has ended, or after about this long. The service waits, so nobody polls."""

@@ -16,8 +16,8 @@ from onrecord.inputs.arms import ArmPart
 from onrecord.inputs.arrays import Array, from_numpy, from_strings, masked, string_buffers, to_mask, to_numpy, unchunked
 from onrecord.inputs.cells import Cells
 from onrecord.inputs.columns import ColumnFinder, SideTable, id_column, pad_tasks, wanted_by
-from onrecord.inputs.gathering import only_sheet, read_parts, stacked
-from onrecord.inputs.labels import coded
+from onrecord.inputs.gathering import only_sheet, read_parts
+from onrecord.inputs.labels import as_labels, coded
 from onrecord.inputs.preferences import sides
 from onrecord.inputs.preferences.outcomes import OutcomeFinder
 from onrecord.inputs.selection import select
@@ -26,7 +26,7 @@ from onrecord.inputs.tables import Table, read_sheets
 from onrecord.inputs.tasks import TASK
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan import BASELINE, Plan
-from onrecord_workers.evidence import Evidence, Rows
+from onrecord_workers.evidence import Evidence, Rows, Text
 from onrecord_workers.evidence.text import CaseText
 from onrecord_workers.progress import Progress, silent
 
@@ -78,13 +78,22 @@ def read_text(
     if not (parts := [part for part in parts if len(part)]):
         return FileText(CaseText(tuple(columns), Evidence(coded([from_strings([])])[0].labels, {})), files, lacking)
     cases = coded([part.ids for part in parts])
-    texts = {name: coded([_verbatim(_cells(finder, part, name), len(part)) for part in parts]) for name in columns}
-    texts[REPEAT] = coded(_repeats(finder, parts))
-    rows: dict[str, list[Rows]] = {}
-    for at, part in enumerate(parts):
-        rows.setdefault(part.arm, []).append(Rows(cases[at].codes, {name: some[at] for name, some in texts.items()}))
-    found = Evidence(cases[0].labels, {key: stacked(some) for key, some in rows.items()})
+    texts = {name: [_verbatim(_cells(finder, part, name), len(part)) for part in parts] for name in columns}
+    texts[REPEAT] = _repeats(finder, parts)
+
+    def rows_of(arm: str) -> Rows:
+        own = [at for at, part in enumerate(parts) if part.arm == arm]
+        held = {name: _unsorted([pieces[at] for at in own]) for name, pieces in texts.items()}
+        return Rows(np.concatenate([cases[at].codes for at in own]), held)
+
+    found = Evidence(cases[0].labels, {arm: rows_of(arm) for arm in dict.fromkeys(part.arm for part in parts)})
     return FileText(CaseText(tuple(columns), found), files, lacking)
+
+
+def _unsorted(pieces: Sequence[Array]) -> Text:
+    """Each distinct value once, as it comes. Sorting prose is slow, and nothing looks it up."""
+    encoded = unchunked(pa.chunked_array(map(unchunked, pieces))).dictionary_encode()
+    return Text(as_labels(encoded.dictionary), to_numpy(encoded.indices, np.int32, -1))
 
 
 def read_with_columns(
@@ -142,9 +151,12 @@ def _verbatim(cells: Cells | None, rows: int) -> Array:
         raise Refused(f"{cells.sheet.name}: column {cells.name!r} holds bytes, which are not text")
     if not (pa.types.is_string(values.type) or pa.types.is_large_string(values.type)):
         return cells.text
-    text = unchunked(pc.replace_substring(values.cast(pa.string()), "\0", "␀"))
-    if (is_long := to_numpy(pc.utf8_length(text), np.int64) > MAX_CHARACTERS).any():
+    bounds, data = string_buffers(text := unchunked(values.cast(pa.string())))
+    # Both are rare, and the bytes rule them out many times as fast.
+    if not data.all():
+        text = pc.replace_substring(text, "\0", "␀")
+    may_be_long = np.diff(bounds).max(initial=0) > MAX_CHARACTERS
+    if may_be_long and (is_long := to_numpy(pc.utf8_length(text), np.int64) > MAX_CHARACTERS).any():
         cut = [value.as_py()[:MAX_CHARACTERS] + CUT for value in text.filter(from_numpy(is_long))]
         text = pc.replace_with_mask(text, from_numpy(is_long), from_strings(cut))
-    bounds, _ = string_buffers(text)
     return masked(text, bounds[1:] > bounds[:-1])

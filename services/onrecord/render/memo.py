@@ -1,6 +1,7 @@
 """The decision memo: its sections, in order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -18,9 +19,10 @@ from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.history import History
 
 
-def memo(reader: LedgerReader, context: ReportContext) -> Report:
-    """A standing plan's memo also shows its newest commits, unless it is blind."""
-    commits = recent_history(reader, context.plan.id) if context.plan.is_standing and not context.blind else None
+def memo(reader: LedgerReader, context: ReportContext, history_of: Callable[[str], History] | None = None) -> Report:
+    """A standing plan's memo also shows its newest commits, unless it is blind. `history_of` may fetch those."""
+    history_of = history_of or partial(recent_history, reader)
+    commits = history_of(context.plan.id) if context.plan.is_standing and not context.blind else None
     report = _report(context, _sections(context, commits))
     return replace(report, sections=[*report.sections, Section("Terms used here", [terms_in(report)])])
 

@@ -1,4 +1,4 @@
-"""Prompts and outputs by case. They are laid out as evidence is, and no method ever reads them."""
+"""Prompts and outputs by case. They are laid out as evidence is, with values in any order, and no method reads them."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ class CaseText:
     @classmethod
     def parse(cls, data: bytes, columns: tuple[str, ...], evidence: str) -> Self:
         """Raises `ValueError`. Text need not be canonical, since its hash decides nothing."""
-        table = decode(data.removeprefix(text_header(evidence)))
+        table = decode(data, len(header) if data.startswith(header := text_header(evidence)) else 0)
         texts = [one for rows in table.arms.values() for one in rows.columns.values() if isinstance(one, Text)]
         for labels in (table.ids, *(text.labels for text in texts)):
             labels.data.decode()
@@ -33,7 +33,7 @@ class CaseText:
         return cls(columns, table)
 
     def format(self, evidence: str) -> bytes:
-        return text_header(evidence) + encode(self.table)
+        return encode(self.table, text_header(evidence))
 
     def rows(self, arm: str, cases: Iterable[str]) -> dict[str, list[TextRow]]:
         """Each case's rows, in the order of their repeats. A case that the arm lacks is left out."""

@@ -116,14 +116,16 @@ class PooledArm:
         """New cases are added, blanks are filled, and any other result for a known case makes a further repeat."""
         known, (old, again) = self.cases(self.kept), self._pairs(new)
         resent, has_filled = self._fill_blanks(old, again, is_whole=not (known & ~self.cases(new)).any())
-        cases, is_paired, is_resent = self.case[new], np.isin(new, again), np.isin(new, resent)
+        cases, is_paired, is_resent = self.case[new], _among(new, again), _among(new, resent)
         pays_debt = self.owed[cases] & ~is_resent
-        is_addition = ~known[cases] | pays_debt | (~is_paired & self._is_usual_repeat(new, known))
+        is_addition = ~known[cases] | pays_debt
+        if (unpaired := ~is_paired & ~is_addition).any():
+            is_addition |= unpaired & self._is_usual_repeat(new, known)
         is_further = ~is_resent & ~is_addition
         if not may_repeat:
             # A row that gives its case another segment or cluster is kept, for the checks to find.
             moved = np.abs(self._values[old] - self._values[again])[:, np.isin(self._names, [SEGMENT, CLUSTER])] > 0
-            is_addition |= (~is_paired & self._is_short(new)) | np.isin(new, again[moved.any(axis=1)])
+            is_addition |= (~is_paired & self._is_short(new)) | _among(new, again[moved.any(axis=1)])
             self.kept[new[is_addition]] = True
             self.owed &= ~self.cases(new[is_addition])
             left_out = int(self.cases(new[is_further & ~is_addition]).sum())
@@ -138,10 +140,10 @@ class PooledArm:
 
     def _fill_blanks(self, old: Codes, new: Codes, *, is_whole: bool) -> tuple[Codes, bool]:
         """Completes each old row from its new one. Gives the new rows that bring no more, and whether any was owed."""
-        before, after = self._values[old], self._values[new]
+        before, after = self._values.take(old, axis=0), self._values.take(new, axis=0)
         blank_before, blank_after = np.isnan(before), np.isnan(after)
-        open_before = blank_before & (self._fillable[old] | self._unmeasured[old, None])
-        open_after = blank_after & (self._fillable[new] | self._unmeasured[new, None])
+        open_before = blank_before & (self._fillable.take(old, axis=0) | self._unmeasured[old, None])
+        open_after = blank_after & (self._fillable.take(new, axis=0) | self._unmeasured[new, None])
         # A case that is measured at last is settled, even if the system failed it and left the same blanks.
         settles = self._unmeasured[old] & ~self._unmeasured[new]
         self._unmeasured[old[settles]] = False
@@ -154,13 +156,14 @@ class PooledArm:
         was_owed = is_filling & (not is_rerun) & (unowed | fills[:, self._in_primary].any(axis=1))
         agrees = equal[:, self._in_rule].all(axis=1) | was_owed
         # Single scores agree by chance, so rows are sent again only if all that they share with some run agree.
-        is_resent = np.isin(runs, np.setdiff1d(runs[unowed], runs[~agrees])) | was_owed
+        is_resent = (_among(runs, runs[unowed]) & ~_among(runs, runs[~agrees])) | was_owed
         fills &= (is_resent | is_filling)[:, None]
         # The attempt that gives a case its result brings its cost and its other values with it.
         supersedes = np.reshape(was_owed & fills[:, self._in_primary].any(axis=1), (-1, 1)) & ~blank_after
-        self._values[old] = np.where(fills | supersedes, after, before)
+        changed = np.flatnonzero((fills | supersedes).any(axis=1))
+        self._values[old[changed]] = np.where(fills | supersedes, after, before)[changed]
         self._echoes[new[is_resent]], self._retried[old[supersedes.any(axis=1)]] = True, True
-        self._first_values[old] = np.where(fills, after, self._first_values[old])
+        self._first_values[old[changed]] = np.where(fills[changed], after[changed], self._first_values[old[changed]])
         self.has_retries |= bool((supersedes & ~equal)[:, self._in_rule].any())
         return new[is_resent], bool(is_filling.any())
 
@@ -210,6 +213,13 @@ class PooledArm:
         elif len(labels):
             found[REPEAT] = Text(labels, repeats)
         return in_order(Rows(case, found))
+
+
+def _among(numbers: Codes, others: Codes) -> Mask:
+    """`np.isin` for positions, without the tests that make it slow when it is called for every run of a pool."""
+    marked = np.zeros(max(numbers.max(initial=0), others.max(initial=0)) + 1, bool)
+    marked[others] = True
+    return marked[numbers]
 
 
 def stack_column(pieces: Sequence[Rows], name: str) -> tuple[Labels | None, Numbers]:
