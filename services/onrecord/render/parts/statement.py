@@ -6,7 +6,7 @@ import msgspec
 
 from onrecord.render.context import ReportContext, VerdictContext
 from onrecord.render.parts import findings
-from onrecord.render.report import Block, Facts, Hyperlink, Paragraph, Tag, Text, joined, with_code
+from onrecord.render.report import Block, Code, Facts, Hyperlink, Paragraph, Tag, Text, joined, with_code
 from onrecord.render.units import unit_of
 from onrecord.render.wording import GATE_WORDS, action, moment, tag
 from onrecord_schemas import bars
