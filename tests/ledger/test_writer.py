@@ -51,7 +51,8 @@ def test_no_entry_comes_between_a_precondition_and_its_append(client, address):
 
     def write(number):
         if number % 3:
-            return (client, other)[number % 2].note("trial", "Beside it.")
+            (client, other)[number % 2].note("trial", "Beside it.")
+            return
         newest = []
         signed = note(client, f"checked-{number}")
         record = client.ledger.submit(signed, precondition=lambda: newest.append(chain_end(store)[0]))
@@ -60,6 +61,21 @@ def test_no_entry_comes_between_a_precondition_and_its_append(client, address):
     with other, ThreadPoolExecutor(12) as pool:
         list(pool.map(write, range(60)))
     assert client.log()[-1].seq == 62
+
+
+def test_a_precondition_that_keeps_losing_holds_up_no_other_write(client, address, monkeypatch):
+    monkeypatch.setattr("onrecord_ledger.writer.CONTENTION_SECONDS", 10)
+    beside = []
+
+    def overtaken():
+        if not beside:
+            beside.append(pool.submit(client.note, "trial", "Behind it."))
+        if not beside[0].done():
+            other.note("trial", "From another replica.")
+
+    with onrecord.open(address) as other, ThreadPoolExecutor(1) as pool:
+        record = client.ledger.submit(note(client), precondition=overtaken)
+    assert beside[0].result().seq < record.seq
 
 
 def test_one_refusal_does_not_spoil_the_writes_beside_it(client):

@@ -67,7 +67,7 @@ def test_a_decline_lifts_no_veto_and_an_amendment_sheds_no_signer(client, propos
     assert (client.gate("trial").seq, client.gate("trial").open) == (veto.seq, False)
 
 
-def test_a_signer_who_was_added_after_the_run_cannot_be_amended_away_once_asked(client, member):
+def test_a_signer_who_was_added_after_the_run_cannot_be_amended_away_once_they_decline(client, member):
     safety = member("safety", "owner")
     client.preregister(plan())
     client.run("trial", **loss())

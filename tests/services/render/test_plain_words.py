@@ -11,10 +11,11 @@ from onrecord.render import pull_request
 from onrecord.render.ci import gate_memo
 from onrecord.render.screens.verdicts import verdict_screen
 from onrecord.render.terminal import terminal
+from tests.services.labels.test_workflow import judged_plan, scores
 from tests.services.render.support import leaking, run_example
 from tests.services.render.test_history import begun
 from tests.services.render.test_history import rows as suite
-from tests.support import NO_LEAKS, call, loss, plan, queue, results, tie, win
+from tests.support import NO_LEAKS, call, loss, plan, queue, results, tie, win, write_csv
 
 ARMS = {"baseline": {"name": "old"}, "challenger": {"name": "alpha"}, "third": {"name": "beta"}}
 METRICS = {"score": {"value": "score"}, "cost": {"value": "cost"}}
@@ -143,6 +144,16 @@ def test_the_opening_follows_a_linked_online_test(client):
     text = opening(client)
     assert client.gate("trial").basis == "online" and "## ✗ Keep old, by the linked online test" in text
     assert "The gate is shut for new" in text and "verdict counts" not in text and "Deploy" not in text
+    assert "**What failed:** The linked online test did not confirm the change" in text
+
+
+def test_a_wait_for_labels_is_no_failure_and_no_negative_result(client, tmp_path):
+    client.preregister(judged_plan())
+    files = [f"--{arm}={write_csv(tmp_path / f'{arm}.csv', rows)}" for arm, rows in scores(cases=range(30)).items()]
+    call("run", "trial", *files, "--junit", junit := tmp_path / "junit.xml")
+    assert "is undefined; the bar" in junit.read_text()
+    assert "**What failed:** Not known until cases are labelled." in opening(client)
+    assert not client.negatives()
 
 
 def test_long_ids_are_cut_in_sentences_and_whole_in_commands(client):

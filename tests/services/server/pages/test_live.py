@@ -143,6 +143,7 @@ def test_a_page_says_that_the_server_is_away_and_catches_up_after_a_restart(team
 
 def test_a_page_that_opened_as_an_error_gives_way_when_the_cause_does(team, reader):  # noqa: F811
     assert reader.goto(f"{team.url}/experiments/awaited").status == 404
+    expect(reader.locator("main code")).to_have_text("onrecord list")
     adopted(team.admin, "awaited")
     expect(reader.locator(GREEN)).to_be_visible()
 
