@@ -96,6 +96,13 @@ class _UploadFirst(Exception):
         self.hashes = hashes
 
 
+class _Overtaken(Unreachable):
+    """Other writers came first. A precondition is slow, so its job goes to the back of the queue after each loss."""
+
+    def __init__(self) -> None:
+        super().__init__("other writers kept the ledger busy for too long; try again")
+
+
 def _check_text(command: Command, blobs: Mapping[str, bytes]) -> None:
     """Its first line is what keeps it from roles that may not read evidence."""
     if not isinstance(command, SubmitRun) or command.text is None:
@@ -158,11 +165,15 @@ class Writer:
         self, signed: Signed, request: Request, blobs: Mapping[str, bytes], precondition: Precondition | None
     ) -> Record:
         uploads: dict[str, str] = {}
+        deadline = self._deadline()
         try:
             while True:
                 try:
                     record = self._take_turn(job := _Job(signed, request, blobs, precondition, uploads))
                     break
+                except _Overtaken:
+                    if time.monotonic() >= deadline:
+                        raise
                 except _UploadFirst as wanted:
                     self.store.discard({hash: uploads.pop(hash) for hash in wanted.hashes if hash in uploads})
                     uploads |= self.store.upload({hash: blobs[hash] for hash in wanted.hashes})
@@ -220,8 +231,11 @@ class Writer:
             if self._waiting:
                 self._waiting[0].turn.release()
 
+    def _deadline(self) -> float:
+        return time.monotonic() + CONTENTION_SECONDS * self.store.patience
+
     def _commit(self, jobs: list[_Job]) -> list[Record | BaseException]:
-        deadline, conflicts = time.monotonic() + CONTENTION_SECONDS * self.store.patience, 0
+        deadline, conflicts = self._deadline(), 0
         while time.monotonic() < deadline:
             projector = self._projector = self._up_to_date(self._projector, jobs, stale=conflicts > 0)
             history = self._history(projector, jobs)
@@ -234,11 +248,13 @@ class Writer:
             # A refusal, too, counts only if the state that it was decided on is still the newest.
             if self.store.append(batch) if batch.lines else self.store.documents([POSITION]) == [batch.base]:
                 return results
+            if jobs[0].precondition:
+                break
             time.sleep(random.uniform(0, min(0.05, 0.0005 * (2**conflicts - 1))))
             conflicts = min(conflicts + 1, 10)
             for job in jobs:
                 job.lost_a_race = True
-        raise Unreachable("other writers kept the ledger busy for too long; try again")
+        raise _Overtaken
 
     def _up_to_date(self, projector: Projector | None, jobs: list[_Job], *, stale: bool) -> Projector:
         """After somebody else's write, the documents that were last needed are fetched again in one trip."""

@@ -111,7 +111,7 @@ def _reasons(plan: Plan, command: RecordVerdict, arm: str, *, aborted: bool) -> 
     if aborted:
         reasons.append("a tolerance was exceeded, which aborted the experiment")
     elif report and report.unlabelled:
-        reasons.append("it has no labels yet")
+        reasons.append("it had no labels")
     elif finding.n < plan.n_min:
         reasons.append(f"it has {finding.n:,} of the {plan.n_min:,} cases that the rule asks for")
     elif status != "held" and not finding.passes and plan.kind != "screening":

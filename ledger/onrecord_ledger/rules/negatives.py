@@ -32,7 +32,8 @@ def harmed_by(plan: Plan, command: RecordVerdict, arm: str) -> tuple[str, ...]:
 
 def _is_negative(command: RecordVerdict, arm: str) -> bool:
     finding = command.result.findings[arm]
-    goes_on = arm in command.trials and command.trials[arm].more_batches
+    report = command.trials.get(arm)
+    goes_on = report and (report.more_batches or (report.unlabelled and finding.disposition == "acquire-evidence"))
     return not (finding.passes or finding.outcome == "RANKED" or goes_on)
 
 

@@ -67,6 +67,7 @@ def _cases(context: VerdictContext) -> Iterator[tuple[Text, ...]]:
     for row in rule_rows(context):
         baseline, challenger, estimate, interval, _ = row.figures
         value = f"{baseline} and {challenger}" if row.kind == "tolerance" else f"{estimate} {interval}"
+        value = value.removesuffix(" no interval")
         name = context.label(row.arm, "primary" if row.kind == "primary" else f"{row.kind} {row.name}")
         message = f"{row.status}: {row.reads} is {value}; the bar is ", row.bar
         yield case_row(name, row.passed, message, row.cases[:CASES_LISTED])

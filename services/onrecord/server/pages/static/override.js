@@ -1,7 +1,7 @@
 // Signs an override, a cosignature or a refusal to cosign. A form's named fields are exactly the command's.
 
 import { dropDraft, keepDraft, readDraft } from "./drafts.js";
-import { NoAnswer, Refusal, post } from "./http.js";
+import { NoAnswer, Refusal, post, showProblem } from "./http.js";
 import { refreshNow } from "./live.js";
 import { signRequest } from "./session.js";
 
@@ -63,7 +63,7 @@ function show() {
   seen ??= stakes();
   for (const form of forms()) {
     showChanges(form);
-    form.querySelector(".problem").textContent = problems.get(form.id) ?? "";
+    showProblem(form, problems.get(form.id) ?? "");
     form.querySelector("button").disabled = sending || "closed" in form.dataset;
   }
 }
