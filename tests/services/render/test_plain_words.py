@@ -144,13 +144,13 @@ def test_the_opening_follows_a_linked_online_test(client):
     text = opening(client)
     assert client.gate("trial").basis == "online" and "## ✗ Keep old, by the linked online test" in text
     assert "The gate is shut for new" in text and "verdict counts" not in text and "Deploy" not in text
-    assert "**What failed:** The linked online test did not confirm the change" in text
+    assert "**What failed:** The change was turned down in the linked online test" in text
 
 
 def test_a_wait_for_labels_is_no_failure_and_no_negative_result(client, tmp_path):
     client.preregister(judged_plan())
     files = [f"--{arm}={write_csv(tmp_path / f'{arm}.csv', rows)}" for arm, rows in scores(cases=range(30)).items()]
-    call("run", "trial", *files, "--junit", junit := tmp_path / "junit.xml")
+    call("run", "trial", *files, "--junit", junit := tmp_path / "junit.xml", status=11)
     assert "is undefined; the bar" in junit.read_text()
     assert "**What failed:** Not known until cases are labelled." in opening(client)
     assert not client.negatives()

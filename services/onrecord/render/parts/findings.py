@@ -86,7 +86,8 @@ def failures(context: VerdictContext, arm: str) -> Iterator[str]:
         yield f"For {context.called(arm)}: {_fault(context, result)}"
     yield from _breaches(context, arm)
     primary = result.primary if plan.kind != "screening" else None
-    if primary and (status := bars.status(plan.primary, primary)) != "held":
+    is_unlabelled = primary and not primary.n and plan.metrics[plan.primary.metric].proxy
+    if primary and not is_unlabelled and (status := bars.status(plan.primary, primary)) != "held":
         verb = "misses" if status == "breached" else "is not shown to meet"
         asked = _asked(context, plan.primary)
         yield f"With {context.called(arm)}, {_subject(context, plan.primary)} {verb} the bar, which asks for {asked}."

@@ -183,8 +183,6 @@ def _improved(context: VerdictContext) -> Iterator[str]:
 
 def _failed(context: ReportContext, shown: VerdictContext) -> str:
     verdict = shown.verdict
-    if verdict.not_binding == "needs-labels" and not verdict.rivals and context.stands.basis == "unbound":
-        return "Not known until cases are labelled."
     own = [*findings.faults(shown), *findings.failures(shown, verdict.arm), *findings.other_findings(shown)]
     # Each rival's gravest failure is stated, however many the best challenger has.
     rivals = [list(findings.failures(shown, arm)) for arm in verdict.rivals]
@@ -194,7 +192,9 @@ def _failed(context: ReportContext, shown: VerdictContext) -> str:
     if context.stands.basis == "breach" and context.stands.seq != verdict.seq:
         stated.append(f"A zero-tolerance guardrail was breached, as entry {context.stands.seq} records.")
     if context.stands.basis == "online" and not context.stands.open:
-        stated.append(f"The linked online test did not confirm the change, as entry {context.stands.seq} records.")
+        stated.append(f"The change was turned down in the linked online test, as entry {context.stands.seq} records.")
+    if not stated and verdict.not_binding == "needs-labels":
+        return "Not known until cases are labelled."
     return " ".join(stated) or "Nothing that the rule measures in these results."
 
 

@@ -10,7 +10,7 @@ from onrecord.render.memo import brief
 from onrecord.render.parts.addresses import address
 from onrecord.render.wording import ACTIONS
 from onrecord.server.pages.experiment import awaiting, citing, experiment_page
-from onrecord.server.pages.site import Entry, Visit, Visiting, answer
+from onrecord.server.pages.site import Entry, Visit, Visiting
 from onrecord.server.pages.stakes import is_on_record, outdates, stakes, state_of
 from onrecord_ledger.log.chain import parse_request
 from onrecord_ledger.log.hashing import id_of
