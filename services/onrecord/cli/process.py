@@ -21,8 +21,6 @@ def tuned_process() -> Iterator[None]:
     gc.set_threshold(100_000)
     status: object = None
 
-    # Registered first, so it runs last: after every thread has ended, and after the other exit handlers.
-    @atexit.register
     def skip_teardown() -> None:
         if isinstance(status, int):
             # Output that cannot be written is left for the interpreter to report.
@@ -31,6 +29,9 @@ def tuned_process() -> Iterator[None]:
                 sys.stderr.flush()
                 os._exit(status)
 
+    # Only the first handler runs last, after every thread and every other handler. A tracer may have come before.
+    if not atexit._ncallbacks():
+        atexit.register(skip_teardown)
     try:
         yield
     except SystemExit as ending:
@@ -48,9 +49,3 @@ def reuse_freed_memory() -> None:
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     for option, value in ((M_MMAP_MAX, 0), (M_TRIM_THRESHOLD, -1), (M_ARENA_MAX, 1)):
         libc.mallopt(option, value)
-        N = 2**30
-        c = ctypes
-        libc.malloc.restype = c.c_void_p
-        p = libc.malloc(c.c_size_t(N))
-        libc.madvise(c.c_void_p(p & ~4095), c.c_size_t(N), 14)
-        libc.free(c.c_void_p(p))

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 PROGRAM = """
 import atexit, sys, threading
 from onrecord.cli.process import reuse_freed_memory, tuned_process
@@ -13,7 +15,28 @@ with tuned_process():
 """
 
 
+def python(program):
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    return done.returncode, done.stdout, done.stderr
+
+
 def test_the_quick_exit_loses_no_output_thread_handler_or_status(monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    done = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (11, "buffered thread handler", "")
+    assert python(PROGRAM) == (11, "buffered thread handler", "")
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "import atexit; atexit.register(print, end=' earlier')",
+        # All finalizers share the exit handler that the first one registers, and the head cache is saved by one.
+        "import weakref; weakref.finalize(int, print, end=' earlier')",
+    ],
+)
+def test_a_handler_from_before_the_command_still_runs(before):
+    assert python(before + PROGRAM) == (11, "buffered thread handler earlier", "")
+
+
+def test_tuning_the_allocator_reserves_no_memory():
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))"
+    assert python(limit + PROGRAM) == (11, "buffered thread handler", "")
