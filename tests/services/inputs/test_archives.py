@@ -11,7 +11,7 @@ from onrecord_schemas.errors import Refused
 
 CONTENT = b"a synthetic member " * 100
 # Where each field lies in the index's entry for a member.
-METHOD, CRC, STORED_SIZE, SIZE, OFFSET = 10, 16, 20, 24, 42
+METHOD, CRC, STORED_SIZE, SIZE, OFFSET, NAME = 10, 16, 20, 24, 42, 46
 
 
 def read(method, field=None, value=None):
@@ -23,7 +23,7 @@ def read(method, field=None, value=None):
     if field:
         struct.pack_into("<H", data, data.rindex(b"PK\1\2") + field, value)
     with refusals_naming("log.eval"), archives.opened(File(Upload("log.eval", bytes(data)))) as archive:
-        return archives.member(archive, info.filename)
+        return archives.member(archive, *archive.namelist())
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
@@ -34,14 +34,14 @@ class TestMember:
     @pytest.mark.parametrize(
         "field, value, message",
         [
-            (METHOD, 9, "unknown method"),
-            (CRC, 0, "checksum"),
-            (STORED_SIZE, 10, "checksum"),
+            (METHOD, 9, "not supported"),
+            (CRC, 0, "Bad CRC"),
+            (STORED_SIZE, 10, "Bad CRC"),
             (STORED_SIZE, 60_000, "members overlap"),
-            (SIZE, 10, "checksum"),
-            (SIZE, 60_000, "checksum"),
-            (OFFSET, 5, "not where"),
-            (OFFSET, 60_000, "not where|out of bounds"),
+            (SIZE, 10, "Bad CRC"),
+            (OFFSET, 5, "damaged"),
+            (OFFSET, 60_000, "damaged|out of bounds"),
+            (NAME, 0x6161, "differ"),
         ],
     )
     def test_is_refused_if_the_index_is_wrong(self, method, field, value, message):
