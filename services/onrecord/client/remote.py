@@ -15,6 +15,7 @@ from onrecord.client.transport import Transport
 from onrecord_ledger.log.chain import Record, parse_entry
 from onrecord_ledger.log.keys import Key
 from onrecord_ledger.queries.ledger import head_of
+from onrecord_ledger.queries.plans import plan
 from onrecord_schemas import messages
 from onrecord_schemas.errors import NotFound
 from onrecord_schemas.messages import HELD_LIMIT, MAX_PAGE, READ_LIMIT, Diagnosis, Found, Page, RunState
@@ -144,9 +145,11 @@ class RemoteLedger:
         return transport.decode(transport.request("GET", f"{path}?{query}" if query else path), kind)
 
     def ask_about(self, experiment: str, question: str, kind: type[T], **parameters: object) -> T:
-        return self.ask(
-            f"/api/experiments/{quote(experiment, safe='', errors='replace')}/{question}", kind, **parameters
-        )
+        if not experiment or "/" in experiment:
+            # It would lead to another route. The look-up refuses it as it does any unknown id.
+            plan(self.reader, experiment)
+        path = f"/api/experiments/{quote(experiment, errors='replace')}/{question}"
+        return self.ask(path, kind, **parameters)
 
     def diagnoses(self) -> list[Diagnosis]:
         return self.ask("/api/health", list[Diagnosis])
