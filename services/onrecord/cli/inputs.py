@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 WOULD_BE_INVALID = 12
-OWED_ROWS = "This takes the files for a first run. If they hold just the cases that a trial owes, `run` takes them."
 SET_COUNT = "set evidence.count to the number of cases, or `run` will refuse such a file"
 
 
@@ -108,8 +107,6 @@ def check(
     emit(fit, as_json, lambda: fit_screen(fit))
     for cure in cures(fit.checks):
         click.echo(cure, err=as_json)
-    if any(name in fit.checks and not fit.checks[name].passed for name in ("cases", "count")):
-        click.echo(OWED_ROWS, err=as_json)
     sys.exit(0 if fit.fits else WOULD_BE_INVALID)
 
 

@@ -87,6 +87,8 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
     notes += tuple(
         f"no row has a label in {name} yet; after `run`, `draw` picks the cases to label" for name in unlabelled
     )
+    if any(name in checks and not checks[name].passed for name in ("cases", "count")):
+        notes += ("this is checked as a first run; `run` also takes just the cases that a trial owes",)
     warnings += _unkept(plan, results, arms, side) if plan.keep else ()
     return Fit(fits, gathered.sources, id_column(plan), cases, columns, checks, notes, warnings)
 
