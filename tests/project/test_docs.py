@@ -1,8 +1,6 @@
 """The manual's commands run, and its links and references hold."""
 
-import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -18,18 +16,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-def test_the_readmes_commands_run(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    environment = os.environ | {"PATH": f"{Path(ONRECORD).parent}{os.pathsep}{os.environ['PATH']}"}
-    [script] = blocks("README.md", "sh")
-    done = subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "adopt-challenger (CONFIRMED)" in done.stdout and "Verified" in done.stdout
-    assert (tmp_path / "memo.html").exists()
-
-
 def test_make_demo_runs():
-    assert "make demo" in blocks("README.md", "console")[0]
+    assert "make demo" in blocks("README.md", "sh")[0]
     command = ["make", "--old-file=.venv/installed", "demo", f"BIN={Path(ONRECORD).parent}"]
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     assert "reject-challenger (REFUTED)" in output and "NOT VERIFIED" in output

@@ -1,4 +1,4 @@
-"""The commands in the guide, and in the worked examples of docs/record.md, print what those pages show.
+"""The commands in the README, in the guide and in the worked examples of docs/record.md, print what those pages show.
 
 `python -m tests.project.test_guide` rewrites their output from a real run. Read the diff afterwards: the prose
 quotes figures and entry numbers, and is not rewritten.
@@ -10,6 +10,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
@@ -18,6 +20,7 @@ from onrecord_schemas.record.events import NotBinding, TrialStep
 from onrecord_schemas.views import Basis
 from tests.support import ONRECORD, ROOT
 
+README = ROOT / "README.md"
 GUIDE = ROOT / "docs" / "guide.md"
 RECORD = ROOT / "docs" / "record.md"
 EXAMPLE = ROOT / "examples" / "adoption-rule"
@@ -31,6 +34,11 @@ PROGRESS = re.compile(r"^[A-Z][a-z]+\.\.\.\n", re.MULTILINE)
 IF_MEANT = "if the change is meant, run `python -m tests.project.test_guide`"
 
 
+def real_readme(folder: Path) -> str:
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    return with_real_output(README.read_text(), folder, two_paragraphs)
+
+
 def real_guide(folder: Path) -> str:
     shutil.copytree(ROOT / "examples", folder / "examples")
     return with_real_output(GUIDE.read_text(), folder)
@@ -39,6 +47,12 @@ def real_guide(folder: Path) -> str:
 def real_record(folder: Path) -> str:
     subprocess.run([sys.executable, ROOT / "examples" / "trials" / "write.py"], cwd=folder, check=True)
     return with_real_output(RECORD.read_text(), folder, headline_and_standing)
+
+
+def two_paragraphs(output: str) -> str:
+    """Long sentences are wrapped, as a terminal would wrap them. A table's rows are not."""
+    lines = "\n\n".join(output.split("\n\n")[:2]).splitlines()
+    return "".join(f"{line if '  ' in line else textwrap.fill(line, 125)}\n" for line in lines)
 
 
 def headline_and_standing(output: str) -> str:
@@ -73,6 +87,17 @@ def with_real_output(page: str, folder: Path, cut: Callable[[str], str] = str) -
 
 def masked(text: str) -> str:
     return HASH_KEY_OR_TIME.sub("...", text)
+
+
+def test_the_readme_shows_what_its_commands_print(tmp_path):
+    shown = README.read_text()
+    assert masked(real_readme(tmp_path)) == masked(shown), IF_MEANT
+    assert re.findall(r"^(?:SHUT|Verified|\[exit \d+\])", shown, re.M) == ["[exit 10]", "SHUT", "[exit 10]", "Verified"]
+
+
+def test_the_readme_shows_the_plan_that_it_runs():
+    [plan] = re.findall(r"^```toml\n(.*?)^```", README.read_text(), re.DOTALL | re.MULTILINE)
+    assert tomllib.loads(plan) == tomllib.loads((ROOT / "examples" / "weighted-segments" / "plan.toml").read_text())
 
 
 def test_the_guide_shows_what_its_commands_print(tmp_path):
@@ -119,6 +144,6 @@ def test_the_record_page_names_every_step_reason_and_basis():
 
 
 if __name__ == "__main__":
-    for path, real in ((GUIDE, real_guide), (RECORD, real_record)):
+    for path, real in ((README, real_readme), (GUIDE, real_guide), (RECORD, real_record)):
         with tempfile.TemporaryDirectory() as temporary:
             path.write_text(real(Path(temporary)))
