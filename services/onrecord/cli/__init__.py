@@ -61,6 +61,8 @@ def onrecord() -> None:
     ONRECORD_LEDGER is a folder (./.onrecord by default), or a git+https://, redis:// or https:// URL.
     Exit: 0 done, 2 refused, 3 not verified, 4 unreachable, 10 refuted, 11 undecided, 12 invalid.
     """
+    # While a full disk or a closed pipe can still be reported as the command's own failure.
+    click.get_current_context().call_on_close(sys.stdout.flush)
 
 
 @tuned_process()
