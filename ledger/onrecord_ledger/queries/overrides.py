@@ -8,7 +8,7 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
 from onrecord_ledger.queries.gate import named_candidate
 from onrecord_ledger.rules import decide
-from onrecord_ledger.rules.candidates import arm_of, candidate_key
+from onrecord_ledger.rules.candidates import arm_of, candidate_for, candidate_key
 from onrecord_ledger.rules.context import experiment_of
 from onrecord_ledger.rules.overrides import is_open, unanswered
 from onrecord_ledger.rules.trials import stored_trial
@@ -31,7 +31,10 @@ class NewestVerdict(NamedTuple):
 
 def newest_verdict(reader: LedgerReader, id: str, identity: Identity, arm: str | None = None) -> NewestVerdict:
     """The one verdict on a candidate that can be overridden."""
-    return newest_verdict_on(reader, id, named_candidate(State(reader.documents), id, identity, arm))
+    state = State(reader.documents)
+    # After a single run, there is no other candidate that the owner could mean.
+    find = named_candidate if experiment_of(state, id)[0].runs > 1 else candidate_for
+    return newest_verdict_on(reader, id, find(state, id, identity, arm))
 
 
 def newest_verdict_on(reader: LedgerReader, id: str, candidate: Candidate) -> NewestVerdict:
