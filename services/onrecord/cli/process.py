@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
@@ -22,12 +22,16 @@ def tuned_process() -> Iterator[None]:
     status: object = None
 
     def skip_teardown() -> None:
-        if isinstance(status, int):
-            # Output that cannot be written is left for the interpreter to report.
-            with suppress(OSError):
-                sys.stdout.flush()
-                sys.stderr.flush()
-                os._exit(status)
+        if not isinstance(status, int):
+            return
+        try:
+            sys.stderr.flush()
+            sys.stdout.flush()
+        except OSError:
+            # A failure has been reported already. A success is left for the interpreter to turn into one.
+            if status == 0:
+                return
+        os._exit(status)
 
     # Only the first handler runs last, after every thread and every other handler. A tracer may have come before.
     if not atexit._ncallbacks():

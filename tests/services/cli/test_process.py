@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -40,3 +41,13 @@ def test_a_handler_from_before_the_command_still_runs(before):
 def test_tuning_the_allocator_reserves_no_memory():
     limit = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))"
     assert python(limit + PROGRAM) == (11, "buffered thread handler", "")
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_full_disk_under_the_output_is_one_plain_error(options, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    monkeypatch.setenv("ONRECORD_HOME", str(tmp_path))
+    command = [sys.executable, "-c", "from onrecord.cli import main; main()", "key", *options]
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (4, "onrecord: [Errno 28] No space left on device\n")
