@@ -41,7 +41,7 @@ def record_false_pass(client, run, like):
     ("edit", "cause"),
     [
         (lambda lines: [*lines[:-1], lines[-1].replace(b"REFUTED", b"CONFIRMED")], "signature"),
-        (lambda lines: [*lines[:-1], lines[-1].replace(b'"binding":true', b'"binding":false')], "another event"),
+        (lambda lines: [*lines[:-1], lines[-1].replace(b'"binding":true', b'"binding":false')], '{"binding":true}'),
         (lambda lines: [*lines[:2], *lines[4:]], "numbered"),
         (lambda lines: [*lines, lines[-1]], "numbered"),
         (lambda lines: [*lines, b"{}"], "cannot be read"),

@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+import msgspec
+
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import Access, LedgerInfo
 from onrecord_ledger.projections.position import parse_position
@@ -49,7 +51,11 @@ def rule_fault(state: State, record: Record) -> str | None:
         return f"the rules cannot be applied to it: {error!r:.200}"
     if isinstance(event, Unchanged):
         return f"it repeats entry {event.seq}"
-    return None if event == entry.event else f"the rules lead to another event: {event!r:.300}"
+    if event == entry.event:
+        return None
+    recorded, decided = msgspec.to_builtins(entry.event), msgspec.to_builtins(event)
+    differing = {key: decided.get(key) for key in decided | recorded if decided.get(key) != recorded.get(key)}
+    return f"the rules lead to another event, with {msgspec.json.encode(differing).decode():.300}"
 
 
 class _HastyStore(SqliteStore):

@@ -34,7 +34,9 @@ def _history(client: Client) -> Answer:
 
 
 def _key(client: Client) -> Answer:
-    access = valid_key(reader := client.ledger.reader, client.key.public)
+    if (reader := client.ledger.reader).last() is None:
+        return Answer("warning", "it was not checked, since there is no ledger to be a member of")
+    access = valid_key(reader, client.key.public)
     if access.expires and (access.expires - now(reader)).days < EXPIRY_NOTICE_DAYS:
         return Answer("warning", f"this {access.credential} of {access.name} expires on {access.expires:%Y-%m-%d}")
     return Answer("ok", f"{access.name}: {', '.join(access.roles)}")

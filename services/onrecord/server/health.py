@@ -91,7 +91,7 @@ def diagnoses(deployment: Deployment) -> list[Diagnosis]:
 
 def _ledger(deployment: Deployment) -> Answer:
     if (head := head_of(deployment.reader)) is None:
-        raise NotFound("there is no ledger here yet")
+        raise NotFound("there is no ledger here yet; check ONRECORD_LEDGER, or start one with `preregister` or `serve`")
     if deployment.reader is not deployment.store:
         require_finished(deployment.store.documents([POSITION])[0])
         until = "until a write or `onrecord serve` does"
