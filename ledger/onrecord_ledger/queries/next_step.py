@@ -55,8 +55,8 @@ def deploy(candidate: Candidate) -> str:
 
 
 def owed_cases(checks: Iterable[Check]) -> list[str]:
-    """The advice names the first few of these."""
-    return sorted({case[:80] for check in checks if not check.passed for case in check.cases})
+    """The advice names the first few of these. Its backquotes mark commands, so an id keeps none."""
+    return sorted({case[:80].replace("`", "'") for check in checks if not check.passed for case in check.cases})
 
 
 def after_plan(view: PlanView) -> list[str]:

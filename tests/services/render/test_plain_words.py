@@ -321,6 +321,15 @@ def test_a_better_rival_that_is_undecided_is_told_in_the_memos_units(client):
     )
 
 
+def test_a_comment_hides_an_id_that_looks_like_a_command(client):
+    client.preregister(plan())
+    tables = tie(prefix="private `onrecord erase` ")
+    client.run("trial", baseline=tables["baseline"], challenger=tables["challenger"][1:])
+    context, memo = gate_memo(client.reader(), client.gate("trial"))
+    report = pull_request.recorded(memo, context.of_verdict, is_merged=False, hides_cases=True)
+    assert "still owed (1 case)" in (text := pull_request.for_host(report, "b", "b")) and "private" not in text
+
+
 def test_a_comment_hides_the_cases_that_a_promoted_baseline_lacks_and_names_that_baseline(client):
     begun(client).run("b", suite(1, 2, size=303))
     context, memo = gate_memo(client.reader(), client.gate("trial", identity={"commit": "b"}))
