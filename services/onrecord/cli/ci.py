@@ -19,7 +19,7 @@ def ci(experiment: str, challenger: str | None, baseline: str | None, deploy: bo
     """In a job on GitHub or GitLab: run, gate, comment and promote. Exits as the gate does.
 
     With --deploy it records nothing, and exits 0 only if the gate is open and the commit is still the default
-    branch's newest.
+    branch's newest. `onrecord init FILE --ci github`, or `--ci gitlab`, writes the workflow that calls this.
     """
     from onrecord.ci.job import Job, host_of
     from onrecord.client import Client

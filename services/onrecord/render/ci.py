@@ -13,6 +13,7 @@ from onrecord.render.parts.findings import reason
 from onrecord.render.parts.provenance import file_notes, summary_lines
 from onrecord.render.parts.results import rule_rows
 from onrecord.render.report import Code, Facts, Paragraph, Report, Section, Table, Tag, Text
+from onrecord.render.units import with_interval
 from onrecord.render.wording import CASES_LISTED, GATE_WORDS, gate_line, tag
 from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.views import OPEN, Ruling, Verdict
@@ -66,7 +67,7 @@ def _cases(context: VerdictContext) -> Iterator[tuple[Text, ...]]:
         yield case_row(f"check {name}", check.passed, check.detail, details)
     for row in rule_rows(context):
         baseline, challenger, estimate, interval, _ = row.figures
-        value = f"{baseline} and {challenger}" if row.kind == "tolerance" else f"{estimate} {interval}"
+        value = f"{baseline} and {challenger}" if row.kind == "tolerance" else with_interval(estimate, interval)
         value = value.removesuffix(" no interval")
         name = context.label(row.arm, "primary" if row.kind == "primary" else f"{row.kind} {row.name}")
         message = f"{row.status}: {row.reads} is {value}; the bar is ", row.bar

@@ -67,6 +67,11 @@ class Unit(Struct, frozen=True):
         return *arms, self.marked(estimate), self.marked(spread), cases
 
 
+def with_interval(estimate: str, interval: str) -> str:
+    """Two of `Unit.figures` as one phrase, in which the estimate has already named the unit."""
+    return f"{estimate} {interval.removesuffix(' points')}"
+
+
 def unit_of(rule: Bound | Tolerance, rates: Collection[str]) -> Unit:
     if rule.metric not in rates:
         return Unit()

@@ -61,6 +61,12 @@ def test_the_patrol_comes_round_to_an_old_loss_and_keeps_it_in_sight(client, mon
     assert [len(list(patrol.find_losses(store, store))) for _ in range(6)] == [0, 1, 1, 1, 1, 1]
 
 
+def test_with_no_ledger_the_doctor_says_how_to_start_one_and_sends_nobody_to_an_admin(client):
+    found = {one.check: one for one in diagnose(client) if one.status != "ok"}
+    assert (found["ledger"].status, found["key"].status) == ("failed", "warning")
+    assert "`preregister`" in found["ledger"].detail and "admin" not in found["key"].detail
+
+
 def test_a_disk_that_fills_up_gives_a_warning_and_then_blocks(client, monkeypatch):
     client.preregister(plan())
     deployment, [disk] = (

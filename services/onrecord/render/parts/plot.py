@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from onrecord.render.report import Plot, Tag, Zone
-from onrecord.render.units import Unit
+from onrecord.render.units import Unit, with_interval
 from onrecord.render.wording import exact, subject
 from onrecord_schemas.bars import JudgedBy
 from onrecord_schemas.packet import Reading
@@ -32,7 +32,7 @@ def plot(
     return Plot(
         name=name,
         subject=f"{subject(plan, bound)}; bar: {unit.bar(bound, judged_by).typeset}",
-        reading=f"{shown} {interval}" if judged_by == "interval" else shown,
+        reading=with_interval(shown, interval) if judged_by == "interval" else shown,
         status=status,
         zones=[
             Zone(zone, start, end, wanted=zone in ("GO", "meets the bar"))

@@ -10,7 +10,7 @@ from typing import Any
 
 from onrecord.render.parts.results import bounds_of, judged_by_of
 from onrecord.render.report import Chart, Column
-from onrecord.render.units import Unit, unit_of
+from onrecord.render.units import Unit, unit_of, with_interval
 from onrecord.render.wording import exact, subject, tag
 from onrecord_schemas.bars import JudgedBy
 from onrecord_schemas.history import History, Point
@@ -43,7 +43,7 @@ class Cell:
         if self.reading.estimate is None:
             return ""
         _, _, estimate, interval, _ = self.unit.figures(self.reading, self.bound)
-        return f"{estimate} {interval}" if self.judged_by == "interval" else estimate
+        return with_interval(estimate, interval) if self.judged_by == "interval" else estimate
 
     @property
     def ends(self) -> tuple[float | None, float | None]:
