@@ -19,17 +19,20 @@ from onrecord_schemas.views import Stage
 @json_option
 def show(experiment: str, at: int | None, history: bool, limit: int | None, before: int | None, as_json: bool) -> None:
     """Show an experiment: what stands, every plan and override, and the recent attempts."""
+    from onrecord.client.trust import failure_of
     from onrecord.render.screens.experiments import dossier_screen, history_screen
 
     if history and at:
         raise click.UsageError("--history takes --before SEQ, and not --at")
+    if failure := failure_of((client := open_client()).last_audit()):
+        click.echo(f"{failure.headline} {failure.detail}", err=True)
     if history:
-        found = open_client().history(experiment, limit=limit or POINTS, before=before)
+        found = client.history(experiment, limit=limit or POINTS, before=before)
         emit(found, as_json, lambda: history_screen(found))
         return
     if limit or before:
         raise click.UsageError("--limit and --before go with --history")
-    dossier = open_client().show(experiment, at=at, recent=not as_json)
+    dossier = client.show(experiment, at=at, recent=not as_json)
     emit(dossier, as_json, lambda: dossier_screen(dossier))
 
 

@@ -14,12 +14,14 @@ Format = Literal["markdown", "html"]
 
 
 def memo_of(session: Session, id: str, seq: int | None, *, arm: str | None = None, blind: bool = False) -> "Report":
+    from onrecord.client.trust import failure_of, qualified
     from onrecord.render.context import report_context
     from onrecord.render.memo import memo
 
     reader, service = session._existing_reader(), session._service
     history_of = partial(service.ask_about, question="history", kind=History, flips=False) if service else None
-    return memo(reader, report_context(reader, id, seq, arm=arm, blind=blind), history_of)
+    written = memo(reader, report_context(reader, id, seq, arm=arm, blind=blind), history_of)
+    return qualified(written, failure_of(session.last_audit()))
 
 
 class Reports(Session):

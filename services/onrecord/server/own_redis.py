@@ -101,6 +101,9 @@ def _require_movable(embedded: SqliteStore, store: ServedFolderStore, key: Key) 
     with Client(embedded.path.parent, key=key, progress=progress_bar) as client:
         require_worker(client.reader(), key)
         faults = client.verify(jobs=os.cpu_count() or 1).faults
+        if any(fault.kind == "projection" for fault in faults):
+            # The move would mend them too, but would leave this user's gate shut.
+            client.rebuild()
     if fault := next((fault for fault in faults if not fault.lost and fault.kind != "projection"), None):
         raise Tampered(f"the ledger does not verify, so it was not moved: entry {fault.seq}: {fault.detail}")
 

@@ -17,7 +17,7 @@ from onrecord.render.parts.record import log_table
 from onrecord.render.parts.rule import rule
 from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visit, Visiting, answer
-from onrecord.server.pages.trust import qualified
+from onrecord.client.trust import qualified
 from onrecord.server.read_roles import may_read_cases
 from onrecord_ledger.queries import entries, experiments, plans
 from onrecord_ledger.queries.overrides import cosign_requests

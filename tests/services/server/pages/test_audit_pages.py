@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import onrecord
-from onrecord.server.pages import trust
+from onrecord.client import trust
 from onrecord_ledger.log.keys import Key
 from tests.services.server.pages.support import enrol, follow, http, served, sign_in, ui
 from tests.services.server.pages.team import team  # noqa: F401
