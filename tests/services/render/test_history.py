@@ -156,7 +156,7 @@ def test_the_table_shows_a_drift_and_which_verdict_the_gate_follows(client):
     passed = team.adopt("b", rows(*range(30), size=1000))
     team.run("c", rows(*range(45), size=1000))
     team.run("b", rows(*range(1, 31), size=1000))
-    *_, drifted, watch = (line for line in shown(client.history("trial")).splitlines() if "] points met" in line)
+    *_, drifted, watch = (line for line in shown(client.history("trial")).splitlines() if "] met" in line)
     assert " 95.5% " in drifted and "against the anchor: -4.5 points [" in drifted and "] points" not in drifted
     assert f"the gate follows entry {passed.seq}" in watch
 
