@@ -8,6 +8,7 @@ import pytest
 import redis
 
 import onrecord
+import onrecord_workers.audit
 from onrecord.client import Client
 from onrecord.client.settings import Location
 from onrecord.server.own_redis import own_redis
@@ -108,7 +109,7 @@ def test_a_running_service_answers_nothing_meanwhile(story, redis_url, tmp_path)
 
 
 def test_an_export_that_is_taken_away_leaves_the_import_unfinished(story, founder, tmp_path, monkeypatch):
-    export, verify = shutil.copytree(story.late, tmp_path / "export"), founder.verify
+    export, verify = shutil.copytree(story.late, tmp_path / "export"), onrecord_workers.audit.audit
 
     def verify_and_unplug(*arguments, **options):
         audit = verify(*arguments, **options)
@@ -116,7 +117,7 @@ def test_an_export_that_is_taken_away_leaves_the_import_unfinished(story, founde
         return audit
 
     with monkeypatch.context() as patch, pytest.raises(onrecord.Tampered, match="left the export"):
-        patch.setattr(founder, "verify", verify_and_unplug)
+        patch.setattr(onrecord_workers.audit, "audit", verify_and_unplug)
         founder.restore(export)
     require_refused(founder, tmp_path)
 
@@ -167,14 +168,24 @@ def folder(story, tmp_path):
     return tmp_path / "ledger"
 
 
-def test_a_folder_that_cannot_be_served_works_as_it_did(story, folder):
+def test_a_folder_that_cannot_be_served_works_as_it_did(story, folder, tmp_path):
     with pytest.raises(onrecord.NotAuthorized):
         serve(folder, Key())
     with sqlite3.connect(folder / "ledger.sqlite") as database:
         database.execute("UPDATE entries SET line = replace(line, 'passes more', 'passes all') WHERE seq = 3")
     with pytest.raises(onrecord.Tampered, match="not moved"):
         serve(folder, story.key)
-    assert onrecord.open(folder).gate("trial").open
+    with pytest.raises(onrecord.Tampered, match="fault at entry 3"):
+        onrecord.open(folder).gate("trial")
+    assert onrecord.open(folder, home=tmp_path / "other").gate("trial").open
+
+
+def test_a_move_that_mends_the_projections_leaves_no_failed_audit(story, folder):
+    with sqlite3.connect(folder / "ledger.sqlite") as database:
+        database.execute("INSERT INTO documents VALUES ('mark:forged', '{}')")
+    serve(folder, story.key)
+    with Client(folder) as client:
+        assert client.gate("trial").open
 
 
 def test_half_an_import_is_not_served(story, folder):

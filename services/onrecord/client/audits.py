@@ -85,6 +85,8 @@ class Audits(Session):
         if whole and new_only:
             raise Refused("give --whole or --new-only, and not both")
         before = self.last_audit() if export is None else None
+        # A fault that stands may lie in what would be left unread.
+        new_only = new_only and (before is None or before.audit.ok)
         old: OldEntries = "replayed" if whole else "unread" if new_only else "hashed"
         held = [item if isinstance(item, Checkpoint) else read_checkpoint(Path(item)) for item in checkpoints]
         if export is None and isinstance(self.ledger, Writer):
@@ -97,6 +99,8 @@ class Audits(Session):
         pin = before.key if before and key is None else key
         anchors = Anchors([*held, *carried], pin, certificate, remembered)
         result = audit(subject, anchors, jobs, self.progress, self.home, old)
+        if before:
+            result = before.upheld_in(result)
         if carried or pin != key:
             result = replace(result, faults=tuple(map(_with_carried_anchors, result.faults)))
         if export is None and not result.new_only:
@@ -161,7 +165,7 @@ class Audits(Session):
             with self.progress("Rebuilding", length) as advance:
                 length = rebuild(store, advance, allow_lost=allow_lost)
         if (last := self.last_audit()) and last.grave and last.grave.kind == "projection":
-            # That fault is looked for only where there is no other.
+            # That fault is looked for only where there is no other, apart from lost evidence.
             self._heads.forget_audit()
         return length
 

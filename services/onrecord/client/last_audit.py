@@ -34,6 +34,13 @@ class LastAudit(Struct, frozen=True):
         anchors = ((), None) if audit.ok else (tuple(checkpoints), key)
         return cls(datetime.now(UTC), shortened, len(audit.faults), grave, *anchors)
 
+    def upheld_in(self, audit: Audit) -> Audit:
+        """A verdict that was found false is not cleared by losing or erasing its evidence."""
+        detail = "an earlier audit of yours found it false, and its evidence is now gone; `onrecord forget` accepts it"
+        false = {fault.seq for fault in self.audit.faults if fault.kind == "verdict"} & {*audit.not_recomputable}
+        upheld = [Fault("verdict", seq, detail) for seq in sorted(false)]
+        return replace(audit, ok=False, faults=(*upheld, *audit.faults), proved=()) if upheld else audit
+
     def require_no_grave_fault(self) -> None:
         """Evidence that went missing afterwards makes no verdict false."""
         if self.grave:

@@ -1,7 +1,13 @@
 """An audit goes on from the auditor's last one, and never calls verified what has changed since."""
 
+import os
 import shutil
+import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from random import Random
 
 import pytest
 from msgspec.structs import replace
@@ -144,3 +150,51 @@ def test_state_that_outgrows_memory_is_spilled_but_never_into_what_is_kept(audit
     monkeypatch.setattr("onrecord_ledger.queries.replayed.MAX_DOCUMENTS_IN_MEMORY", 0)
     audits = [audited.verify(new_only=True), audited.verify(), audited.verify(whole=True), audited.verify()]
     assert [(audit.ok, audit.resumed_after) for audit in audits] == [(True, 6), (True, 6), (True, None), (True, 8)]
+
+
+def test_new_only_does_not_pass_a_ledger_whose_failure_stands(audited, tmp_path):
+    audited.export(tmp_path / "export")
+    DAMAGES["signature"](audited.location.address)
+    assert not audited.verify().ok and audited.verify(tmp_path / "export").ok
+    assert not audited.verify(new_only=True).ok
+
+
+def test_only_the_ledgers_audited_last_keep_their_state(audited, tmp_path, monkeypatch):
+    monkeypatch.setattr(resume, "LEDGERS_KEPT", 2)
+    for name in "abc":
+        with onrecord.open(tmp_path / name) as other:
+            other.preregister(plan())
+            other.verify()
+        assert audited.verify().resumed_after
+    assert len(list((audited.home / "audits").iterdir())) == 2
+
+
+def test_what_a_killed_audit_left_is_cleared_by_the_next(audited, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(temporary := tmp_path / "temporary"))
+    temporary.mkdir()
+    kill = "import os, onrecord, onrecord_workers.audit as a; a.Walk.finish = lambda _: os._exit(9); onrecord.open().verify()"
+    assert subprocess.run([sys.executable, "-c", kill], env=os.environ | {"TMPDIR": str(temporary)}).returncode == 9
+    assert any(temporary.iterdir())
+    assert audited.verify().ok and not any(temporary.iterdir())
+
+
+def damage_at_random(folder, random):
+    table, column = random.choice([("entries", "line"), ("entries", "line"), ("blobs", "data"), ("documents", "body")])
+    key = {"entries": "seq", "blobs": "rowid", "documents": "key"}[table]
+    with closing(sqlite3.connect(folder / "ledger.sqlite", isolation_level=None)) as database:
+        row, data = random.choice(database.execute(f"SELECT {key}, {column} FROM {table} ORDER BY 1").fetchall())
+        if random.random() < 0.25:
+            database.execute(f"DELETE FROM {table} WHERE {key} = ?", [row])
+        else:
+            (data := bytearray(data))[random.randrange(len(data))] ^= 1
+            database.execute(f"UPDATE {table} SET {column} = ? WHERE {key} = ?", [bytes(data), row])
+
+
+def test_a_resumed_audit_finds_what_a_whole_one_does_in_random_damage(audited, tmp_path):
+    for seed in range(int(os.environ.get("SEEDS", 30))):
+        folder = shutil.copytree(audited.location.address, tmp_path / f"ledger-{seed}")
+        shutil.copytree(audited.home / "audits", tmp_path / f"home-{seed}/audits")
+        damage_at_random(folder, Random(seed))
+        with onrecord.open(folder, home=tmp_path / f"home-{seed}") as auditor:
+            resumed, whole = auditor.verify(), auditor.verify(whole=True)
+        assert resumed.faults and resumed.faults == whole.faults, seed

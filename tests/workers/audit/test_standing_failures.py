@@ -1,5 +1,7 @@
 """A failed audit stands until one as strict passes, and meanwhile nothing passes for the user who made it."""
 
+import shutil
+
 import pytest
 from msgspec.structs import replace
 
@@ -81,3 +83,48 @@ def test_redis_keeps_the_trace_of_entries_given_up(redis_url, tmp_path):
         client.rebuild(allow_lost=True)
         client.forget()
         assert "accepted that entry 3 is lost" in " ".join(client.verify().not_proved)
+
+
+def test_lost_evidence_hides_no_forged_projection(passed):
+    sql(passed.location.address, "INSERT INTO documents VALUES ('mark:forged', '{}')", "DELETE FROM blobs")
+    assert {fault.kind for fault in passed.verify().faults} == {"evidence", "projection"}
+    call("gate", "trial", status=3)
+    passed.rebuild()
+    call("gate", "trial")
+
+
+@pytest.mark.parametrize("how", ["lost", "erased"])
+def test_a_false_verdict_is_not_cleared_by_taking_its_evidence_away(client, monkeypatch, how):
+    client.preregister(plan())
+    with monkeypatch.context() as patch:
+        patch.setattr("onrecord_workers.methods.evaluation.exploration.transitions", lambda *_: ())
+        client.run("trial", **win())
+    assert [(fault.kind, fault.seq) for fault in client.verify().faults] == [("verdict", 4)]
+    if how == "lost":
+        sql(client.location.address, "DELETE FROM blobs")
+    else:
+        client.erase("trial", "Personal data.", run=3)
+    for _ in range(2):
+        assert ("verdict", 4) in [(fault.kind, fault.seq) for fault in client.verify().faults]
+    assert client.last_audit().grave.kind == "verdict"
+    client.forget()
+    assert client.verify().ok == (how == "erased")
+
+
+def test_show_and_the_memo_say_that_the_audit_failed(passed):
+    def warned():
+        texts = call("show", "trial").stderr, call("report", "trial").stdout, passed.report("trial", format="html")
+        return {"This ledger failed its audit" in text for text in texts}
+
+    alter(passed.location.address, "First.", "Other.")
+    assert warned() == {False}
+    passed.verify()
+    assert warned() == {True}
+
+
+def test_a_forged_copy_shuts_only_its_own_gate(passed, tmp_path):
+    passed.export(export := tmp_path / "export")
+    (export / "ledger.jsonl").write_text((export / "ledger.jsonl").read_text().replace("First.", "Other."))
+    alter(copy := shutil.copytree(passed.location.address, tmp_path / "copy"), "First.", "Other.")
+    assert not passed.verify(export).ok and not onrecord.open(copy).verify().ok
+    assert passed.gate("trial").open

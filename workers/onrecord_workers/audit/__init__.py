@@ -2,14 +2,15 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from onrecord_schemas.errors import NotFound
+from onrecord_schemas.errors import NotFound, Unreachable
 from onrecord_schemas.views import Audit
 from onrecord_workers.audit.anchors import Anchoring, Anchors
+from onrecord_workers.audit.drafts import scratch_folder
 from onrecord_workers.audit.folding import folded
 from onrecord_workers.audit.given_up import given_up
 from onrecord_workers.audit.projections import projection_faults
@@ -55,21 +56,22 @@ class _Job:
     kept: KeptAudits | None
 
     def whole(self) -> Audit:
-        with _scratch() as scratch, self.progress("Verifying", self.subject.size()) as advance:
-            return self._check(self._lines(0, advance), Path(scratch))
+        with scratch_folder() as scratch, self.progress("Verifying", self.subject.size()) as advance:
+            return self._check(self._lines(0, advance), scratch)
 
     def resumed(self, earlier: Earlier) -> Audit | None:
         """None if anything that the earlier audit read has changed."""
-        with _scratch() as scratch, self.progress("Verifying", self.subject.size()) as advance:
+        with scratch_folder() as scratch, self.progress("Verifying", self.subject.size()) as advance:
             lines = self._lines(0, advance)
-            if earlier.has_lines(lines, 0) and earlier.has_blobs(self.subject) and earlier.copy_to(Path(scratch)):
-                return self._check(lines, Path(scratch), earlier)
+            if earlier.has_lines(lines, 0) and earlier.has_blobs(self.subject) and earlier.copy_to(scratch):
+                return self._check(lines, scratch, earlier)
         return None
 
     def new_only(self, earlier: Earlier) -> Audit | None:
         """None unless the chain still holds the earlier audit's head."""
         after = earlier.trail.length - 1
-        with self.progress("Verifying the new entries", None) as advance:
+        # The kept state is read in place, and another audit may take it away meanwhile.
+        with suppress(Unreachable), self.progress("Verifying the new entries", None) as advance:
             if earlier.has_lines(lines := self._lines(after, advance), after):
                 return self._check(lines, earlier.folder, earlier, new_only=True)
         return None
@@ -104,16 +106,12 @@ class _Job:
                     "there is no ledger here to verify; name an export, or check where ONRECORD_LEDGER points"
                 )
             # 3. What a live store answers from. After a fault in the chain, a difference would say nothing new.
-            if store and not walk.faults:
+            if store and all(fault.lost for fault in walk.faults):
                 walk.faults += projection_faults(walk, store)
             report = _report(walk, anchoring, earlier, new_only)
             if kept and report.ok:
                 kept.keep(walk)
             return report
-
-
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="onrecord-audit-")
 
 
 def _report(walk: Walk, anchoring: Anchoring, earlier: Earlier | None, new_only: bool) -> Audit:

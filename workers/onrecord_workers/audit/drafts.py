@@ -4,19 +4,21 @@ import ctypes
 import errno
 import fcntl
 import os
+import secrets
 import shutil
 import stat
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.stores.places import sync
 from onrecord_schemas.errors import Refused, naming
-from onrecord_workers.progress import Progress
+from onrecord_workers.progress import Progress, silent
 
-PREFIX = ".onrecord-export-"
+PREFIX, SCRATCH_PREFIX = ".onrecord-export-", "onrecord-scratch-"
 # The C library's call that exchanges two paths, and its name for the working folder. The flag is 2 on both systems.
 _EXCHANGE, _HERE = ("renameatx_np", -2) if sys.platform == "darwin" else ("renameat2", -100)
 
@@ -29,18 +31,30 @@ def draft_of(folder: Path, progress: Progress) -> Iterator[Path]:
     """
     made = [parent for parent in folder.parents if not parent.exists()]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    _sweep(folder.parent)
+    _sweep(folder.parent, PREFIX)
     scratch = folder.with_name(f"{PREFIX}{os.getuid()}-{digest(os.fsencode(folder.name))[:16]}")
-    with naming(folder), _turn_in(scratch, progress):
+    with naming(folder), _draft_in(scratch, progress) as draft:
+        yield draft
+        for path in (*draft.rglob("*"), draft):
+            sync(path)
+        _switch(draft, folder)
+        for path in (folder, *made):
+            sync(path.parent)
+
+
+def scratch_folder() -> AbstractContextManager[Path]:
+    """A temporary folder. A killed audit leaves a large one behind, which the next clears away."""
+    _sweep(parent := Path(tempfile.gettempdir()), SCRATCH_PREFIX)
+    return _draft_in(parent / f"{SCRATCH_PREFIX}{secrets.token_hex(8)}", silent)
+
+
+@contextmanager
+def _draft_in(scratch: Path, progress: Progress) -> Iterator[Path]:
+    with _turn_in(scratch, progress):
         try:
             _empty(scratch)
             (draft := scratch / "new").mkdir(mode=0o700)
             yield draft
-            for path in (*draft.rglob("*"), draft):
-                sync(path)
-            _switch(draft, folder)
-            for path in (folder, *made):
-                sync(path.parent)
         finally:
             _empty(scratch)
             scratch.rmdir()
@@ -108,8 +122,8 @@ def exchange(first: Path, second: Path) -> bool:
     return False
 
 
-def _sweep(parent: Path) -> None:
-    for scratch in parent.glob(f"{PREFIX}*"):
+def _sweep(parent: Path, prefix: str) -> None:
+    for scratch in parent.glob(f"{prefix}*"):
         with suppress(BlockingIOError, FileNotFoundError):
             if _is_own(scratch):
                 with _locked(scratch, fcntl.LOCK_NB):

@@ -3,6 +3,7 @@
 Each is a folder named by its file's hash, and is never changed. So one that is damaged or half written is not used.
 """
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -19,11 +20,13 @@ from blake3 import blake3
 from onrecord_ledger.queries.lost import sound_blob
 from onrecord_ledger.stores import PAGE, Batch
 from onrecord_ledger.stores.sqlite import FILE_NAME, SqliteStore
+from onrecord_schemas.errors import OnrecordError
 from onrecord_workers.audit.subject import Subject
 from onrecord_workers.audit.walk import HASH_BYTES, Trail, Walk
 
 # A shorter ledger is audited in about a second, which is not worth a file.
 SHORTEST_KEPT = 1000
+LEDGERS_KEPT = 4
 _MARK = ("audit", "trail")
 
 
@@ -54,13 +57,18 @@ class Earlier(NamedTuple):
 
 
 class KeptAudits:
-    """The newest state of one ledger. Whatever goes wrong here only costs the next audit its head start."""
+    """The newest state of one ledger, until it is no longer among those audited last.
+
+    Whatever goes wrong here only costs the next audit its head start.
+    """
 
     def __init__(self, home: Path, ledger: str) -> None:
         self._home, self._folder = home, home / "audits" / ledger
 
     def earlier(self) -> Earlier | None:
         with suppress(OSError):
+            os.utime(self._folder)
+        with suppress(OSError, OnrecordError):
             for folder in self._folder.iterdir():
                 if folder.name == _name_of(folder / FILE_NAME):
                     with closing(SqliteStore(folder)) as store:
@@ -80,6 +88,8 @@ class KeptAudits:
         with suppress(OSError):
             for folder in (self._home, self._folder.parent, self._folder):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for unused in sorted(self._folder.parent.iterdir(), key=os.path.getmtime)[:-LEDGERS_KEPT]:
+                shutil.rmtree(unused, ignore_errors=True)
             # The home also holds the remembered heads, which matter more.
             if shutil.disk_usage(self._folder).free > 2 * store.path.stat().st_size:
                 (folder := self._folder / _name_of(store.path)).mkdir()

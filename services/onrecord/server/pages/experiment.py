@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from litestar import Response, get
 from litestar.params import FromPath, FromQuery
 
+from onrecord.client.trust import qualified
 from onrecord.render.context import report_context
 from onrecord.render.html import html
 from onrecord.render.markdown import markdown
@@ -17,7 +18,6 @@ from onrecord.render.parts.record import log_table
 from onrecord.render.parts.rule import rule
 from onrecord.render.report import Paragraph, Section
 from onrecord.server.pages.site import Entry, Visit, Visiting, answer
-from onrecord.client.trust import qualified
 from onrecord.server.read_roles import may_read_cases
 from onrecord_ledger.queries import entries, experiments, plans
 from onrecord_ledger.queries.overrides import cosign_requests

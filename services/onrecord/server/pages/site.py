@@ -9,11 +9,11 @@ from litestar import Request, Response
 from litestar.di import NamedDependency
 from litestar.params import QueryParameter
 
+from onrecord.client.trust import Notice, notice_of
 from onrecord.render.html import environment
 from onrecord.server.pages.auditor import Auditor
 from onrecord.server.pages.local import LocalEntry
 from onrecord.server.pages.sessions import Sessions
-from onrecord.client.trust import Notice, notice_of
 from onrecord.server.read_roles import CASE_ROLES, VERDICT_ROLES
 from onrecord_ledger.log.hashing import digest
 from onrecord_ledger.queries.ledger import claimed_ledger_id, damage_in, head_of

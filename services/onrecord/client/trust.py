@@ -1,4 +1,4 @@
-"""How far the pages can be trusted: what every one of them says about damage and the last audit."""
+"""How far a ledger can be trusted: what pages, memos and `show` say about damage and the last audit."""
 
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -10,7 +10,6 @@ from onrecord.render.report import Paragraph, Report, Tag, Tone
 from onrecord.render.wording import moment
 from onrecord_ledger.stores import LedgerReader, chain_end
 from onrecord_schemas.words import count, sentence
-from onrecord_workers.audit.holdings import holds
 
 # Stored bytes can change without any new entry.
 FRESH_FOR = timedelta(days=1)
@@ -23,11 +22,20 @@ class Notice(NamedTuple):
     detail: str = ""
 
 
+def failure_of(last: LastAudit | None) -> Notice | None:
+    """It quotes no fault, which could quote evidence."""
+    if last is None or last.audit.ok:
+        return None
+    found = f"{count(last.faults, 'fault')}, the first at entry {min(fault.seq for fault in last.audit.faults)}"
+    return Notice("bad", "This ledger failed its audit.", f"On {moment(last.time)} it had {found}. {DISTRUST}")
+
+
 def notice_of(reader: LedgerReader, last: LastAudit | None, damage: str | None) -> Notice | None:
-    """None after a recent audit of the whole chain that passed. It quotes no fault, which could quote evidence."""
-    if last and not last.audit.ok:
-        found = f"{count(last.faults, 'fault')}, the first at entry {last.audit.faults[0].seq}"
-        return Notice("bad", "This ledger failed its audit.", f"On {moment(last.time)} it had {found}. {DISTRUST}")
+    """None after a recent audit of the whole chain that passed."""
+    from onrecord_workers.audit.holdings import holds
+
+    if failure := failure_of(last):
+        return failure
     if damage:
         return Notice("bad", "This ledger cannot be trusted.", f"{sentence(damage.rstrip('.'))} {DISTRUST}")
     if last is None:
