@@ -57,6 +57,11 @@ class Labels(Struct, frozen=True, dict=True):
     def tolist(self) -> list[str]:
         return self.data.decode().split("\0")[:-1]
 
+    @cached_property
+    def decoded(self) -> Sequence[str]:
+        """Kept, for several lookups in turn. It takes many times the size of `data`."""
+        return self.tolist()
+
     def count_among(self, others: set[bytes]) -> int:
         """A stretch at a time, since a Python object for each label would take many times their size."""
         count = start = 0
