@@ -17,7 +17,7 @@ from onrecord_ledger.log.keys import Key
 from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.queries.plans import plan
 from onrecord_schemas import messages
-from onrecord_schemas.errors import NotFound
+from onrecord_schemas.errors import NotFound, Refused, Unreachable
 from onrecord_schemas.messages import HELD_LIMIT, MAX_PAGE, READ_LIMIT, Diagnosis, Found, Page, RunState
 from onrecord_schemas.packet import ToLabel
 from onrecord_schemas.plan import Identity
@@ -62,7 +62,12 @@ class RemoteReader(threading.local):
 
     def last(self) -> tuple[int, bytes] | None:
         self.ahead, self._lines_ahead, self.also, also = {}, {}, [], self.also
-        found = self._read(messages.ReadLast(also, self._to_run))
+        try:
+            found = self._read(messages.ReadLast(also, self._to_run))
+        except Refused as error:
+            if "unknown field" in str(error):
+                raise Unreachable("the service runs an earlier release than this client; upgrade it first") from error
+            raise
         self._lines_ahead = dict(zip(found.seqs[1:], found.data[1:], strict=False))
         return (found.seqs[0], found.data[0] or b"") if found.seqs else None
 
