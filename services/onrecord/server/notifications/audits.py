@@ -77,5 +77,6 @@ class Audits:
         if audit:
             self.keep(audit)
         now = self._outbox.store.now()
-        message = [] if ok or not self._outbox.addresses() else [self._outbox.adding(failure_of(audit, self._about, now))]
+        is_news = not ok and self._outbox.addresses()
+        message = [self._outbox.adding(failure_of(audit, self._about, now))] if is_news else []
         self._outbox.swap("audit", last, (now, was_clean), message)
