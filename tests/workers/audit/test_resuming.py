@@ -172,7 +172,8 @@ def test_only_the_ledgers_audited_last_keep_their_state(audited, tmp_path, monke
 def test_what_a_killed_audit_left_is_cleared_by_the_next(audited, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(temporary := tmp_path / "temporary"))
     temporary.mkdir()
-    kill = "import os, onrecord, onrecord_workers.audit as a; a.Walk.finish = lambda _: os._exit(9); onrecord.open().verify()"
+    kill = "import os, onrecord, onrecord_workers.audit as a\n"
+    kill += "a.Walk.finish = lambda _: os._exit(9)\nonrecord.open().verify()"
     assert subprocess.run([sys.executable, "-c", kill], env=os.environ | {"TMPDIR": str(temporary)}).returncode == 9
     assert any(temporary.iterdir())
     assert audited.verify().ok and not any(temporary.iterdir())
@@ -191,7 +192,7 @@ def damage_at_random(folder, random):
 
 
 def test_a_resumed_audit_finds_what_a_whole_one_does_in_random_damage(audited, tmp_path):
-    for seed in range(int(os.environ.get("SEEDS", 30))):
+    for seed in range(30):
         folder = shutil.copytree(audited.location.address, tmp_path / f"ledger-{seed}")
         shutil.copytree(audited.home / "audits", tmp_path / f"home-{seed}/audits")
         damage_at_random(folder, Random(seed))

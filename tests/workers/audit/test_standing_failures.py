@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 import onrecord
 from onrecord.client.last_audit import LastAudit
+from onrecord_workers.audit.walk import Walk
 from tests.support import call, plan, win
 from tests.workers.audit.damage import alter, delete, sql
 
@@ -128,3 +129,19 @@ def test_a_forged_copy_shuts_only_its_own_gate(passed, tmp_path):
     alter(copy := shutil.copytree(passed.location.address, tmp_path / "copy"), "First.", "Other.")
     assert not passed.verify(export).ok and not onrecord.open(copy).verify().ok
     assert passed.gate("trial").open
+
+
+@pytest.mark.parametrize("genuine", [True, False])
+def test_an_erasure_during_the_audit_is_verified_and_is_no_loss(passed, stranger, monkeypatch, genuine):
+    follow = Walk.follow
+
+    def erase_first(walk, lines):
+        monkeypatch.setattr(Walk, "follow", follow)
+        passed.erase("trial", "Personal data.", run=3)
+        if not genuine:
+            alter(passed.location.address, "Personal data.", "Other data.")
+        follow(walk, lines)
+
+    monkeypatch.setattr(Walk, "follow", erase_first)
+    audit = stranger().verify()
+    assert (audit.ok, audit.entries, audit.not_recomputable) == (genuine, 7, (4,))

@@ -93,6 +93,8 @@ class _Job:
             start = walk.length
             # 1. Each entry: its link, signature, rule, evidence and, for a verdict, its recomputation.
             walk.follow(lines)
+            while walk.lost and not walk.faults and self.subject.extend_to_erasure(walk.lost.keys()):
+                walk.follow(line for page in self.subject.pages(walk.length) for line in page)
             store = None if new_only else self.subject.store
             kept = self.kept if not new_only and walk.length >= max(SHORTEST_KEPT, start + 1) else None
             if store or kept:

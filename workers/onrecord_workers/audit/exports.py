@@ -1,6 +1,6 @@
 """An export: ledger.jsonl, evidence/HASH and checkpoint.json, in a folder that needs no server."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -61,6 +61,9 @@ class Export:
             # No entry holds a carriage return, and git on Windows adds one to each line.
             while page := [line.removesuffix(b"\n").removesuffix(b"\r") for line in islice(lines, PAGE)]:
                 yield page
+
+    def extend_to_erasure(self, lost: Set[str]) -> bool:
+        return False
 
     def blob(self, hash: str) -> bytes | None:
         path = self.folder / EVIDENCE / hash

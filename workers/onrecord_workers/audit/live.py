@@ -1,14 +1,17 @@
 """A live ledger as the subject of an audit."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
+from contextlib import suppress
 from functools import cached_property
 
+from onrecord_ledger.log.chain import parse_entry
 from onrecord_ledger.queries.ledger import claimed_ledger_id, claimed_position, head_of
-from onrecord_ledger.stores import PAGE, LedgerReader, chain_end
+from onrecord_ledger.stores import PAGE, LedgerReader, chain_end, pages
 from onrecord_ledger.stores.unfinished import require_whole_chain
 from onrecord_ledger.writer import Ledger, Writer
-from onrecord_schemas.errors import OnrecordError, UpgradeDue
+from onrecord_schemas.errors import OnrecordError, Tampered, UpgradeDue
+from onrecord_workers.audit.holdings import erased_by
 
 
 class Live:
@@ -44,6 +47,15 @@ class Live:
     def _end_of_gap(self, after: int) -> int:
         following, numbers = self._reader.lines(after, 1), range(after + 1, self._size)
         return after + bisect_left(numbers, True, key=lambda seq: self._reader.lines(seq, 1) != following)
+
+    def extend_to_erasure(self, lost: Set[str]) -> bool:
+        end = chain_end(self._reader)[0]
+        later = (parse_entry(line) for page in pages(self._reader, self._size, end) for line in page)
+        with suppress(Tampered):
+            if any(not lost.isdisjoint(erased_by(record)) for record in later):
+                self._size = end
+                return True
+        return False
 
     def blob(self, hash: str) -> bytes | None:
         return self._reader.blob(hash)

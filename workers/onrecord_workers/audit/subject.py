@@ -1,6 +1,6 @@
 """What an audit reads: an export, or a live ledger."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Protocol
 
 from onrecord_ledger.stores import Store
@@ -24,6 +24,9 @@ class Subject(Protocol):
         """How many entries it claims."""
 
     def pages(self, after: int = 0) -> Iterator[list[bytes]]: ...
+
+    def extend_to_erasure(self, lost: Set[str]) -> bool:
+        """Takes in the entries written since the audit began, if one of them erases any of these blobs."""
 
     def blob(self, hash: str) -> bytes | None: ...
 
