@@ -5,6 +5,9 @@ ON_STORED_CASES = "On the cases of"
 AGAINST_FILE = "Against the baseline file"
 WITHOUT_SHARED_ROWS = "With the baseline file in place of the shared rows"
 
+# Why a pass against a stored baseline is withheld.
+RESTS_ON_SHARED_GAIN = "The pass would rest on a gain over baseline rows that another run sent"
+
 # Why batches withhold a win.
 TOO_MANY_BLANKS = "more values are missing than max_missing allows"
 AHEAD_OF_BATCH = "the results that came ahead of their batch do not bear that out"

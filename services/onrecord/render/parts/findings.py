@@ -20,6 +20,9 @@ from onrecord_schemas.words import called, count, number, sentence, several
 _READ_ON = re.compile(f"({phrases.ON_STORED_CASES} .*?|{phrases.AGAINST_FILE}|{phrases.WITHOUT_SHARED_ROWS}): ")
 _IN_ARM = re.compile(r"\b(?:in|from) ([\w-]+)")
 _HELD_BACK = {
+    phrases.RESTS_ON_SHARED_GAIN: (
+        f"{phrases.RESTS_ON_SHARED_GAIN}. Run the baseline on those cases again, and send that with --baseline."
+    ),
     phrases.TOO_MANY_BLANKS: "So far, more values are missing than the plan allows.",
     phrases.AHEAD_OF_BATCH: "The results that came ahead of their batch do not bear out a win.",
 }
