@@ -226,7 +226,8 @@ class Decisions(Session):
         self.preregister(plan)
         verdict = self.wait(plan.id, self.submit(plan.id, results))
         if write_plan and verdict.outcome != "INVALID":
-            Path(write_plan).write_text(plan_for_fresh_cases(plan), encoding="utf-8")
+            fresh = plan_for_fresh_cases(plan, verdict, [] if remarks is None else remarks)
+            Path(write_plan).write_text(fresh, encoding="utf-8")
         return verdict
 
     def gate(self, experiment: str, identity: Identity | None = None, *, arm: str | None = None) -> Ruling:

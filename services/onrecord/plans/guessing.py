@@ -120,7 +120,9 @@ def _from_tables(
         arms = {key: Arm(name, True, columns={WIDE_COLUMN: name}) for key, name in zip(_KEYS, names, strict=True)}
         spec = _evidence(first, hints, hints.id or first.id(None), None)
         metric = Metric(hints.metric or WIDE_COLUMN, missing=hints.missing)
-        return starter_plan(arms, spec, metric, direction.lower_is_better([], hints.metric or WIDE_COLUMN))
+        is_named = hints.metric not in (None, WIDE_COLUMN)
+        is_lower = direction.lower_is_better([], metric.value) if is_named else direction.lower_is_better_in(names)
+        return starter_plan(arms, spec, metric, is_lower)
     arms = _shared_arms(first, arm, hints) if shared else _own_arms(guessers, arm, hints)
     arms[CHALLENGER] = _awaited(first, arms, hints, remarks)
     spec = _evidence(first, hints, _id(guessers, column, arms, hints), column)
