@@ -151,7 +151,7 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
     their case list beside the plan. It never overwrites a file.
     """
     from onrecord.plans.guessing import Hints, infer_plan, render_plan
-    from onrecord.plans.sample_size import with_enough_cases
+    from onrecord.plans.sample_size import may_hide_a_spike, with_enough_cases
 
     of_ci = ("ci", "evaluate", "margin", "source", "deploy")
     setup = _ci_setup(files, **{name: hints.pop(name) for name in of_ci})
@@ -166,7 +166,8 @@ def init(files: tuple[str, ...], output: Path, as_json: bool, **hints: Any) -> N
         remarks.append(f"A commit passes if {plan.hypothesis}")
     elif not hints["challenger"]:
         _require_known_challenger(plan)
-    plan = with_enough_cases(plan, gathered.evidence, remarks) if gathered else plan
+    if may_hide_a_spike(plan, gathered.evidence if gathered else None):
+        plan = with_enough_cases(plan, remarks)
     if output.stem != "plan" and (slug := re.sub(r"[^A-Za-z0-9._@]+", "-", output.stem).strip("._@-")):
         plan = msgspec.structs.replace(plan, id=slug[:128])
     written: dict[Path, bytes] = {}

@@ -1,6 +1,6 @@
 """How result files are read and whether they fit a plan, with nothing that shows which arm is ahead."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import msgspec
@@ -17,6 +17,8 @@ from onrecord_schemas.packet import Check
 from onrecord_schemas.plan import BASELINE, CHALLENGER, Assumptions, Bound, Plan
 from onrecord_schemas.plan.columns import label_columns
 from onrecord_schemas.record.commands import Source
+from onrecord_schemas.small_samples import enough_units
+from onrecord_schemas.words import count
 from onrecord_workers.design import RETRIES_COST, Design, Noise, no_worse_bounds, noise_warning, split_variance
 from onrecord_workers.evidence import Evidence, Numbers, Text
 from onrecord_workers.methods.evaluation import admit
@@ -71,7 +73,9 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
         dataset = (SummaryDataset if plan.evidence.summaries else CaseDataset)(plan, evidence)
         checks = check_run(dataset)
         fits = all(check.passed for check in checks.values())
-        warnings = _noise_warnings(dataset) if fits and not is_alone and isinstance(dataset, CaseDataset) else ()
+        warnings: tuple[str, ...] = ()
+        if fits and isinstance(dataset, CaseDataset):
+            warnings = (*(() if is_alone else _noise_warnings(dataset)), *_spike_warnings(dataset))
     given = {key: rows for key, rows in evidence.arms.items() if any(one.arm == key for one in gathered.sources)}
     columns = [
         ColumnFit(
@@ -104,6 +108,20 @@ def _unkept(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: 
 
 def _is_blank(evidence: Evidence, column: str) -> bool:
     return all(blanks(rows.columns[column]).all() for key, rows in evidence.arms.items() if key != BASELINE)
+
+
+def _spike_warnings(dataset: CaseDataset) -> Iterator[str]:
+    plan, enough = dataset.plan, enough_units(dataset.plan.alpha)
+    ceilings = [bound.metric for bound in plan.bounds.values() if bound.direction < 0]
+    for name in dict.fromkeys(ceilings if plan.n_min < enough else ()):
+        metric, measured = plan.metrics[name], dataset.measure(name, BASELINE).scored
+        values = measured.values[measured.counted]
+        is_unbounded = metric.summary == "mean" and not metric.range and metric.cap is None
+        if is_unbounded and len(values) < enough and not is_binary(values):
+            yield (
+                f"{count(len(values), 'case')} can hide a rare high {name}, and so pass a challenger that is worse on "
+                f"average; use {enough} or more, or give the metric a `range` with the most that a case can reach."
+            )
 
 
 def _noise_warnings(dataset: CaseDataset) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from onrecord.inputs.sheet import Sheet
 from onrecord.plans.defaults import agreed
 from onrecord_schemas.errors import Refused
 from onrecord_schemas.plan.expression import columns, parse
+from onrecord_schemas.words import several
 
 
 def _words(text: str) -> frozenset[str]:
@@ -19,18 +20,22 @@ def _words(text: str) -> frozenset[str]:
 # No list of faults is ever whole, so a name settles the direction only if each of its words is listed here.
 _GAINS = _words(
     "score pass passed correct correctness acc accuracy success resolved solved reward f precision recall match em "
-    "quality rating win bleu rouge ndcg mrr auc similarity conversion converted revenue throughput"
+    "quality rating win bleu rouge ndcg mrr auc similarity conversion converted revenue throughput "
+    "retention retained click clicks clicked ctr purchase purchased grade ok helpfulness relevance faithfulness "
+    "groundedness coherence fluency chrf meteor comet bertscore iou map"
 )
 _FAULTS = _words("latency cost loss error errors failed failure failures perplexity wer cer mae mse rmse toxicity")
 _UNITS = _words("ms s sec seconds usd")
-_NEUTRAL = _words("is exact rate norm mean avg total value at k p l judge human")
+_NEUTRAL = _words("is exact rate norm mean avg total value at k p l v judge human")
+_EXPENSES = _UNITS | _words("latency cost time duration runtime elapsed tokens price spend")
 # These too are often faults, as `tokens` is, and sometimes not, as in `tokens_per_second`.
-_DOUBTFUL = (_FAULTS | _UNITS) | _words(
-    "time duration runtime elapsed tokens price spend fail wrong incorrect toxic unsafe harm harmful risk bias leak "
-    "refusal refused hallucination hallucinated jailbreak attack violation violations regret distance"
+_DOUBTFUL = (_FAULTS | _EXPENSES) | _words(
+    "fail wrong incorrect toxic unsafe harm harmful risk bias leak refusal refused hallucination hallucinated "
+    "jailbreak attack violation violations regret distance not un err unresolved reject injection asr deception "
+    "deceptive sycophancy misaligned misalignment cheated cheating harmfulness"
 )
-# These harnesses state no direction, but their scores count what is correct.
-_GRADING = ("inspect", "promptfoo")
+# Any other sign, or a word in another script, may turn the name round, as in `1-error` and `errors<1`.
+_PLAIN_NAME = re.compile(r"[A-Za-z][\w ./@()%$-]*", re.ASCII)
 _BETTER = {1: "higher", -1: "lower"}
 
 
@@ -58,14 +63,31 @@ class DirectionGuesser:
             if way < 0:
                 self._remark(f"Lower is taken to be better for {value}; if it is not, add --higher-is-better.")
             return way
-        if not self.may_assume or _words(value) & _DOUBTFUL:
-            raise Refused(f"say which way is better for {value}: add --lower-is-better or --higher-is-better")
+        if not self.may_assume:
+            raise _question(value)
+        return self._assumed(value)
+
+    def lower_is_better_in(self, arm_columns: Sequence[str]) -> bool:
+        """For a wide table, whose columns are named after the arms and seldom after the metric."""
+        return (self.asked or self._assumed(several(arm_columns))) < 0
+
+    def _assumed(self, value: str) -> int:
+        if _words(value) & _DOUBTFUL:
+            raise _question(value)
         self._remark(f"Higher is taken to be better for {value}; if it is not, add --lower-is-better.")
         return 1
 
     def _remark(self, remark: str) -> None:
         if remark not in self.remarks:
             self.remarks.append(remark)
+
+
+def _question(value: str) -> Refused:
+    return Refused(f"say which way is better for {value}: add --lower-is-better or --higher-is-better")
+
+
+def names_an_expense(value: str) -> bool:
+    return bool(_words(value) & _EXPENSES)
 
 
 def logged_direction(sheets: Sequence[Sheet], value: str) -> int:
@@ -79,9 +101,15 @@ def _usually_higher(sheets: Sequence[Sheet], column: str) -> bool | None:
     words = _words(column)
     if any(sheet.facts_of(column).is_expense for sheet in sheets):
         return False
-    if words & _FAULTS and words <= _FAULTS | _UNITS | _NEUTRAL:
+    is_plain = _PLAIN_NAME.fullmatch(column)
+    if is_plain and words & _FAULTS and words <= _FAULTS | _UNITS | _NEUTRAL:
         return False
-    if words & _GAINS and words <= _GAINS | _NEUTRAL:
+    if is_plain and words & _GAINS and words <= _GAINS | _NEUTRAL:
         return True
-    is_grade = any(sheet.format in _GRADING and sheet.find(column) in sheet.score_columns for sheet in sheets)
-    return True if is_grade and not words & _DOUBTFUL else None
+    return True if any(_is_grade(sheet, column) for sheet in sheets) and not words & _DOUBTFUL else None
+
+
+def _is_grade(sheet: Sheet, column: str) -> bool:
+    """These state no direction, but count what is correct. A number from an Inspect scorer may as well count harm."""
+    is_marked = sheet.format == "inspect" and sheet.facts_of(column.removeprefix("reduced.")).range is not None
+    return (is_marked or sheet.format == "promptfoo") and sheet.find(column) in sheet.score_columns

@@ -9,9 +9,12 @@ from msgspec.structs import replace
 from onrecord.inputs import Table, rereadable
 from onrecord.inputs.submission import Results, by_arm
 from onrecord.plans.guessing import Hints, infer_plan, render_plan
+from onrecord.plans.sample_size import with_enough_cases
 from onrecord_ledger.log.hashing import plan_hash
 from onrecord_schemas.errors import Refused
+from onrecord_schemas.packet import ChallengerResult
 from onrecord_schemas.plan import CHALLENGER, Plan
+from onrecord_schemas.rates import rates_of
 from onrecord_workers.progress import Progress
 
 
@@ -74,9 +77,10 @@ def exploration(
     return replace(plan, id=f"compare-{plan_hash(plan)[:10]}"), results
 
 
-def plan_for_fresh_cases(explored: Plan) -> str:
+def plan_for_fresh_cases(explored: Plan, result: ChallengerResult, remarks: list[str]) -> str:
     """The same question as a plan to preregister."""
     arms = {key: replace(arm, preexisting=False) for key, arm in explored.arms.items()}
     evidence = replace(explored.evidence, count=None, manifest=None)
     id = explored.id.replace("compare", "confirm", 1)
-    return render_plan(replace(explored, id=id, kind="confirmatory", arms=arms, evidence=evidence))
+    plan = replace(explored, id=id, kind="confirmatory", arms=arms, evidence=evidence)
+    return render_plan(plan if plan.primary.metric in rates_of(plan, result) else with_enough_cases(plan, remarks))
