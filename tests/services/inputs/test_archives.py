@@ -8,6 +8,7 @@ from onrecord.inputs import Upload, archives
 from onrecord.inputs.files import File
 from onrecord.inputs.tables import refusals_naming
 from onrecord_schemas.errors import Refused
+from tests.services.inputs.support import both, plan
 
 CONTENT = b"a synthetic member " * 100
 # Where each field lies in the index's entry for a member.
@@ -47,3 +48,14 @@ class TestMember:
     def test_is_refused_if_the_index_is_wrong(self, method, field, value, message):
         with pytest.raises(Refused, match=message):
             read(method, field, value)
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_damage_to_a_name_cannot_revive_a_sample_that_was_written_again():
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        archive.writestr("header.json", '{"status": "success"}')
+        for grade in "CI":
+            archive.writestr("samples/1_epoch_1.json", f'{{"id": 1, "scores": {{"match": {{"value": "{grade}"}}}}}}')
+    damaged = b"Samples/".join(buffer.getvalue().rsplit(b"samples/", 1))
+    with pytest.raises(Refused, match="damaged"):
+        both(Upload("log.eval", damaged), plan("match"))

@@ -170,13 +170,14 @@ class Log:
             if header is None:
                 raise Refused("the archive has no header.json, so it is no Inspect log")
             self.header = jsontext.decode(archives.member(archive, header), _HEADER)
-            for name in names:
-                if name.startswith("samples/") and name.endswith(".json"):
-                    try:
-                        yield jsontext.decode(archives.member(archive, name), _SAMPLE)
-                    except ValueError as error:
-                        raise Refused(f"{name} is not an Inspect sample: {error}") from error
-                    self.file.advance(archive.getinfo(name).compress_size)
+            samples = [name for name in names if name.startswith("samples/") and name.endswith(".json")]
+            archives.check_names(archive, names.keys() - samples)
+            for name in samples:
+                try:
+                    yield jsontext.decode(archives.member(archive, name), _SAMPLE)
+                except ValueError as error:
+                    raise Refused(f"{name} is not an Inspect sample: {error}") from error
+                self.file.advance(archive.getinfo(name).compress_size)
 
     def _from_document(self) -> Iterator[Sample]:
         fields: Fields = {}
