@@ -154,7 +154,9 @@ class ColumnFinder(Struct, frozen=True):
             name: coded([one.text for one in some]) if name in text else [one.numbers() for one in some]
             for name, some in cells.items()
         }
-        for name in () if self.plan.evidence.summaries else cells:
+        # An error among the segments is one more label, unless a bound is read on a segment and would miss its cases.
+        by_segment = any(one.segment or one.across != "pooled" for one in self.plan.bounds.values())
+        for name in () if self.plan.evidence.summaries else (name for name in cells if name != SEGMENT or by_segment):
             for own, column in zip(cells[name], columns[name], strict=True):
                 check_leftovers(own, column, sources)
         if SEGMENT in columns:

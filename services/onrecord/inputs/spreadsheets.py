@@ -23,7 +23,8 @@ def check_leftovers(cells: Cells, column: Column, sources: Collection[str]) -> N
         for code, label in enumerate(column.labels.tolist()):
             # As text it would differ from every label, and so pass a guardrail.
             if label in ERRORS and not any(label in one for one in sources) and (rows := column.codes == code).any():
-                cells.refuse(int(rows.argmax()), f"it holds a spreadsheet's error, {label}; correct the cell")
+                cure = "correct the cell, or if that is its real text, save the results as JSON Lines"
+                cells.refuse(int(rows.argmax()), f"it holds a spreadsheet's error, {label}; {cure}")
 
 
 def _check_totals(cells: Cells, values: Numbers) -> None:

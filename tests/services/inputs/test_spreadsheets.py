@@ -33,3 +33,11 @@ def test_sum_of_the_rows_is_no_case_under_any_name(values, line):
 @pytest.mark.parametrize("values", [[0] * 9, [1, 0, 0, 0, 0, 0, 1], [1, -1, 1, -1, 1, 0, 1], [1, 1, 5, 1, 1, 1]])
 def test_case_may_equal_that_sum_by_chance(values):
     assert len(rows(both(table("score", values)))) == len(values)
+
+
+def test_error_is_a_segment_like_any_other_unless_a_bound_reads_segments():
+    results = upload("id,score,topic\na,1,law\nb,0,#N/A\n")
+    assert len(rows(both(results, plan(segment="topic")))) == 2
+    on_law = {"primary": {"metric": "score", "at_least": 0, "segment": "law"}}
+    with pytest.raises(Refused, match="spreadsheet's error"):
+        both(results, plan(segment="topic", top=on_law))
