@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 # From glibc's malloc.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
@@ -19,6 +20,10 @@ def tuned_process() -> Iterator[None]:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Start-up makes many objects and frees none.
     gc.set_threshold(100_000)
+    # A stream that the shell closed reads as empty and takes any output, so the exit status stays the command's own.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     status: object = None
 
     def skip_teardown() -> None:

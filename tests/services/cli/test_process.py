@@ -51,3 +51,13 @@ def test_a_full_disk_under_the_output_is_one_plain_error(options, tmp_path, monk
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr) == (4, "onrecord: [Errno 28] No space left on device\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"), [("key >&-", 0), ("key --json >&- 2>&-", 0), ("gate absent 2>&-", 2), ("init - <&-", 2)]
+)
+def test_a_closed_stream_changes_no_status(arguments, status, tmp_path, monkeypatch):
+    monkeypatch.setenv("ONRECORD_HOME", str(tmp_path))
+    command = ["sh", "-c", f'"$0" -c "from onrecord.cli import main; main()" {arguments}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == status, done.stderr
