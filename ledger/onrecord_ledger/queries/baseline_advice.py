@@ -6,6 +6,7 @@ from onrecord_ledger.projections.state import State
 from onrecord_ledger.rules.baselines import standing
 from onrecord_ledger.rules.context import experiment_of
 from onrecord_schemas.packet import Packet
+from onrecord_schemas.phrases import RESTS_ON_SHARED_GAIN
 from onrecord_schemas.plan import CHALLENGER
 
 
@@ -16,6 +17,8 @@ def about_baseline(state: State, experiment: str, packet: Packet) -> str | None:
         return f"For whatever the baseline lacks, run {promoted} on just those cases, and send them with --baseline."
     if promoted and "absent from" in faults:
         return "If cases have left the suite, amend the plan with a manifest of those that remain."
+    if RESTS_ON_SHARED_GAIN in packet.reason:
+        return f"Or run {promoted} on the cases that were added since its promotion, and send them with --baseline."
     kinds = {item.kind for item in packet.negative_evidence}
     if "anchor" in kinds and kinds.isdisjoint(("primary-missed", "guardrail-breached")):
         moving = moving_anchor(state, experiment)

@@ -246,3 +246,16 @@ def test_weak_shared_rows_earn_no_pass_that_a_runs_own_deny(team):
     assert held_back.exit_status == 11
     assert "in place of the shared rows" in held_back.reason
     assert team.run("c", rows(1, size=SIZE + 50), rows(0, SIZE, 50)).exit_status == 0
+
+
+@pytest.mark.parametrize("lost_before", [0, 30], ids=["baseline", "anchor"])
+def test_a_gain_over_shared_rows_pays_for_no_loss_until_the_run_sends_its_own(team, lost_before):
+    team.client.preregister(standing())
+    team.adopt("a", rows(lost_before), rows())
+    bad_night = rows(50, SIZE, 50)
+    team.run("grown", rows(lost_before, size=SIZE + 50), bad_night)
+    held_back = team.run("b", rows(57, size=SIZE + 50))
+    assert (held_back.outcome, team.gate("b")) == ("INCONCLUSIVE", 11)
+    assert "--baseline" in team.client.report("trial")
+    assert team.run("c", rows(lost_before + 1, size=SIZE + 50)).exit_status == 0
+    assert team.run("b", baseline=bad_night).exit_status == 0

@@ -65,7 +65,7 @@ class Joined(NamedTuple):
     # What the runs themselves sent as the baseline, and whether any of it is used.
     sent: ArmRows | None
     extends: bool = False
-    # Whether the newest run brought some of that.
+    # Whether the newest run brought rows that neither the stored results nor its own trial had.
     adds: bool = False
     # The stored rows with those that other trials shared, where any of these are used.
     shared: ArmRows | None = None
@@ -100,7 +100,7 @@ def joined(
         stored,
         sent,
         extends=_differ(whole, known),
-        adds=BASELINE in own.arms and _differ(whole, _extended(plan, known, before)),
+        adds=BASELINE in own.arms and _differ(_extended(plan, stored, sent), _extended(plan, stored, before)),
         shared=known if _differ(known, stored) else None,
     )
 

@@ -10,7 +10,7 @@ from onrecord_ledger.log.hashing import digest_of
 from onrecord_schemas import bars
 from onrecord_schemas.base import Status
 from onrecord_schemas.packet import AnchorReading, BaselineReading, Check, Negative, Packet, Reading
-from onrecord_schemas.phrases import AGAINST_FILE, ON_STORED_CASES, WITHOUT_SHARED_ROWS
+from onrecord_schemas.phrases import AGAINST_FILE, ON_STORED_CASES, RESTS_ON_SHARED_GAIN, WITHOUT_SHARED_ROWS
 from onrecord_schemas.plan import BASELINE, Plan
 from onrecord_schemas.record.tasks import StoredBaseline
 from onrecord_schemas.steps import Readings, first_step
@@ -53,6 +53,7 @@ class References:
         if packet.outcome != "REFUTED":
             packet = next(self._hidden_refutations(plan, evidence, packet, checks), packet)
         packet = self._without_lift(plan, evidence, packet, checks)
+        packet = self._without_shared_gain(plan, evidence, packet, checks)
         reading = BaselineReading(
             promotion=self._baseline.promotion,
             candidate=str(self._baseline.candidate) if self._baseline.candidate else None,
@@ -125,6 +126,28 @@ class References:
         if other.outcome in ("CONFIRMED", "GO", "INVALID"):
             return packet
         return replace(other, reason=f"{WITHOUT_SHARED_ROWS}: {other.reason}")
+
+    def _without_shared_gain(
+        self, plan: Plan, evidence: Evidence, packet: Packet, checks: Mapping[str, Check]
+    ) -> Packet:
+        """Shared rows may come from a bad night, so each no-worse bar must also hold with a tie in their place."""
+        stored, sent = self._runs.stored, self._runs.sent
+        if not (stored and self._runs.shared and self._anchored and packet.outcome in ("CONFIRMED", "GO")):
+            return packet
+        tied = overlaid(plan, stored, sent) if sent else stored
+        for key in (plan.challengers[0], BASELINE):
+            tied = overlaid(plan, tied, ArmRows(evidence.ids, evidence.arms[key]), yielding=GROUPINGS)
+        other = self._with_anchor(plan, _against(evidence, tied), packet.evidence_hash, checks)
+        readings = [*((key, _reading(plan, key, other)) for key in self._anchored), *other.anchor.items()]
+        # A tie that nobody measured can hold a pass back, and can refute nothing.
+        unmet = {key: AnchorReading(status="unresolved") for key, one in readings if one.status != "held"}
+        if (held_back := _concluded(plan, packet, replace(other, primary=None), unmet)) is packet:
+            return packet
+        return replace(
+            held_back,
+            reason=f"{packet.reason} {sentence(RESTS_ON_SHARED_GAIN)}",
+            result_hash=digest_of([packet.result_hash, held_back.outcome, sorted(unmet)]),
+        )
 
     def _with_anchor(self, plan: Plan, evidence: Evidence, evidence_hash: str, checks: Mapping[str, Check]) -> Packet:
         packet = self._evaluate(plan, evidence, evidence_hash, checks)
