@@ -30,6 +30,7 @@ from onrecord_workers.progress import Progress, silent
 __all__ = ["Hints", "infer_plan", "render_plan"]
 
 BASELINE_NAMES = ("baseline", "control", "base", "old", "before", "champion", "current", "prod", "a", "0", "false")
+CHALLENGER_NAMES = ("challenger", "candidate", "new", "after", "treatment")
 WIDE_COLUMN = "score"
 _KEYS = (BASELINE, CHALLENGER)
 
@@ -228,7 +229,8 @@ def _shared_arms(guesser: ColumnGuesser, column: str | None, hints: Hints) -> di
     dates = {label: sheet.created for sheet in guesser.sheets for label in sheet.logged_arms if sheet.created}
     if dates.keys() >= set(free):
         free.sort(key=dates.__getitem__)
-    free.sort(key=lambda label: fold(label.rpartition("/")[2]) not in BASELINE_NAMES)
+    called = {label: fold(label.rpartition("/")[2]) for label in free}
+    free.sort(key=lambda label: (called[label] in CHALLENGER_NAMES) - (called[label] in BASELINE_NAMES))
     if not (hints.baseline and hints.challenger) and len(free) != [hints.baseline, hints.challenger].count(None):
         _report_ambiguous_arms(guesser, labels)
     names = {key: getattr(hints, key) or free.pop(0) for key in _KEYS}
