@@ -1,6 +1,7 @@
 """One metric in two arms, in the form that the statistical methods take."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -191,8 +192,8 @@ def _usable_cases(layout: Layout, arms: Measured) -> list[Mask]:
     measures = [measure.scored for _, measure in arms]
     if not layout.paired:
         return [measure.counted for measure in measures]
-    counted = np.any([measure.counted for measure in measures], axis=0)
-    return [counted & np.all([measure.lost < 1 for measure in measures], axis=0)] * len(measures)
+    counted = reduce(np.logical_or, (measure.counted for measure in measures))
+    return [reduce(np.logical_and, (measure.lost < 1 for measure in measures), counted)] * len(measures)
 
 
 def in_segment(layout: Layout, segment: str | None) -> Mask:

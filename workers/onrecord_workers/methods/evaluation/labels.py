@@ -32,7 +32,7 @@ def shared_codes(columns: Sequence[Text]) -> tuple[Labels, list[Codes]]:
 
 def texts(labels: Labels, codes: Codes) -> list[str]:
     # Decoding all of them is quicker than looking each up, unless most would go unused.
-    source: Sequence[str] | Labels = labels.tolist() if len(labels) < 16 * len(codes) else labels
+    source: Sequence[str] | Labels = labels.decoded if len(labels) < 16 * len(codes) else labels
     return [source[code] for code in codes.tolist()]
 
 

@@ -144,7 +144,7 @@ def _runs_per_case(frame: Frame) -> Numbers:
 
 
 def is_binary(values: Numbers) -> bool:
-    return bool(np.all((values == 0) | (values == 1)))
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def _row_values(metric: Metric, scope: Scope, only: Mask | None) -> RowValues:

@@ -24,7 +24,7 @@ class ArmMean(NamedTuple):
 
     @property
     def usual(self) -> float:
-        return float(self.values.mean())
+        return float(self.values.sum()) / len(self.values)
 
     def extent(self, side: int) -> float:
         """From the usual value to the most extreme one on a side; 0 if they differ only by rounding."""
