@@ -1,6 +1,7 @@
 """A failed audit stands until one as strict passes, and meanwhile nothing passes for the user who made it."""
 
 import shutil
+from unittest.mock import Mock
 
 import pytest
 from msgspec.structs import replace
@@ -145,3 +146,11 @@ def test_an_erasure_during_the_audit_is_verified_and_is_no_loss(passed, stranger
     monkeypatch.setattr(Walk, "follow", erase_first)
     audit = stranger().verify()
     assert (audit.ok, audit.entries, audit.not_recomputable) == (genuine, 7, (4,))
+
+
+@pytest.mark.parametrize("trouble", [ImportError, MemoryError])
+def test_trouble_on_the_auditors_machine_is_no_fault_of_the_ledger(passed, monkeypatch, trouble):
+    monkeypatch.setattr("onrecord_workers.audit.recompute._recomputed", Mock(side_effect=trouble))
+    with pytest.raises(trouble):
+        passed.verify()
+    assert passed.gate("trial").open

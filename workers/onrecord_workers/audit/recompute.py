@@ -53,8 +53,13 @@ def _disputes(claim: Claim) -> Iterator[str]:
         evidence = checked_evidence(claim.evidence, claim.run.profile)
         counted = claim.command.overlaps.keys() & claim.others.keys()
         overlaps = overlaps_of(evidence, {hash: decode(claim.others[hash]) for hash in counted})
-        stored = None if claim.packet is None else msgspec.json.decode(claim.packet, type=Packet)
         packet, reports = _recomputed(claim, evidence)
+        stored = None
+        if claim.packet is not None and claim.packet != msgspec.json.encode(packet):
+            stored = msgspec.json.decode(claim.packet, type=Packet)
+    except (ImportError, MemoryError):
+        # These say nothing about the ledger.
+        raise
     except Exception as error:
         # An altered plan reaches the evaluator unchecked.
         yield f"it cannot be recomputed: {error!s:.200}"
@@ -64,7 +69,7 @@ def _disputes(claim: Claim) -> Iterator[str]:
     reports |= {arm: msgspec.structs.replace(reports[arm], pass_fail=()) for arm in silent}
     difference = _departure(claim.command.result, result_of(packet), "result")
     difference = difference or _departure(claim.command.trials, reports, "trials")
-    if difference is None and claim.packet is not None:
+    if difference is None and stored is not None:
         difference = _departure(stored, packet, "packet")
     if difference:
         yield difference
