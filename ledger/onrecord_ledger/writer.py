@@ -76,7 +76,7 @@ class Sender(msgspec.Struct, frozen=True):
         return record
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Job:
     signed: Signed
     request: Request
@@ -123,7 +123,8 @@ class Writer:
         self.expected: Sequence[str] = ()
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
-        self._busy = self._was_shared = False
+        self._leader: _Job | None = None
+        self._was_shared = False
 
     def submit(
         self,
@@ -194,13 +195,17 @@ class Writer:
     def _take_turn(self, job: _Job) -> Record:
         with self._lock:
             self._waiting.append(job)
-            leading, self._busy = not self._busy, True
+            if self._leader:
+                job.turn.acquire()
+            else:
+                self._leader = job
+        try:
             job.turn.acquire()
-        if not leading:
-            job.turn.acquire()
-        if job.result is None:
-            self._gather()
-            self._lead(job)
+            if job.result is None:
+                self._gather()
+                self._lead(job)
+        finally:
+            self._leave(job)
         if isinstance(job.result, Record):
             return job.result
         raise job.result or AssertionError("the job was left without a result")
@@ -226,10 +231,16 @@ class Writer:
             job.result = result
             if job is not own:
                 job.turn.release()
+
+    def _leave(self, job: _Job) -> None:
+        """Also after Ctrl-C, since every other caller would wait for ever on a job that has gone."""
         with self._lock:
-            self._busy = bool(self._waiting)
-            if self._waiting:
-                self._waiting[0].turn.release()
+            if job.result is None and job in self._waiting:
+                self._waiting.remove(job)
+            if self._leader is job:
+                self._leader = next(iter(self._waiting), None)
+                if self._leader:
+                    self._leader.turn.release()
 
     def _deadline(self) -> float:
         return time.monotonic() + CONTENTION_SECONDS * self.store.patience

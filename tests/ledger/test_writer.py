@@ -1,3 +1,5 @@
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -76,6 +78,36 @@ def test_a_precondition_that_keeps_losing_holds_up_no_other_write(client, addres
     with onrecord.open(address) as other, ThreadPoolExecutor(1) as pool:
         record = client.ledger.submit(note(client), precondition=overtaken)
     assert beside[0].result().seq < record.seq
+
+
+def test_a_caller_interrupted_while_it_waits_holds_up_no_other_write(client):
+    writer, writing, interrupted = client.ledger, threading.Event(), threading.Event()
+
+    def interrupt_the_next():
+        writing.set()
+        while not writer._waiting:
+            interrupted.wait(0.001)
+        while not interrupted.wait(0.05):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    def interrupt(*_):
+        if not interrupted.is_set():
+            interrupted.set()
+            raise KeyboardInterrupt
+
+    def aside(call):
+        (thread := threading.Thread(target=call, daemon=True)).start()
+        return thread
+
+    before = signal.signal(signal.SIGUSR1, interrupt)
+    first = aside(lambda: writer.submit(note(client), precondition=interrupt_the_next))
+    assert writing.wait(10)
+    with pytest.raises(KeyboardInterrupt):
+        client.note("trial", "Interrupted.")
+    first.join(10)
+    signal.signal(signal.SIGUSR1, before)
+    aside(lambda: client.note("trial", "Afterwards.")).join(10)
+    assert client.log()[-1].seq == 4
 
 
 def test_one_refusal_does_not_spoil_the_writes_beside_it(client):
