@@ -21,10 +21,11 @@ from onrecord_workers.trials.stored import StoredEvidence
 OUT_OF_MEMORY = "judging it ran out of memory"
 
 
-def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> None:
+def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> bool:
     """Records the run's verdict, or why it can have none. Calling it twice, or twice at once, records one.
 
-    A caller that has just made the run's `evidence` can pass it, to spare reading and checking it again.
+    Returns whether it has a verdict. A caller that has just made the run's `evidence` can pass it, to spare reading
+    and checking it again.
     """
     assert isinstance(sender.ledger, Writer)
     reader = sender.ledger.reader
@@ -47,11 +48,12 @@ def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> None:
             sender.ledger.expected = list(reads.held)
             with suppress(StaleTask):
                 sender.send(command, {command.packet: packet})
-                return
+                return True
             continue
         # What was erased meanwhile is no longer asked for.
         if run_to_judge(reader, seq) == run:
             fail(sender, seq, cause)
+    return run.status == "judged"
 
 
 def _verdict(run: RunToJudge, own: Evidence | None, ledger: Writer) -> tuple[RecordVerdict, bytes]:

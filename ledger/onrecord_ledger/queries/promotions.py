@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Promotion
+from onrecord_ledger.projections.documents import Experiment, Promotion
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries.baseline_advice import after_lost_anchor, moving_anchor
 from onrecord_ledger.queries.entries import oldest_first, records_at, stamp
@@ -76,9 +76,9 @@ def baseline_notes(state: State, id: str) -> Iterator[str]:
 def stored_baseline(reader: LedgerReader, id: str, identity: Identity, arm: str) -> StoredBaseline | None:
     """What a run of this challenger would be judged against."""
     state = State(reader.documents)
-    experiment, version = experiment_of(state, id)
-    if experiment.promotion_seq is None:
+    if (experiment := state.get(Experiment, id)) and experiment.promotion_seq is None:
         return None
+    experiment, version = experiment_of(state, id)
     trial = trial_of(state, experiment, version, candidate_for(state, id, identity, arm))
     return baseline_for(state, experiment, version.plan, trial)
 

@@ -4,7 +4,6 @@ from functools import cache
 
 from onrecord_ledger.log.keys import Key
 from onrecord_ledger.queries.ledger import ledger_id
-from onrecord_ledger.queries.runs import run_status
 from onrecord_ledger.stores.redis import RedisStore
 from onrecord_ledger.writer import Sender, Writer
 
@@ -23,8 +22,7 @@ def judge_run(url: str, secret: str, run: int) -> bool:
     """Whether the run has a verdict, and not a failure."""
     from onrecord_workers.judge import judge
 
-    judge(sender := _sender(url, secret), run)
-    return run_status(sender.ledger.reader, run) == "judged"
+    return judge(_sender(url, secret), run)
 
 
 def fail_run(url: str, secret: str, run: int, cause: str) -> None:

@@ -46,7 +46,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
     at_most(MAX_COLUMNS, len(dialect.header), "columns")
     used = [position for position, name in enumerate(dialect.header) if name in wanted]
     # Arrow would take the rest of the file for one value after a quote that is never closed.
-    regular = quotes % 2 == 0 and not any(cell.startswith(' "') for row in dialect.sample for cell in row)
+    regular = quotes % 2 == 0 and not (quotes and any(cell.startswith(' "') for row in dialect.sample for cell in row))
     arrays = _read_regular(file, encoding, dialect, used, quotes > 0) if regular and used else None
     if not arrays or (quotes and _joins_lines(file, encoding, dialect, len(arrays[0]))):
         arrays = _read_irregular(file, encoding, dialect, used)
@@ -56,7 +56,7 @@ def read(file: File, wanted: WantedColumns) -> Sheet:
 
     columns = {dialect.header[position]: array for position, array in zip(used, arrays, strict=True)}
     rows = len(arrays[0]) if arrays else 1
-    return Sheet("csv", dialect.header, columns, rows, place, _decimal_points(dialect, used), hand_edited=True)
+    return Sheet("csv", dialect.header, columns, rows, place, _decimal_points(dialect, used, quotes), hand_edited=True)
 
 
 def _dialect(head: bytes, encoding: str, delimiter: str, wanted: WantedColumns) -> _Dialect:
@@ -72,9 +72,11 @@ def _unpadded(name: str) -> str:
     return name.strip().removeprefix('"').removesuffix('"') if name.startswith(' "') else name
 
 
-def _decimal_points(dialect: _Dialect, used: list[int]) -> bool:
+def _decimal_points(dialect: _Dialect, used: list[int], quotes: int) -> bool:
     # Where commas part the fields, a quoted "1,2" in a column that nobody reads is more likely a list.
     listed = dialect.delimiter == ","
+    if listed and not quotes:
+        return True
     cells = (cell for row in dialect.sample for position, cell in enumerate(row) if not listed or position in used)
     return has_decimal_points(cells, semicolons=dialect.delimiter == ";")
 
