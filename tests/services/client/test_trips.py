@@ -38,6 +38,15 @@ def test_each_run_meets_the_plan_as_it_is_then(served, client, name):
         client.run(name, **win(prefix=name))
 
 
+def test_a_service_of_the_first_release_is_named_as_the_cause(client, name, monkeypatch):
+    def as_it_answers(*_):
+        raise onrecord.Refused("Object contains unknown field `also`")
+
+    monkeypatch.setattr(Transport, "request", as_it_answers)
+    with pytest.raises(onrecord.Unreachable, match="service runs an earlier release"):
+        client.gate(name)
+
+
 @pytest.mark.parametrize(("offset", "fault"), [(-1, "forked"), (1_000, "rewound")])
 def test_a_remembered_head_is_checked_against_the_lines_sent_ahead(served, client, name, offset, fault):
     seq = served.admin.note(name, "The newest.").seq + offset

@@ -17,6 +17,7 @@ from onrecord.inputs.submission import Results
 from onrecord_ledger.stores.redis import BLOB, QUEUE
 from onrecord_workers.consumer.groups import MAX_DELIVERIES, Consumer, Timing
 from onrecord_workers.consumer.sandbox import Crashed, JobLimits, OverLimit, Sandbox
+from onrecord_workers.judge import judge
 from tests.services.server.support import FAST, environment, events_in, until, working
 from tests.support import call, plan, win
 
@@ -71,6 +72,19 @@ def test_every_waiting_run_is_served_whatever_became_of_its_message(client, serv
         until(lambda: server.xlen(QUEUE) == 0)
     assert len(client.show("trial").verdicts) == 3
     assert {event["run"] for event in events_in(tmp_path / "log", "failed")} == {damaged, erased}
+
+
+def test_runs_that_a_dead_worker_judged_and_did_not_acknowledge_are_judged_once(client, server, redis_url, tmp_path):
+    client.preregister(plan())
+    server.xgroup_create(QUEUE, "workers", id="0", mkstream=True)
+    *judged, taken = (submit(client, prefix) for prefix in ("deleted", "unacknowledged", "taken"))
+    [(_, [(deleted, _), *_])] = server.xreadgroup("workers", "a dead worker", {QUEUE: ">"})
+    assert all(judge(client.sender(), run) for run in judged)
+    server.xdel(QUEUE, deleted)
+    with working(tmp_path / "log", *FAST, ledger=redis_url):
+        assert client.wait("trial", taken).binding
+        until(lambda: server.xlen(QUEUE) == server.xpending(QUEUE, "workers")["pending"] == 0)
+    assert len(client.show("trial").verdicts) == 3 and not events_in(tmp_path / "log", "failed")
 
 
 def test_a_run_past_its_limit_fails_on_the_record_and_can_be_retried(client, redis_url, tmp_path):
