@@ -101,7 +101,7 @@ def _usually_higher(sheets: Sequence[Sheet], column: str) -> bool | None:
     words = _words(column)
     if any(sheet.facts_of(column).is_expense for sheet in sheets):
         return False
-    is_plain = _PLAIN_NAME.fullmatch(column)
+    is_plain = _PLAIN_NAME.fullmatch(column.strip())
     if is_plain and words & _FAULTS and words <= _FAULTS | _UNITS | _NEUTRAL:
         return False
     if is_plain and words & _GAINS and words <= _GAINS | _NEUTRAL:

@@ -20,7 +20,9 @@ def direction(folder, column, *options):
     return load_plan(folder / "plan.toml").primary.direction
 
 
-@pytest.mark.parametrize("column", ["latency", "latencyMs", "cost_usd", "Loss", "error_rate", "p95 latency (s)", "WER"])
+@pytest.mark.parametrize(
+    "column", [" latency", "latencyMs", "cost_usd", "Loss", "error_rate", "p95 latency (s)", "WER"]
+)
 def test_lower_is_better_for_a_fault(tmp_path, column):
     assert direction(tmp_path, column) == -1
 
@@ -118,3 +120,9 @@ def test_check_warns_of_a_cost_guardrail_on_few_cases(cases, cost, warned):
     table = [{"id": f"q{n}", "score": n % 2, "cost": 1 + n % 3} for n in range(cases)]
     fit = fit_of(guarded, None, {"baseline": table, "challenger": table}, None, silent)
     assert any("rare high cost" in warning for warning in fit.warnings) == warned
+
+
+@pytest.mark.parametrize("challenger", ["new", "Candidate", "challenger"])
+def test_an_arm_that_is_called_the_challenger_is_not_taken_for_the_baseline(challenger):
+    table = [{"id": f"q{n}", "arm": arm, "score": n} for arm in (challenger, "v1") for n in (0, 1)]
+    assert infer_plan(table).arms["challenger"].name == challenger
