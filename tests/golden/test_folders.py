@@ -16,10 +16,10 @@ from tests.support import ONRECORD, call, results
 GATES = {"won": 0, "lost": 10, "tied": 11, "waiting": 11}
 
 
-@pytest.fixture(params=["sqlite", "served"])
+@pytest.fixture(params=["format-1-sqlite", "format-1-served", "rules-2-sqlite"])
 def folder(request, tmp_path, monkeypatch):
     monkeypatch.setenv("ONRECORD_KEY", Key(bytes(32)).secret)
-    return shutil.copytree(GOLDEN / f"format-1-{request.param}-folder", tmp_path / "ledger")
+    return shutil.copytree(GOLDEN / f"{request.param}-folder", tmp_path / "ledger")
 
 
 def gates(client):
@@ -43,7 +43,7 @@ def test_it_can_be_served(folder):
     call("verify")
 
 
-@pytest.mark.parametrize("folder", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("folder", ["format-1-sqlite"], indirect=True)
 def test_an_edit_to_its_last_entry_is_not_taken_in_by_the_upgrade(folder):
     with sqlite3.connect(folder / "ledger.sqlite") as database:
         database.execute("UPDATE entries SET line = replace(line, 'waiting', 'another')")
