@@ -43,10 +43,16 @@ def test_copy_is_equal_and_falls_back_on_its_repr(verdict, client):
     assert copy == verdict == client.verdict("trial") and copy._repr_html_() is None
 
 
+def test_each_challengers_primary_has_its_own_status(client):
+    client.preregister(plan(arms={key: {"name": key} for key in ("baseline", "challenger", "same")}))
+    table = client.run("trial", arms=win() | {"same": win()["baseline"]}).to_polars().filter(kind="primary")
+    assert dict(table["arm", "status"].rows()) == {"challenger": "met", "same": "unresolved"}
+
+
 def test_readings_and_cases_become_data_frames(verdict, client):
     readings = verdict.to_pandas()
     assert readings[readings.kind == "primary"].estimate.tolist() == [verdict.primary.estimate]
-    assert readings[readings.kind == "guardrail"].status.tolist() == ["held"]
+    assert readings[readings.kind.isin(["primary", "guardrail"])].status.tolist() == ["met", "held"]
     segment = verdict.to_polars().filter(kind="segment", name="score").row(0, named=True)
     assert (segment["segment"], segment["n"]) == ("maths", 80)
     page = client.cases("trial", transition=("fail", "pass"))

@@ -7,7 +7,7 @@ from onrecord.render.context import report_context
 from onrecord.render.markdown import markdown
 from onrecord.render.memo import memo
 from onrecord_ledger.queries import registers
-from onrecord_schemas.errors import NotFound
+from onrecord_schemas.errors import NotFound, Refused
 from onrecord_workers.cases import verdict_cases
 from onrecord_workers.flips import history_with_flips
 from tests.support import plan, results
@@ -77,6 +77,25 @@ def test_a_page_that_the_api_cannot_name_is_still_given(client, page):
     page = {"limit": 5} | page
     answer = client.cases(ID, **page)
     assert answer.total and answer == verdict_cases(client.reader(), ID, **page)
+
+
+def test_an_ablations_cases_are_set_beside_the_baselines_and_the_baseline_is_no_choice(client):
+    id, tables = f"{ID}-ablated", results(25, 1, prefix="ablated")
+    arms = {key: {"name": f"ablated-{key}"} for key in tables} | {"part": {"name": "part", "role": "ablation"}}
+    client.preregister(plan(id, arms=arms, keep=["output"]))
+    tables["part"] = results(25, 9, prefix="ablated", output="in part")["challenger"]
+    client.run(id, arms=tables)
+    for limit in (5, None):
+        page = client.cases(id, arm="part", transition=("pass", "fail"), show="output", limit=limit)
+        assert (page.total, page.systems[1]) == (9, "part")
+        assert page.rows[0].challenger_text[0].columns == {"output": "in part"}
+        with pytest.raises(Refused, match="name another arm"):
+            client.cases(id, arm="baseline", limit=limit)
+
+
+def test_a_page_before_entry_0_is_not_taken_for_the_newest(client):
+    with pytest.raises(Refused, match="before"):
+        client.predictions(before=0)
 
 
 @pytest.mark.parametrize("id", ["absent", "a/b", "..", ""])

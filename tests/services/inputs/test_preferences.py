@@ -7,8 +7,11 @@ import pytest
 from pytest import approx
 
 import onrecord
+from onrecord.inputs.fit import fit_of
+from onrecord.plans import load_plan
 from onrecord.plans.guessing import Hints, infer_plan
 from onrecord_schemas.errors import Refused
+from onrecord_workers.progress import silent
 from tests.support import plan, write_csv
 
 WIN_RATE = {"metric": "score", "compare": "challenger", "at_least": 0.5}
@@ -72,6 +75,13 @@ def test_each_way_to_say_who_won_is_read_for_the_challenger(columns, tmp_path):
 def test_what_could_mean_either_arm_is_refused(columns, cause):
     with pytest.raises(Refused, match=cause):
         tally(table(**columns))
+
+
+@pytest.mark.parametrize(("evidence", "name"), [({}, "(who was shown first)"), ({"first": "first"}, "first")])
+def test_check_says_where_the_order_comes_from(evidence, name):
+    rows = table(winner=["new", "old", "tie", "new"], first=PAIRS["model_a"])
+    fit = fit_of(load_plan(preferences(evidence=evidence)), rows, {}, None, silent)
+    assert [(one.name, one.read_as) for one in fit.columns] == [("winner", "number"), (name, "order")]
 
 
 def test_an_arms_name_that_is_also_a_position_or_a_number_is_refused():

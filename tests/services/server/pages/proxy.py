@@ -28,6 +28,7 @@ def nginx(folder, port, *replicas):
         "server 127.0.0.1:8417;": " ".join(f"server 127.0.0.1:{replica};" for replica in replicas),
         "listen 443": f"listen 127.0.0.1:{port}",
         "/etc/onrecord": str(folder),
+        "/var/log/nginx": str(folder),
     }.items():
         assert theirs in recipe
         recipe = recipe.replace(theirs, ours)

@@ -12,7 +12,7 @@ import onrecord
 from onrecord_ledger.log.keys import Key
 from tests.services.server.pages.proxy import nginx
 from tests.services.server.pages.support import enrol, sign_in
-from tests.services.server.support import events_in, own_redis, serving, url_of
+from tests.services.server.support import events_in, own_redis, serving, until, url_of
 from tests.support import free_port, plan, tie
 
 
@@ -32,7 +32,7 @@ def proxied(tmp_path_factory):
         admin = stack.enter_context(onrecord.open(url, home=folder / "home"))
         trust = ssl.create_default_context(cafile=certificate)
         session = stack.enter_context(httpx.Client(base_url=url, verify=trust, trust_env=False, timeout=10))
-        yield SimpleNamespace(url=url, admin=admin, replicas=replicas, session=session)
+        yield SimpleNamespace(url=url, admin=admin, replicas=replicas, session=session, folder=certificate.parent)
 
 
 def test_the_cookie_is_secure_and_the_origin_is_checked(proxied):
@@ -42,6 +42,15 @@ def test_the_cookie_is_secure_and_the_origin_is_checked(proxied):
     assert "; secure" in sign_in(session, key).headers["set-cookie"].lower()
     assert session.post("/sign-out", headers={"Origin": "https://127.0.0.1:1"}).status_code == 403
     assert [session.get("/").status_code for _ in range(4)] == [200] * 4
+
+
+def test_a_case_id_reaches_no_log(proxied):
+    proxied.admin.preregister(plan("private"))
+    proxied.admin.run("private", **tie(prefix="patient"))
+    assert proxied.admin.cases("private", case="patient-007", limit=1).total == 1
+    log = proxied.folder / "onrecord.log"
+    until(lambda: "/api/experiments/private/cases" in log.read_text())
+    assert not any("patient" in path.read_text() for path in (log, *(replica.log for replica in proxied.replicas)))
 
 
 def test_the_event_stream_is_not_held_back(proxied):
