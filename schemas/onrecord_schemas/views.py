@@ -94,12 +94,21 @@ class Verdict(Packet, frozen=True, kw_only=True, dict=True):
     exit_status: int
     # The metrics whose columns held just 0 and 1.
     pass_fail: tuple[str, ...] = ()
+    # For each challenger, where its primary lies against the plan's bar.
+    primary_status: dict[str, str] = {}
     # Its packet is missing or altered, so it holds only what the chain does.
     lost: bool = False
 
     @property
     def erased(self) -> bool:
         return self.is_partial and not self.lost
+
+    def columns(self) -> dict[str, list[object]]:
+        table = super().columns()
+        for row, (arm, kind) in enumerate(zip(table["arm"], table["kind"], strict=True)):
+            if kind == "primary":
+                table["status"][row] = self.primary_status.get(str(arm))
+        return table
 
     def _in_brief(self) -> Iterator[str]:
         yield from super()._in_brief()

@@ -47,7 +47,7 @@ def verdict_cases(
     own = load(judged.evidence)
     plan, pool = pool_for(
         judged.plan,
-        [judged.arm],
+        [judged.challenger],
         judged.earlier,
         own,
         load,

@@ -30,6 +30,7 @@ from onrecord_schemas.record.events import (
     VerdictRecorded,
 )
 from onrecord_schemas.record.tasks import Draw, PooledRun, StoredBaseline
+from onrecord_schemas.steps import primary_status
 from onrecord_schemas.views import INVALID, SHUT, UNDECIDED, Ruling, Verdict
 
 _OF_THE_RUN = (
@@ -76,6 +77,7 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None, arm: str | No
     advisor = Advisor(state, now, stands)
     level = packet.alpha or (attempt or Try()).level(version.plan.alpha)
     counts = whether_it_counts(state, judged, step, stands, advisor.version.rule_seq)
+    primaries = {key: result.primary for key, result in {arm: packet, **packet.rivals}.items() if result.primary}
     return Verdict(
         **msgspec.structs.asdict(msgspec.structs.replace(packet, binding=judged.binding)),
         seq=seq,
@@ -93,6 +95,7 @@ def verdict(reader: LedgerReader, id: str, seq: int | None = None, arm: str | No
         runs_on_cases=event.runs_on_cases,
         sources=submitted.sources,
         pass_fail=command.pass_fail,
+        primary_status={key: primary_status(version.plan, primary) for key, primary in primaries.items()},
         gate=gate(state, id, now, candidate),
         next_step=advisor.after_verdict(judged, step, packet),
         exit_status=_exit_status(judged, event.is_watch(arm), advisor.trial, stands),
@@ -180,14 +183,16 @@ def baseline_met(state: State, run: Run, arm: str) -> Candidate:
 
 
 class JudgedEvidence(NamedTuple):
-    """`arm` is the challenger that is asked about, and `earlier` the other runs that its verdict rests on."""
+    """`arm` is the one that is asked about, and `earlier` the other runs that its verdict rests on."""
 
     plan: Plan
     method: int
     run: int
     evidence: str
     arm: str
-    # The baseline that it met, and the challenger.
+    # The same as `arm`, unless that is an ablation.
+    challenger: str
+    # The baseline that it met, and the arm.
     systems: tuple[Candidate, Candidate]
     earlier: list[PooledRun]
     draw: Draw | None = None
@@ -212,6 +217,8 @@ def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None, arm: 
     assert isinstance(command, RecordVerdict)
     if (arm := arm or run.selected_arm) not in run.arms:
         raise NotFound(f"run {run.id} has no arm {arm!r}")
+    if arm == BASELINE:
+        raise Refused("the baseline is shown beside whichever arm is chosen; name another arm, or none")
     challenger = arm if arm in run.challengers else run.selected_arm
     if command.result.findings[challenger].outcome == "INVALID":
         raise Refused(f"run {run.id} is invalid, so its scores are withheld; its verdict names the faulty cases")
@@ -225,5 +232,5 @@ def judged_evidence(reader: LedgerReader, id: str, seq: int | None = None, arm: 
     draw, free = run.draws.get(challenger), run.is_free
     systems = baseline_met(state, run, challenger), run.arms[arm]
     return JudgedEvidence(
-        version.plan, version.method, run.seq, run.evidence, arm, systems, earlier, draw, seed, stored, free
+        version.plan, version.method, run.seq, run.evidence, arm, challenger, systems, earlier, draw, seed, stored, free
     )

@@ -164,7 +164,7 @@ class RemoteLedger:
         items = list[T]()
         for remaining in range(limit, 0, -MAX_PAGE):
             given = filters | {"limit": min(remaining, MAX_PAGE), "before": before}
-            page = self.ask(path, kind, **{name: value for name, value in given.items() if value})
+            page = self.ask(path, kind, **{name: value for name, value in given.items() if value != ""})
             items += page.items
             if (before := page.before) is None:
                 break

@@ -20,7 +20,7 @@ from onrecord_schemas.record.commands import Source
 from onrecord_schemas.small_samples import enough_units
 from onrecord_schemas.words import count
 from onrecord_workers.design import RETRIES_COST, Design, Noise, no_worse_bounds, noise_warning, split_variance
-from onrecord_workers.evidence import Evidence, Numbers, Text
+from onrecord_workers.evidence import ORDER, REPEAT, Evidence, Numbers, Text
 from onrecord_workers.methods.evaluation import admit
 from onrecord_workers.methods.evaluation.cases import CaseDataset
 from onrecord_workers.methods.evaluation.checks import check_run
@@ -77,13 +77,18 @@ def fit_of(plan: Plan, results: Table | None, arms: Mapping[str, Table], side: T
         if fits and isinstance(dataset, CaseDataset):
             warnings = (*(() if is_alone else _noise_warnings(dataset)), *_spike_warnings(dataset))
     given = {key: rows for key, rows in evidence.arms.items() if any(one.arm == key for one in gathered.sources)}
+    stored = next(iter(evidence.arms.values())).columns
+    names = {name: field.name for name, field in fields.items()}
+    names[ORDER] = plan.evidence.first or "(who was shown first)"
     columns = [
         ColumnFit(
-            fields[name].name if name in fields else "(the log's own)",
+            names.get(name, "(the log's own)"),
             name[1:] if name.startswith("@") else "text" if isinstance(column, Text) else "number",
             {key: int(blanks(rows.columns[name]).sum()) for key, rows in given.items()},
         )
-        for name, column in next(iter(evidence.arms.values())).columns.items()
+        for name, column in stored.items()
+        # The order of a pair also serves as its repeat.
+        if name in names or name != REPEAT or ORDER not in stored
     ]
     cases = {key: int(np.count_nonzero(np.bincount(rows.case))) for key, rows in given.items()}
     notes += _too_early(plan, gathered.sources)
