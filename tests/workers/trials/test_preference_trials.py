@@ -160,7 +160,11 @@ def test_the_advice_names_a_challenger_that_measured_better_but_is_undecided(cli
     first = client.run("trial", votes(20, seed=2) + votes(20, new="big", lead=0.6, seed=2))
     assert first.outcome == "INCONCLUSIVE"
     verdict = client.run("trial", votes(2000, lead=0.15, prefix="more"))
-    assert verdict.outcome == "CONFIRMED" and "big measured" in verdict.next_step and "still undecided" in verdict.next_step
+    assert (
+        verdict.outcome == "CONFIRMED"
+        and "big measured" in verdict.next_step
+        and "still undecided" in verdict.next_step
+    )
 
 
 def test_a_few_labels_overrule_a_judge_that_favours_the_challenger():
