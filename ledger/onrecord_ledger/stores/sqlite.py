@@ -109,7 +109,7 @@ class SqliteStore(BaseStore):
             before = has_log, _ = self._stamp()
             uri = f"{self.path.as_uri()}?{'mode=ro' if has_log else 'immutable=1'}"
             try:
-                with closing(sqlite3.connect(uri, LOCK_WAIT_SECONDS, uri=True)) as database:
+                with closing(sqlite3.connect(uri, timeout=LOCK_WAIT_SECONDS, uri=True)) as database:
                     rows = database.execute(query, parameters).fetchall()
                 if has_log or self._stamp() == before:
                     return rows
