@@ -7,6 +7,7 @@ import weakref
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -16,6 +17,8 @@ from onrecord_ledger.stores import LedgerReader
 from onrecord_schemas.errors import Refused, Tampered
 from onrecord_schemas.record.checkpoints import RememberedHead, Sighting
 from onrecord_schemas.record.commands import Head
+
+Kept = TypeVar("Kept", RememberedHead, LastAudit)
 
 SAVE_EVERY_SECONDS = 0.1
 ADVICE = "If you restored or replaced it on purpose, `onrecord forget` accepts it as it is now."
@@ -91,9 +94,7 @@ class HeadCache:
         self._audited.unlink(missing_ok=True)
 
     def last_audit(self) -> LastAudit | None:
-        with suppress(OSError, ValueError):
-            return msgspec.json.decode(self._audited.read_bytes(), type=LastAudit)
-        return None
+        return _load(self._audited, LastAudit)
 
     def save(self) -> None:
         with self._lock:
@@ -111,14 +112,14 @@ class HeadCache:
 def _sighting(path: Path, by: str) -> Sighting | None:
     """A file is written only for a newer head, so its date is when that head was first seen."""
     with suppress(FileNotFoundError):
-        if seen := _load(path):
+        if seen := _load(path, RememberedHead):
             return Sighting(seen.ledger, seen.head, by, datetime.fromtimestamp(path.stat().st_mtime, UTC))
     return None
 
 
-def _load(path: Path) -> RememberedHead | None:
+def _load(path: Path, kind: type[Kept]) -> Kept | None:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=RememberedHead)
+        return msgspec.json.decode(path.read_bytes(), type=kind)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:
@@ -130,7 +131,7 @@ def _save(unsaved: dict[Path, RememberedHead]) -> None:
         path, seen = unsaved.popitem()
         # Somebody who can only read, in a sandbox with no writable home, can still read.
         with suppress(OSError, Refused):
-            if (known := _load(path)) is None or known.head.seq < seen.head.seq:
+            if (known := _load(path, RememberedHead)) is None or known.head.seq < seen.head.seq:
                 _write(path, seen)
 
 

@@ -49,6 +49,15 @@ def test_a_mistyped_key_or_a_damaged_checkpoint_is_no_dead_end(passed):
     assert passed.verify().ok and passed.gate("trial").open
 
 
+def test_an_unreadable_record_of_an_audit_is_no_pass(passed):
+    passed.verify(key="0" * 64)
+    [record] = (passed.home / "heads").glob("audit-*")
+    record.write_text("{")
+    assert "`onrecord forget`" in call("gate", "trial", status=2).stderr
+    call("forget")
+    call("gate", "trial")
+
+
 def test_nothing_passes_until_the_ledger_is_mended(passed, stranger):
     alter(passed.location.address, "First.", "Other.")
     call("verify", status=3)
