@@ -113,3 +113,12 @@ def test_the_commands(client, tmp_path):
     assert len(call("cases", "trial", "--csv").stdout.splitlines()) == 81
     with pytest.raises(onrecord.Refused, match="markdown or html"):
         client.report("trial", format="pdf")
+
+
+def test_the_memo_says_why_one_leak_can_be_a_fraction(client):
+    client.preregister(plan(**NO_LEAKS, evidence={"repeat": "turn"}))
+    rows = [{"id": n, "turn": turn, "score": 1, "leak": int(n == turn == 0)} for n in range(40) for turn in range(3)]
+    client.run("trial", baseline=rows, challenger=rows)
+    memo = client.report("trial")
+    assert all(part in memo for part in ("in 1 case", "0.3333", "sum of `leak`, each case's repeats averaged"))
+    assert "mean of `score` |" in memo

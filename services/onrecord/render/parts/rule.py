@@ -49,7 +49,8 @@ def rule(view: PlanView, arms: dict[str, Candidate], packet: Packet | None = Non
         }
     )
     yield bars_table(plan, packet)
-    yield Table("Metrics", ("Metric", "Definition"), [(name, _defined(one)) for name, one in plan.metrics.items()])
+    definitions = [(name, _defined(plan, one)) for name, one in plan.metrics.items()]
+    yield Table("Metrics", ("Metric", "Definition"), definitions)
     rows = [(str(at), step.when, _then(plan, step)) for at, step in enumerate(steps(plan), 1)]
     yield Table("The first step that applies decides", ("Step", "When", "Then"), rows)
     yield Paragraph(" ".join(_fine_print(plan)), aside=True)
@@ -143,7 +144,7 @@ def _if_over(limit: Tolerance, unit: Unit) -> str:
     return "Recalibrate" if limit.consequence == "recalibrate" else "Abort"
 
 
-def _defined(metric: Metric) -> tuple[Span, ...]:
+def _defined(plan: Plan, metric: Metric) -> tuple[Span, ...]:
     parts: list[Text] = [(f"{metric.summary} of ", Code(metric.value))]
     clauses = {
         "per": metric.per,
@@ -156,6 +157,8 @@ def _defined(metric: Metric) -> tuple[Span, ...]:
         parts.append(f"capped at {exact(metric.cap)}")
     if metric.repeats != "mean":
         parts.append(f"repeats taken as {metric.repeats}")
+    elif metric.summary == "sum" and plan.evidence.repeat:
+        parts.append("each case's repeats averaged")
     if metric.missing == "drop":
         parts.append(f"missing values dropped up to {metric.max_missing:.0%}")
     elif metric.missing != "invalid":
