@@ -18,7 +18,10 @@ def about_baseline(state: State, experiment: str, packet: Packet) -> str | None:
     if promoted and "absent from" in faults:
         return "If cases have left the suite, amend the plan with a manifest of those that remain."
     if RESTS_ON_SHARED_GAIN in packet.reason:
-        return f"Or run {promoted} on the cases that were added since its promotion, and send them with --baseline."
+        return (
+            f"Or run {promoted} on the cases that were added since its promotion, or on all if a column was, "
+            "and send them with --baseline."
+        )
     kinds = {item.kind for item in packet.negative_evidence}
     if "anchor" in kinds and kinds.isdisjoint(("primary-missed", "guardrail-breached")):
         moving = moving_anchor(state, experiment)
