@@ -185,11 +185,18 @@ class RedisStore(BaseStore):
     def second_clock(self) -> SecondClock:
         return machine_clock("Redis")
 
+    def _info(self) -> dict[str, Any]:
+        # Redis 6 takes no list of sections.
+        info: dict[str, Any] = self.redis.info()
+        # Until it has read its append-only file, it says that it has none.
+        if info.get("loading"):
+            raise Unreachable("Redis is still loading its data; try again in a moment")
+        return info
+
     @translated_errors()
     def require_safe(self) -> None:
         """Refuses a server that could lose the ledger. INFO answers even where CONFIG is disabled."""
-        # Redis 6 takes no list of sections.
-        info = self.redis.info()
+        info = self._info()
         if int((version := str(info["redis_version"])).partition(".")[0]) < OLDEST_REDIS:
             raise UnsafeRedis(f"Redis {version} is too old; a ledger needs Redis {OLDEST_REDIS}.0 or later, or Valkey")
         problems = []
@@ -284,7 +291,7 @@ class RedisStore(BaseStore):
         """The server's INFO, once it is writing no file in the background."""
         deadline = time.monotonic() + REWRITE_WAIT_SECONDS
         while time.monotonic() < deadline:
-            info: dict[str, Any] = self.redis.info()
+            info = self._info()
             if not any(map(info.get, ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress"))):
                 return info
             time.sleep(0.02)

@@ -1,6 +1,7 @@
 """A Redis that could lose the ledger, or has no room for it."""
 
 import json
+import shutil
 
 import pytest
 import redis
@@ -8,8 +9,8 @@ import redis
 import onrecord
 from onrecord import Refused, Unreachable
 from onrecord.inputs.submission import Results
-from onrecord_ledger.stores.redis import QUEUE
-from tests.services.server.support import environment, own_redis, until, url_of
+from onrecord_ledger.stores.redis import QUEUE, RedisStore
+from tests.services.server.support import DURABLE, environment, own_redis, running, until, url_of
 from tests.support import call, plan, win
 
 
@@ -28,6 +29,21 @@ def test_nothing_is_written_where_it_could_be_lost(url, setting, value, tmp_path
         onrecord.open(url).preregister(plan())
     assert f"{setting} is {value}" in call("worker", status=2, env=environment(ledger=url, home=tmp_path)).stderr
     assert server.dbsize() == 0
+
+
+def test_a_server_that_is_still_loading_is_busy_and_not_unsafe(tmp_path):
+    """Until it has read its append-only file, it says that it has none."""
+    with own_redis(tmp_path) as port:
+        (server := redis.Redis.from_url(url_of(port))).mset({f"key-{number}": "x" * 2000 for number in range(1000)})
+        server.bgrewriteaof()
+        until(lambda: "rewrite finished successfully" in (tmp_path / "log").read_text())
+    slowly = ("--key-load-delay", 100_000, "--loading-process-events-interval-bytes", 1024, "--logfile", "log")
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    with running(program, "--bind", "127.0.0.1", "--port", port, "--dir", tmp_path, *DURABLE, *slowly) as process:
+        until(lambda: "Reading RDB base file" in (tmp_path / "log").read_text())
+        with pytest.raises(Unreachable, match="still loading"):
+            RedisStore(url_of(port)).require_safe()
+        process.kill()
 
 
 def test_a_full_redis_or_a_wrong_type_leaves_no_half_written_entry(url):
