@@ -65,8 +65,10 @@ def test_a_gates_summary_shows_the_arm_that_was_asked_about(client, tmp_path):
 def test_an_amendment_is_named_and_the_verdict_is_said_once_not_to_count(client):
     client.preregister(plan())
     client.run("trial", **win())
+    assert "as it stood" not in opening(client)
     amendment = client.amend(plan(bar=0.6), "A gain must pay for the move.")
     text = opening(client)
+    assert text.index("as it stood before it was amended") < text.index("meets the bar")
     assert f"At entry {amendment.seq}" in text and "amended primary.at" in text and "pay for the move" in text
     assert re.findall(r"verdict (?:counts|no longer counts|does not count)", text) == ["verdict no longer counts"]
     assert "Send the results of run" in text and "no longer counts" in client.verdict("trial").binding_reason

@@ -57,9 +57,13 @@ def headline(context: ReportContext) -> Tag:
         return Tag("No decision: screening only ranks")
     if verdict.not_binding == "needs-labels":
         return Tag("No decision: the judge's scores need labels", "open")
-    if context.amendment and context.amendment.seq > verdict.run:
+    if _amended_since(context, verdict):
         return Tag("No decision: the rule was amended after this run", "open")
     return Tag("No decision: this verdict does not count", "open")
+
+
+def _amended_since(context: ReportContext, verdict: Verdict) -> bool:
+    return context.amendment is not None and context.amendment.seq > verdict.run
 
 
 def _action(context: ReportContext, stands: Ruling, disposition: Disposition) -> str:
@@ -83,7 +87,8 @@ def opening(context: ReportContext) -> Iterator[Block]:
         )
         yield Facts({"Hypothesis": context.plan.hypothesis, "Overdue": overdue, "Next": next_action(context)})
     else:
-        yield Paragraph(findings.gist(shown))
+        earlier = "This run was judged by the rule as it stood before it was amended. "
+        yield Paragraph((earlier if _amended_since(context, shown.verdict) else "") + findings.gist(shown))
         yield Facts(
             {
                 "What improved": None if context.is_partial else " ".join(_improved(shown)),
