@@ -1,7 +1,7 @@
 """The peers' own environment."""
 
-import shutil
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -13,9 +13,9 @@ ENVIRONMENT = FOLDER.parent / ".peers"
 def peer(program: str) -> Path:
     """A program of the peers' environment, which is installed on first use."""
     if not (ENVIRONMENT / "bin" / "errorbars").exists():
-        python = next(filter(None, map(shutil.which, ("python3.12", "python3.13", "python3.14"))), None)
-        if python is None:
-            raise SystemExit("tea-tasting needs Python 3.12 or later; put python3.12 on PATH")
-        subprocess.run([python, "-m", "venv", ENVIRONMENT], check=True)
+        if sys.version_info < (3, 12):
+            raise SystemExit("tea-tasting needs Python 3.12 or later: remove .venv, and give make PYTHON=python3.12")
+        # Builds of Python differ in speed, so both sides get the same one.
+        subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
         subprocess.run([ENVIRONMENT / "bin" / "pip", "install", "--quiet", "-r", FOLDER / "peers.txt"], check=True)
     return ENVIRONMENT / "bin" / program

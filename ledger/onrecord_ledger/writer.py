@@ -70,10 +70,19 @@ class Sender(msgspec.Struct, frozen=True):
     saw: Callable[[Head], None] = lambda head: None
 
     def send(self, command: Command, blobs: Mapping[str, bytes] = {}, idempotency_key: str | None = None) -> Record:
-        request = Request(self.ledger_id, idempotency_key or secrets.token_hex(12), command, self.after)
-        record = self.ledger.submit(self.key.sign("request", request), blobs, own=True)
+        record = self.ledger.submit(self._signed(command, idempotency_key), blobs, own=True)
         self.saw(record.head)
         return record
+
+    def try_together(self, verdicts: Sequence[tuple[RecordVerdict, Mapping[str, bytes]]]) -> list[Record | None]:
+        """Sends verdicts and their packets in one write. None stands for one that must be sent by itself."""
+        assert isinstance(self.ledger, Writer)
+        return self.ledger.try_together([(self._signed(command), blobs) for command, blobs in verdicts])
+
+    def _signed(self, command: Command, idempotency_key: str | None = None) -> Signed:
+        return self.key.sign(
+            "request", Request(self.ledger_id, idempotency_key or secrets.token_hex(12), command, self.after)
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -121,6 +130,7 @@ class Writer:
         self._reads = Recalling(store)
         # Documents that the next write is likely to need. They are fetched with its first.
         self.expected: Sequence[str] = ()
+        self._last_needed: list[str] = []
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
         self._leader: _Job | None = None
@@ -154,6 +164,18 @@ class Writer:
                 raise Unreachable(f"{unfinished}: {error}; then run `onrecord erase` again") from error
         return record
 
+    def try_together(self, requests: Sequence[tuple[Signed, Mapping[str, bytes]]]) -> list[Record | None]:
+        """For this process's own verdicts. Those are seldom refused, so their packets are uploaded before deciding."""
+        if not requests:
+            return []
+        uploads = self.store.upload({hash: data for _, blobs in requests for hash, data in blobs.items()})
+        try:
+            jobs = [_Job(signed, parse_request(signed), blobs, None, uploads) for signed, blobs in requests]
+            self._take_turn(*jobs)
+        finally:
+            self.store.discard(uploads)
+        return [job.result if isinstance(job.result, Record) else None for job in jobs]
+
     def _delete_missed(self, hashes: Sequence[str]) -> None:
         """Release 0.1.0 records an erasure, and leaves evidence that is kept apart where it is."""
         while self.store.has_blob(evidence := hashes[0]):
@@ -170,7 +192,9 @@ class Writer:
         try:
             while True:
                 try:
-                    record = self._take_turn(job := _Job(signed, request, blobs, precondition, uploads))
+                    self._take_turn(job := _Job(signed, request, blobs, precondition, uploads))
+                    if not isinstance(record := job.result, Record):
+                        raise record or AssertionError("the job was left without a result")
                     break
                 except _Overtaken:
                     if time.monotonic() >= deadline:
@@ -192,9 +216,12 @@ class Writer:
             if State(self.store.documents).need(StoredBlob, hash).erased or self.store.put_back(hash, data, base):
                 return
 
-    def _take_turn(self, job: _Job) -> Record:
+    def _take_turn(self, job: _Job, *companions: _Job) -> None:
+        """Gives each job its result. The companions have no caller of their own, and share the job's write."""
+        for companion in companions:
+            companion.turn.acquire()
         with self._lock:
-            self._waiting.append(job)
+            self._waiting += job, *companions
             if self._leader:
                 job.turn.acquire()
             else:
@@ -205,10 +232,8 @@ class Writer:
                 self._gather()
                 self._lead(job)
         finally:
-            self._leave(job)
-        if isinstance(job.result, Record):
-            return job.result
-        raise job.result or AssertionError("the job was left without a result")
+            for one in (*companions, job):
+                self._leave(one)
 
     def _gather(self) -> None:
         """After a shared write its callers are about to come back, and the first would otherwise write alone."""
@@ -227,7 +252,8 @@ class Writer:
         except BaseException as error:
             self._projector = None
             results = [error] * len(jobs)
-        for job, result in zip(jobs, results, strict=True):
+        # Backwards, so that a caller's companions have their results before it wakes.
+        for job, result in zip(reversed(jobs), reversed(results), strict=True):
             job.result = result
             if job is not own:
                 job.turn.release()
@@ -254,7 +280,9 @@ class Writer:
             if all(isinstance(result, _UploadFirst) for result in results):
                 return results
             batch = projector.take()
-            if not batch.lines:
+            if batch.lines:
+                self._last_needed = list(islice(projector.state.known, RECALLED_DOCUMENTS))
+            else:
                 self.store.refresh()
             # A refusal, too, counts only if the state that it was decided on is still the newest.
             if self.store.append(batch) if batch.lines else self.store.documents([POSITION]) == [batch.base]:
@@ -276,10 +304,11 @@ class Writer:
         wanted += [f"{StoredBlob.prefix}:{hash}" for job in jobs for hash in job.blobs]
         wanted += self.expected
         self.expected = ()
-        self._reads.start_over(wanted)
+        known = projector.state.known
+        self._reads.start_over(key for key in (*wanted, *self._last_needed) if key not in known)
         if not stale and self._reads.documents([POSITION]) == [projector.batch.base]:
             return projector
-        self._reads.start_over([*wanted, *islice(projector.state.known, RECALLED_DOCUMENTS)])
+        self._reads.start_over([*wanted, *self._last_needed, *islice(known, RECALLED_DOCUMENTS)])
         return Projector.resume(self._reads)
 
     def _history(self, projector: Projector, jobs: list[_Job]) -> dict[int, str]:

@@ -1,5 +1,7 @@
 """One run, from its request to its recorded verdict. The Redis worker and the embedded ledger both call this."""
 
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import msgspec
@@ -7,10 +9,9 @@ import msgspec
 from onrecord_ledger.log.chain import Record
 from onrecord_ledger.log.hashing import digest, id_of
 from onrecord_ledger.queries.lost import stored_evidence
-from onrecord_ledger.queries.runs import RunToJudge, run_to_judge
-from onrecord_ledger.stores.recalling import Recalling
+from onrecord_ledger.queries.runs import RunToJudge, run_to_judge, runs_to_judge
 from onrecord_ledger.writer import Sender, Writer
-from onrecord_schemas.errors import Lost, NotAuthorized, Refused, StaleTask
+from onrecord_schemas.errors import Lost, NotAuthorized, OnrecordError, Refused, StaleTask
 from onrecord_schemas.record.commands import FailRun, RecordVerdict
 from onrecord_workers.evidence import Evidence
 from onrecord_workers.evidence.profile import checked_evidence
@@ -19,6 +20,9 @@ from onrecord_workers.trials.judging import judge_trials
 from onrecord_workers.trials.stored import StoredEvidence
 
 OUT_OF_MEMORY = "judging it ran out of memory"
+SMALL_RUN_CASES = 10_000
+# No verdict waits much longer than this for the others of its write.
+GATHERING_SECONDS = 0.1
 
 
 def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> bool:
@@ -29,7 +33,10 @@ def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> bool:
     """
     assert isinstance(sender.ledger, Writer)
     reader = sender.ledger.reader
-    while (run := run_to_judge(reads := Recalling(reader), seq)).status == "pending":
+    while True:
+        [run], documents = runs_to_judge(reader, [seq])
+        if run.status != "pending":
+            return run.status == "judged"
         if run.ahead:
             # A trial's runs are judged in the order of their requests, and nobody else may be judging those.
             for earlier in run.ahead:
@@ -44,8 +51,7 @@ def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> bool:
         except MemoryError:
             cause = OUT_OF_MEMORY
         else:
-            # The rules work the task out again, from the same documents.
-            sender.ledger.expected = list(reads.held)
+            sender.ledger.expected = documents
             with suppress(StaleTask):
                 sender.send(command, {command.packet: packet})
                 return True
@@ -53,7 +59,29 @@ def judge(sender: Sender, seq: int, evidence: Evidence | None = None) -> bool:
         # What was erased meanwhile is no longer asked for.
         if run_to_judge(reader, seq) == run:
             fail(sender, seq, cause)
-    return run.status == "judged"
+
+
+def judge_together(sender: Sender, seqs: Sequence[int]) -> list[int]:
+    """Records in one write the verdicts of the first runs, as far as they are small and give no trouble.
+
+    Returns those that it judged. `judge` must see to the others.
+    """
+    assert isinstance(sender.ledger, Writer)
+    runs, sender.ledger.expected = runs_to_judge(sender.ledger.reader, seqs)
+    deadline, has_new_cases = time.monotonic() + GATHERING_SECONDS, False
+    verdicts: list[tuple[RecordVerdict, dict[str, bytes]]] = []
+    for run in runs:
+        # New cases are counted against those that are on record, so a second set must wait for the first.
+        waits = run.ahead or (has_new_cases and run.recent is not None)
+        if waits or run.status != "pending" or run.profile.count > SMALL_RUN_CASES or time.monotonic() > deadline:
+            break
+        try:
+            command, packet = _verdict(run, None, sender.ledger)
+        except OnrecordError:
+            break
+        verdicts.append((command, {command.packet: packet}))
+        has_new_cases |= run.recent is not None
+    return [command.run for (command, _), record in zip(verdicts, sender.try_together(verdicts), strict=True) if record]
 
 
 def _verdict(run: RunToJudge, own: Evidence | None, ledger: Writer) -> tuple[RecordVerdict, bytes]:

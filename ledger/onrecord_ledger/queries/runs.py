@@ -1,9 +1,19 @@
 """Runs: what must be known to submit one, to judge it, and to wait for it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from onrecord_ledger.log.chain import Record
-from onrecord_ledger.projections.documents import Experiment, HandledPublication, HandledRequest, PlanVersion, Run
+from onrecord_ledger.projections.documents import (
+    Access,
+    Experiment,
+    HandledPublication,
+    HandledRequest,
+    PlanVersion,
+    Run,
+    Sighting,
+    Trial,
+)
 from onrecord_ledger.projections.state import State
 from onrecord_ledger.queries import clock
 from onrecord_ledger.queries.entries import newest_first, records_at, run_in
@@ -13,6 +23,7 @@ from onrecord_ledger.rules import candidates as identities
 from onrecord_ledger.rules import request_id, runs, tasks, trials
 from onrecord_ledger.rules.context import experiment_of, history_topic, live_experiment, run_of
 from onrecord_ledger.rules.publications import publication_id
+from onrecord_ledger.rules.sightings import marks_of
 from onrecord_ledger.rules.usage import recent_evidence
 from onrecord_ledger.stores import POSITION, LedgerReader
 from onrecord_ledger.stores.recalling import Recalling
@@ -33,7 +44,8 @@ class CurrentPlan(NamedTuple):
 class RunToJudge(NamedTuple):
     """A run, with the plan and the method that were on record when it was requested.
 
-    `ahead` holds the runs that must be judged first, and `recent` the evidence whose overlap the verdict states.
+    `ahead` holds the runs that must be judged first. `recent` is the evidence whose overlap the verdict states, and is
+    None where the ledger knows the run's cases already.
     """
 
     seq: int
@@ -46,7 +58,7 @@ class RunToJudge(NamedTuple):
     attempt: Try | None
     ahead: list[int]
     tasks: dict[str, TrialTask]
-    recent: list[str]
+    recent: list[str] | None
 
 
 class RecordedCases(NamedTuple):
@@ -54,6 +66,11 @@ class RecordedCases(NamedTuple):
 
     hash: str
     has_list: bool
+
+
+def before_a_run(reader: LedgerReader, id: str, key: str) -> LedgerReader:
+    """A reader for the checks that precede one run, which takes fewer trips."""
+    return Recalling(reader, [f"{Access.prefix}:{key}", f"{Experiment.prefix}:{id}"])
 
 
 def plan_to_run(reader: LedgerReader, id: str, key: str, idempotency_key: str | None = None) -> CurrentPlan:
@@ -126,6 +143,18 @@ def ending_of(reader: LedgerReader, seq: int) -> Record | None:
 
 def run_to_judge(reader: LedgerReader, seq: int) -> RunToJudge:
     return run_in_state(State(reader.documents), seq)
+
+
+def runs_to_judge(reader: LedgerReader, seqs: Sequence[int]) -> tuple[list[RunToJudge], list[str]]:
+    """With the keys of the documents that this took, since recording the verdicts takes them again."""
+    state = State((reads := Recalling(reader)).documents)
+    state.load(Run, seqs)
+    found = [state.need(Run, seq) for seq in seqs]
+    identities.load_spellings(state, (arm for run in found for arm in run.arms.values()))
+    arms = [(run, arm) for run in found for arm in run.challengers]
+    state.load(Trial, (trials.trial_id(state, run.experiment, run.arms[arm]) for run, arm in arms))
+    state.load(Sighting, (mark for run, arm in arms for mark in marks_of(run, arm)))
+    return [run_in_state(state, seq) for seq in seqs], list(reads.held)
 
 
 def run_in_state(state: State, seq: int, *, with_tasks: bool = True) -> RunToJudge:

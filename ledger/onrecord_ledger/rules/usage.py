@@ -44,9 +44,14 @@ def count_use(state: State, plan: Plan, run: Run, event: VerdictRecorded) -> Ite
     yield from map(TriedCandidate, sorted(_tried(run, event.family)))
 
 
-def recent_evidence(state: State, plan: Plan, run: Run) -> list[str]:
-    """The earlier evidence whose overlap with this run's cases `usage_after` will read, newest first."""
-    return [] if state.get(CaseSet, _case_set_id(plan, run)) else [one.evidence for one in _suite(state, plan).recent]
+def recent_evidence(state: State, plan: Plan, run: Run) -> list[str] | None:
+    """The earlier evidence whose overlap with this run's cases `usage_after` will read, newest first.
+
+    None where its cases are known.
+    """
+    if state.get(CaseSet, _case_set_id(plan, run)):
+        return None
+    return [one.evidence for one in _suite(state, plan).recent]
 
 
 def usage_after(state: State, plan: Plan, run: Run, overlaps: Mapping[str, int | None]) -> CaseFamily:

@@ -10,7 +10,7 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.queries.entries import run_in
 from onrecord_ledger.queries.ledger import head_of
 from onrecord_ledger.queries.members import valid_key
-from onrecord_ledger.queries.runs import CurrentPlan, plan_to_run, published, run_status
+from onrecord_ledger.queries.runs import CurrentPlan, before_a_run, plan_to_run, published, run_status
 from onrecord_ledger.writer import Sender, Writer
 from onrecord_schemas.errors import NotAuthorized, Refused
 from onrecord_schemas.record.commands import RetryRun, Signed, SubmitRun, read_publication
@@ -31,7 +31,7 @@ def submit_run(
     reader = sender.ledger.reader
     if isinstance(sender.ledger, Writer):
         # Another release's projections would read as damaged. Over HTTP, the client has just looked at the head.
-        head_of(reader)
+        head_of(reader := before_a_run(reader, experiment, sender.key.public))
     record, fresh_key = published(reader, publication) if publication else None, secrets.token_hex(12)
     if record is None:
         # Whatever can be refused before the files are read is.
@@ -43,7 +43,7 @@ def submit_run(
     run = run_in(record)
     # Sending a run again is how to retry it after a failure, for a key that may.
     is_new = run == record.seq and record.entry.request.key == fresh_key
-    if not is_new and run_status(reader, run) == "failed":
+    if not is_new and run_status(sender.ledger.reader, run) == "failed":
         with suppress(NotAuthorized):
             sender.send(RetryRun(experiment, run))
     return run

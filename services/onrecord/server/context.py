@@ -15,6 +15,8 @@ from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
 from onrecord_workers.consumer.worker import KeySource
 
 FILE_READERS = min(4, max(2, os.cpu_count() or 1))
+# Enough to share their writes, and few enough to leave threads for other requests.
+SMALL_UPLOADS = 16
 
 
 class Service:
@@ -29,6 +31,7 @@ class Service:
         self.sandbox = Sandbox(limits, FILE_READERS, "onrecord.server.jobs", "onrecord.inputs.submission")
         # An upload waits on disk for its turn in memory.
         self.uploads = asyncio.Semaphore(2 * FILE_READERS)
+        self.small_uploads = asyncio.Semaphore(SMALL_UPLOADS)
 
     @cached_property
     def ledger_id(self) -> str:

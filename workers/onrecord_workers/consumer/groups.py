@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import socket
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,12 +26,17 @@ from onrecord_workers.consumer.sandbox import Crashed
 
 T = TypeVar("T")
 Fields = dict[bytes, bytes]
+# Finishes what it can of some messages within so many seconds, and gives their ids.
+HandleTogether = Callable[[dict[str, Fields], float], Awaitable[list[str]]]
 
 MAX_DELIVERIES = 5
 BLOCK_MILLISECONDS = 1_000
 LONGEST_PAUSE_SECONDS = 2
 ROTATION_SECONDS = 1
 FINISH_SECONDS = 3
+# While a message takes less time than this, several are taken at once.
+QUICK_SECONDS = 0.1
+MAX_TOGETHER = 8
 
 log = logging.getLogger("onrecord")
 
@@ -107,11 +113,13 @@ class Consumer:
         handler: MessageHandler,
         timing: Timing,
         check_evidence: Callable[[], None] = lambda: None,
+        handle_together: HandleTogether | None = None,
     ) -> None:
         self.able, self._check_evidence = asyncio.Event(), check_evidence
         self.name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(3)}"
         self._url, self._stream, self._group = url, stream, group
         self._handler, self._timing = handler, timing
+        self._handle_together, self._was_quick = handle_together, False
         self._redis = connect(url)
         self._fatal: Exception | None = None
         self._stop = asyncio.Event()
@@ -177,7 +185,24 @@ class Consumer:
             raise Unreachable(f"reading {self._stream} failed; subscribing again")
 
     async def _take_fresh(self, message: Any) -> None:
-        await self._take(message["message_ids"][0].decode(), message["data"], deliveries=1)
+        held = {message["message_ids"][0].decode(): message["data"]}
+        # Only a message in hand has a heartbeat. Any that is not begun by this time is left to be taken over.
+        deadline = time.monotonic() + self._timing.reclaim_seconds / 2
+        finished: list[str] = []
+        if self._handle_together and self._was_quick:
+            held |= await self._read_more()
+            finished = await self._handle_together(held, self._timing.reclaim_seconds / 4)
+            self._finish_soon(finished)
+        for id, fields in held.items():
+            if id not in finished and not self._fatal and (started := time.monotonic()) < deadline:
+                await self._take(id, fields, deliveries=1)
+                self._was_quick = time.monotonic() - started < QUICK_SECONDS
+
+    async def _read_more(self) -> dict[str, Fields]:
+        with suppress(redis.RedisError):
+            streams = await self._redis.xreadgroup(self._group, self.name, {self._stream: ">"}, MAX_TOGETHER - 1)
+            return {id.decode(): fields for _, messages in streams for id, fields in messages}
+        return {}
 
     async def _take_abandoned(self, message: Any) -> None:
         id = message["message_ids"][0].decode()
@@ -189,9 +214,7 @@ class Consumer:
         try:
             try:
                 if await self._attempt(id, fields, deliveries):
-                    # The next message is read meanwhile, and the two share Redis's wait for its disk.
-                    self._finishing.add(task := asyncio.create_task(self._finish(id)))
-                    task.add_done_callback(self._finishing.discard)
+                    self._finish_soon([id])
             except _LetGo as error:
                 heartbeat.cancel()
                 log.warning("let go", extra={"stream": self._stream, "id": id, "cause": str(error)})
@@ -248,11 +271,17 @@ class Consumer:
             with suppress(redis.RedisError):
                 await self._redis.xclaim(self._stream, self._group, self.name, 0, [id], justid=True)
 
-    async def _finish(self, id: str) -> None:
+    def _finish_soon(self, ids: list[str]) -> None:
+        """The next message is read meanwhile, and the two share Redis's wait for its disk."""
+        if ids:
+            self._finishing.add(task := asyncio.create_task(self._finish(ids)))
+            task.add_done_callback(self._finishing.discard)
+
+    async def _finish(self, ids: list[str]) -> None:
         def attempt() -> Any:
             # Deleted first: Redis itself forgets a pending message that is gone, but nobody would delete an acked one.
             pipeline = self._redis.pipeline(transaction=False)
-            return pipeline.xdel(self._stream, id).xack(self._stream, self._group, id).execute()
+            return pipeline.xdel(self._stream, *ids).xack(self._stream, self._group, *ids).execute()
 
         try:
             await patiently(attempt)

@@ -1,4 +1,4 @@
-"""A worker's two jobs. Each imports the statistics itself, since the parent process seldom needs them."""
+"""A worker's jobs. Each imports the statistics itself, since the parent process seldom needs them."""
 
 from functools import cache
 
@@ -23,6 +23,12 @@ def judge_run(url: str, secret: str, run: int) -> bool:
     from onrecord_workers.judge import judge
 
     return judge(_sender(url, secret), run)
+
+
+def judge_runs(url: str, secret: str, runs: list[int]) -> list[int]:
+    from onrecord_workers.judge import judge_together
+
+    return judge_together(_sender(url, secret), runs)
 
 
 def fail_run(url: str, secret: str, run: int, cause: str) -> None:

@@ -13,8 +13,8 @@ from onrecord_ledger.stores import LedgerReader
 from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
 from onrecord_schemas.errors import NotAuthorized, NotFound, OnrecordError, Refused, Tampered, Unreachable
 from onrecord_workers.consumer.groups import Consumer, Fields, Timing, patiently
-from onrecord_workers.consumer.jobs import fail_run, judge_run
-from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
+from onrecord_workers.consumer.jobs import fail_run, judge_run, judge_runs
+from onrecord_workers.consumer.sandbox import Crashed, JobLimits, Sandbox
 from onrecord_workers.consumer.upkeep import WORKERS_GROUP, Upkeep
 
 UPKEEP_SECONDS = 2
@@ -47,6 +47,17 @@ class RunHandler:
             level, event = (logging.INFO, "judged") if judged else (logging.ERROR, "failed")
             log.log(level, event, extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
 
+    async def handle_together(self, messages: dict[str, Fields], seconds: float) -> list[str]:
+        # Whatever goes wrong here is met again by `handle`, which knows whose fault it is.
+        with suppress(OnrecordError, Crashed):
+            started, runs = time.monotonic(), {id: _run_in(fields) for id, fields in messages.items()}
+            secret, seqs = self._key().secret, list(dict.fromkeys(runs.values()))
+            judged = await self._sandbox.call_within(seconds, judge_runs, self._url, secret, seqs)
+            for run in judged:
+                log.info("judged", extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
+            return [id for id, run in runs.items() if run in judged]
+        return []
+
     async def give_up(self, id: str, fields: Fields, cause: str) -> None:
         with suppress(NotFound):
             # Not in the sandbox, whose limits may be the very cause.
@@ -74,8 +85,9 @@ async def work(url: str, key: KeySource, limits: JobLimits, timing: Timing) -> N
             await patiently(lambda: asyncio.to_thread(store.last))
             await asyncio.to_thread(store.require_safe)
             await patiently(lambda: asyncio.to_thread(require_worker, store, key()))
+            handler = RunHandler(store, key, sandbox)
             consumer = Consumer(
-                url, QUEUE, WORKERS_GROUP, RunHandler(store, key, sandbox), timing, store.check_evidence
+                url, QUEUE, WORKERS_GROUP, handler, timing, store.check_evidence, handler.handle_together
             )
             upkeep = Upkeep(store, consumer.name)
             tending = asyncio.create_task(_tend(upkeep, consumer, store, key))

@@ -83,7 +83,7 @@ class StoredEvidence:
         """
         wanted = id_list(own) if run.recent else []
         overlaps: dict[str, int | None] = {}
-        for hash in run.recent:
+        for hash in run.recent or ():
             if (recorded := recorded_cases(self._reader, hash)) is None:
                 continue
             with suppress(ValueError, IndexError, EvidenceUnreachable):

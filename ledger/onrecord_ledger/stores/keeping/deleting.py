@@ -37,8 +37,9 @@ class Deleting(Reading):
     def discard(self, uploads: Mapping[str, str]) -> None:
         """Deletes the copies that no entry came to name. Whatever cannot be deleted now is left to `sweep`."""
         with suppress(OnrecordError):
+            held = self._all_held(uploads)
             for hash, name in uploads.items():
-                if self._held(hash) == name:
+                if held.get(hash) == name:
                     continue
                 # A write whose reply was lost may yet land. Once the upload's mark has gone, it cannot.
                 self._abandon(name, self.mark(UPLOADS, name))

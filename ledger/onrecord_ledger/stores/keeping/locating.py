@@ -4,10 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
-
 from onrecord_ledger.stores import Batch, EvidenceUnreachable, Mark
-from onrecord_ledger.stores.keeping.marks import PLACES, Origin, Places
+from onrecord_ledger.stores.keeping.marks import PLACES, Origin, Places, decode
 from onrecord_ledger.stores.places import Place, is_bucket, mount_of, open_place, parse_address
 from onrecord_schemas.errors import Refused
 
@@ -56,8 +54,7 @@ class Locating(ABC):
         return self._write(Batch(None, marks=marks, expects=expects or {}, any_position=True, frees=True))
 
     def _places(self) -> Places | None:
-        data = self.mark(*PLACES)
-        return msgspec.json.decode(data, type=Places) if data else None
+        return decode(self.mark(*PLACES))
 
     def _absolute(self, address: str) -> str:
         if is_bucket(address) or Path(address).is_absolute():
@@ -86,8 +83,11 @@ class Locating(ABC):
         return place
 
     def _agreed_places(self) -> Places | None:
+        return self._agreed(self.mark(*PLACES))
+
+    def _agreed(self, mark: bytes | None) -> Places | None:
         """A process that still names a place from before a move follows the ledger to the new one."""
-        places = self._places()
+        places = decode(mark)
         if places and self.wanted_place:
             wanted = self._relative(self.wanted_place)
             if wanted not in (*places.addresses.values(), *places.former):

@@ -49,3 +49,7 @@ def part_of(name: str) -> str:
 
 def encode(places: Places | None) -> bytes | None:
     return msgspec.json.encode(places) if places else None
+
+
+def decode(mark: bytes | None) -> Places | None:
+    return msgspec.json.decode(mark, type=Places) if mark else None

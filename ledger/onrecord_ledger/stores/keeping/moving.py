@@ -110,7 +110,7 @@ class Moving(Writing):
         names = {} if data is None else self._upload(places, {hash: data})
         try:
             self._release(hash, batch)
-            if names and not self._claim(places, hash, names[hash], batch):
+            if names and not self._claim(places, {hash: names[hash]}, batch):
                 return False
             batch.expects |= {PLACES: encode(places), (HELD, hash): before, LAST_ERASURE: last_erasure}
             if before is None:

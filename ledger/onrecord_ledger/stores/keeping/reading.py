@@ -1,9 +1,9 @@
 """Reading blobs, wherever a move has got to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from onrecord_ledger.stores.keeping.locating import Locating
-from onrecord_ledger.stores.keeping.marks import HELD
+from onrecord_ledger.stores.keeping.marks import HELD, PLACES, Places
 from onrecord_ledger.stores.places import is_bucket
 
 REQUESTS_AT_ONCE = 16
@@ -40,16 +40,23 @@ class Reading(Locating):
         name = self.mark(HELD, hash)
         return name.decode() if name else None
 
+    def _all_held(self, hashes: Collection[str]) -> dict[str, str]:
+        names = self._marks_at([(HELD, hash) for hash in hashes]) if hashes else []
+        return {hash: name.decode() for hash, name in zip(hashes, names, strict=True) if name}
+
     def _read(self, hash: str, span: slice | None) -> bytes | None:
         """A move can take a copy away at any moment, so a miss counts only if the blob's mark has stayed the same."""
-        name = self._held(hash)
+        name, places = self._marks_at(marks := [(HELD, hash), PLACES])
         while True:
-            data = self._read_copy(name, span) if name else self._inline_blob(hash, span)
-            if data is not None or name == (name := self._held(hash)):
+            data = self._read_copy(name.decode(), self._agreed(places), span) if name else self._inline_blob(hash, span)
+            if data is not None:
                 return data
+            tried, (name, places) = name, self._marks_at(marks)
+            if name == tried:
+                return None
 
-    def _read_copy(self, name: str, span: slice | None) -> bytes | None:
-        places, (part, _, file) = self._agreed_places(), name.partition("/")
+    def _read_copy(self, name: str, places: Places | None, span: slice | None) -> bytes | None:
+        part, _, file = name.partition("/")
         if places is None or part not in places.addresses or part in places.abandoned:
             return None
         data = self._open(places.addresses[part], part).get(file, span)

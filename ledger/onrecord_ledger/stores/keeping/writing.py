@@ -64,7 +64,7 @@ class Writing(Deleting):
     def needs_upload(self, hash: str, name: str | None) -> bool:
         """Whether `append` would first have to upload this blob, given the copy that `upload` made of it, if any."""
         places = self._places_to_write()
-        return places is not None and not (name and self._claim(places, hash, name, Batch(None)))
+        return places is not None and not (name and self._claim(places, {hash: name}, Batch(None)))
 
     def upload(self, blobs: Mapping[str, bytes]) -> dict[str, str]:
         """Makes durable copies for `Batch.uploads`, unless the place has them. `discard` removes any left unused."""
@@ -76,8 +76,8 @@ class Writing(Deleting):
                 self.sweep()
         held = {
             hash: name
-            for hash in blobs
-            if (name := self._held(hash)) and part_of(name) == places.current and self.blob(hash) == blobs[hash]
+            for hash, name in self._all_held(blobs).items()
+            if part_of(name) == places.current and self.blob(hash) == blobs[hash]
         }
         return held | self._upload(places, {hash: data for hash, data in blobs.items() if hash not in held})
 
@@ -95,20 +95,21 @@ class Writing(Deleting):
             raise
         return names
 
-    def _claim(self, places: Places, hash: str, name: str, batch: Batch) -> bool:
-        """Has the batch make this copy the blob's. False if an erasure, a sweep or a move has overtaken it."""
-        if part_of(name) != places.current:
+    def _claim(self, places: Places, names: Mapping[str, str], batch: Batch) -> bool:
+        """Has the batch make these copies their blobs'. False if an erasure, a sweep or a move has overtaken one."""
+        if any(part_of(name) != places.current for name in names.values()):
             return False
-        held, began = self._marks_at([(HELD, hash), (UPLOADS, name)])
-        batch.expects[HELD, hash] = held
-        if held == name.encode():
-            return True
-        if not began:
-            return False
-        if held:
-            self._release(hash, batch)
-        batch.expects[UPLOADS, name] = began
-        batch.marks |= {(UPLOADS, name): None, (HELD, hash): name.encode()}
+        marks = self._marks_at([mark for hash, name in names.items() for mark in ((HELD, hash), (UPLOADS, name))])
+        for (hash, name), held, began in zip(names.items(), marks[::2], marks[1::2], strict=True):
+            batch.expects[HELD, hash] = held
+            if held == name.encode():
+                continue
+            if not began:
+                return False
+            if held:
+                self._release(hash, batch)
+            batch.expects[UPLOADS, name] = began
+            batch.marks |= {(UPLOADS, name): None, (HELD, hash): name.encode()}
         return True
 
     def append(self, batch: Batch) -> bool:
@@ -128,7 +129,7 @@ class Writing(Deleting):
         batch = replace(batch, blobs={} if places else blobs, marks=dict(batch.marks), expects=dict(batch.expects))
         # Otherwise a blob could land behind a move.
         batch.expects[PLACES] = encode(places)
-        if places and not all(self._claim(places, hash, names[hash], batch) for hash in blobs):
+        if places and not self._claim(places, {hash: names[hash] for hash in blobs}, batch):
             return False
         for hash in batch.deleted:
             self._release(hash, batch, erasing=True)

@@ -13,6 +13,7 @@ from onrecord_schemas.errors import Refused
 
 MULTIPART = "multipart/form-data"
 MAX_UPLOAD_BYTES = 512 * 2**20
+SMALL_UPLOAD_BYTES = 2**20
 
 
 class Form:
@@ -57,7 +58,8 @@ async def form_of(request: ApiRequest) -> AsyncIterator[Form]:
     except (UnicodeError, LookupError) as error:
         raise Refused("a text field of the form is not UTF-8") from error
     try:
-        async with request.user.service.uploads:
+        service, size = request.user.service, request.content_length
+        async with service.small_uploads if size and size <= SMALL_UPLOAD_BYTES else service.uploads:
             fields: dict[str, NamedBytes | str] = {}
             for name, value in parts.multi_items():
                 if name in fields:
