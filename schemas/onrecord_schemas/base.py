@@ -5,8 +5,11 @@ from typing import Annotated, Literal
 import msgspec
 
 
-class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Defaults are left out when encoded, so adding an optional field changes no stored bytes and no hash."""
+class Message(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """Defaults are left out when encoded, so adding an optional field changes no stored bytes and no hash.
+
+    A message is a tree, so the collector of cycles need not visit it.
+    """
 
 
 Hash = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}$", max_length=64, description="BLAKE3, in hex")]
