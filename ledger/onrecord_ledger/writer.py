@@ -92,6 +92,8 @@ class _Job:
     blobs: Mapping[str, bytes]
     precondition: Precondition | None
     uploads: dict[str, str] = field(default_factory=dict)
+    # It has no caller of its own, and is recorded only if the job before it is.
+    is_companion: bool = False
     lost_a_race: bool = False
     resent: list[str] = field(default_factory=list)
     turn: threading.Lock = field(default_factory=threading.Lock)
@@ -130,7 +132,7 @@ class Writer:
         self._reads = Recalling(store)
         # Documents that the next write is likely to need. They are fetched with its first.
         self.expected: Sequence[str] = ()
-        self._last_needed: list[str] = []
+        self._known_at_last_write: list[str] = []
         self._lock = threading.Lock()
         self._waiting: list[_Job] = []
         self._leader: _Job | None = None
@@ -217,8 +219,9 @@ class Writer:
                 return
 
     def _take_turn(self, job: _Job, *companions: _Job) -> None:
-        """Gives each job its result. The companions have no caller of their own, and share the job's write."""
+        """Gives each job its result. The companions share the job's write."""
         for companion in companions:
+            companion.is_companion = True
             companion.turn.acquire()
         with self._lock:
             self._waiting += job, *companions
@@ -276,12 +279,15 @@ class Writer:
         while time.monotonic() < deadline:
             projector = self._projector = self._up_to_date(self._projector, jobs, stale=conflicts > 0)
             history = self._history(projector, jobs)
-            results = [self._attempt(projector, job, history) for job in jobs]
+            results: list[Record | BaseException] = []
+            for job in jobs:
+                is_held_back = job.is_companion and not isinstance(results[-1], Record)
+                results.append(results[-1] if is_held_back else self._attempt(projector, job, history))
             if all(isinstance(result, _UploadFirst) for result in results):
                 return results
             batch = projector.take()
             if batch.lines:
-                self._last_needed = list(islice(projector.state.known, RECALLED_DOCUMENTS))
+                self._known_at_last_write = list(islice(projector.state.known, RECALLED_DOCUMENTS))
             else:
                 self.store.refresh()
             # A refusal, too, counts only if the state that it was decided on is still the newest.
@@ -305,10 +311,10 @@ class Writer:
         wanted += self.expected
         self.expected = ()
         known = projector.state.known
-        self._reads.start_over(key for key in (*wanted, *self._last_needed) if key not in known)
+        self._reads.start_over(key for key in (*wanted, *self._known_at_last_write) if key not in known)
         if not stale and self._reads.documents([POSITION]) == [projector.batch.base]:
             return projector
-        self._reads.start_over([*wanted, *self._last_needed, *islice(known, RECALLED_DOCUMENTS)])
+        self._reads.start_over([*wanted, *self._known_at_last_write, *islice(known, RECALLED_DOCUMENTS)])
         return Projector.resume(self._reads)
 
     def _history(self, projector: Projector, jobs: list[_Job]) -> dict[int, str]:

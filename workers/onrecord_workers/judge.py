@@ -21,7 +21,7 @@ from onrecord_workers.trials.stored import StoredEvidence
 
 OUT_OF_MEMORY = "judging it ran out of memory"
 SMALL_RUN_CASES = 10_000
-# No verdict waits much longer than this for the others of its write.
+# After this long, no further run joins a write.
 GATHERING_SECONDS = 0.1
 
 
@@ -73,7 +73,7 @@ def judge_together(sender: Sender, seqs: Sequence[int]) -> list[int]:
     for run in runs:
         # New cases are counted against those that are on record, so a second set must wait for the first.
         waits = run.ahead or (has_new_cases and run.recent is not None)
-        if waits or run.status != "pending" or run.profile.count > SMALL_RUN_CASES or time.monotonic() > deadline:
+        if waits or run.status != "pending" or not _is_small(run) or time.monotonic() > deadline:
             break
         try:
             command, packet = _verdict(run, None, sender.ledger)
@@ -82,6 +82,11 @@ def judge_together(sender: Sender, seqs: Sequence[int]) -> list[int]:
         verdicts.append((command, {command.packet: packet}))
         has_new_cases |= run.recent is not None
     return [command.run for (command, _), record in zip(verdicts, sender.try_together(verdicts), strict=True) if record]
+
+
+def _is_small(run: RunToJudge) -> bool:
+    """The earlier runs of a pool may be of any size."""
+    return run.profile.count <= SMALL_RUN_CASES and not any(task.pool for task in run.tasks.values())
 
 
 def _verdict(run: RunToJudge, own: Evidence | None, ledger: Writer) -> tuple[RecordVerdict, bytes]:

@@ -2,14 +2,15 @@
 
 import asyncio
 import random
-from collections import Counter
 from contextlib import suppress
 
 import pytest
 import redis
+from msgspec.structs import replace
 
 import onrecord
 from onrecord_ledger.stores.redis import BLOB, QUEUE
+from onrecord_ledger.writer import Sender
 from onrecord_workers.consumer.groups import MAX_TOGETHER, Consumer, Timing
 from onrecord_workers.judge import judge, judge_together
 from tests.services.server.support import FAST, events_in, until, working
@@ -65,6 +66,25 @@ def test_a_large_run_is_left_to_be_judged_alone(client, monkeypatch):
     runs = commits(client, win(), win(cases=81))
     assert judge_together(client.sender(), runs) == runs[:1]
     assert statuses(client) == ["judged", "pending"]
+
+
+def test_a_run_that_joins_a_pool_is_left_to_be_judged_alone(client):
+    judge(client.sender(), queue(client, tie(), commit="same"))
+    assert judge_together(client.sender(), [queue(client, tie(prefix="more"), commit="same")]) == []
+
+
+def test_no_verdict_overtakes_one_that_is_refused(client, monkeypatch):
+    runs = commits(client, tie(), loss(), results(30, 2), win())
+    judge(client.sender(), runs[0])
+    try_together = Sender.try_together
+
+    def with_a_stale_second(sender, verdicts):
+        first, (command, blobs), last = verdicts
+        return try_together(sender, [first, (replace(command, task="0" * 64), blobs), last])
+
+    monkeypatch.setattr(Sender, "try_together", with_a_stale_second)
+    assert judge_together(client.sender(), runs[1:]) == runs[1:2]
+    assert statuses(client) == ["judged", "judged", "pending", "pending"]
 
 
 def test_a_run_that_another_worker_judges_meanwhile_has_one_verdict(client, address, monkeypatch):
@@ -130,19 +150,19 @@ class Grouping:
         await asyncio.sleep(float(fields.get(b"seconds", 0)))
         self.finished.append(fields[b"job"].decode())
 
-    async def together(self, messages, seconds):
+    async def together(self, messages):
         self.groups.append(len(messages))
         quick = [id for id, fields in messages.items() if b"quick" in fields]
         self.finished += [messages[id][b"job"].decode() for id in quick]
         return quick
 
 
-def drained(url, messages):
+def drained(url, messages, stop_when=lambda handler: False):
     async def scenario():
         task = asyncio.create_task(
             Consumer(url, "jobs", "group", handler, Timing(1), handle_together=handler.together).run()
         )
-        await asyncio.to_thread(until, lambda: server.xlen("jobs") == 0)
+        await asyncio.to_thread(until, lambda: stop_when(handler) or server.xlen("jobs") == 0)
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
@@ -152,7 +172,6 @@ def drained(url, messages):
         for fields in messages:
             server.xadd("jobs", fields)
         asyncio.run(scenario())
-    assert Counter(handler.finished) == Counter(fields["job"] for fields in messages)
     return handler
 
 
@@ -162,6 +181,12 @@ def test_messages_are_taken_together_only_after_a_quick_one(redis_url):
     assert drained(redis_url, slow + quick).groups == [MAX_TOGETHER, 2]
 
 
-def test_a_message_that_was_taken_with_a_long_one_is_taken_over(redis_url):
-    messages = [{"job": "first"}, {"job": "long", "seconds": 2.5}, {"job": "behind"}]
-    assert drained(redis_url, messages).finished == ["first", "behind", "long"]
+def test_messages_behind_a_long_one_keep_their_turn(redis_url):
+    jobs = ["first", "long", *(f"behind {number}" for number in range(MAX_TOGETHER + 2))]
+    messages = [{"job": job, "seconds": 2.5 if job == "long" else 0} for job in jobs]
+    assert drained(redis_url, messages).finished == jobs
+
+
+def test_shutdown_starts_none_of_the_messages_that_are_held(redis_url):
+    messages = [{"job": "first"}, {"job": "long", "seconds": 1}, {"job": "behind"}]
+    assert drained(redis_url, messages, stop_when=lambda handler: handler.groups).finished == ["first", "long"]

@@ -26,8 +26,8 @@ from onrecord_workers.consumer.sandbox import Crashed
 
 T = TypeVar("T")
 Fields = dict[bytes, bytes]
-# Finishes what it can of some messages within so many seconds, and gives their ids.
-HandleTogether = Callable[[dict[str, Fields], float], Awaitable[list[str]]]
+# Finishes as many of the first messages as it can, and gives their ids.
+HandleTogether = Callable[[dict[str, Fields]], Awaitable[list[str]]]
 
 MAX_DELIVERIES = 5
 BLOCK_MILLISECONDS = 1_000
@@ -122,7 +122,7 @@ class Consumer:
         self._handle_together, self._was_quick = handle_together, False
         self._redis = connect(url)
         self._fatal: Exception | None = None
-        self._stop = asyncio.Event()
+        self._stop, self._leaving = asyncio.Event(), False
         self._finishing: set[asyncio.Task[None]] = set()
 
     async def run(self) -> None:
@@ -159,7 +159,7 @@ class Consumer:
             graceful_timeout=self._timing.grace_seconds,
             **_connection_options(),
         )
-        # A subscriber either reads new messages or claims abandoned ones. One at a time leaves the rest to others.
+        # A subscriber either reads new messages or claims abandoned ones. Taking few leaves the rest to others.
         member: dict[str, Any] = {"group": self._group, "consumer": self.name, "max_records": 1}
         idle = int(self._timing.reclaim_seconds * 1000)
         fresh = _Subscription(self._stream, polling_interval=BLOCK_MILLISECONDS, **member)
@@ -168,6 +168,7 @@ class Consumer:
         subscribers[0](self._take_fresh)
         subscribers[1](self._take_abandoned)
         stopped = asyncio.create_task(self._stop.wait())
+        self._leaving = False
         try:
             await broker.start()
             stop_if_cancelled()
@@ -177,6 +178,7 @@ class Consumer:
         except TimeoutError:
             pass
         finally:
+            self._leaving = True
             stopped.cancel()
             for subscriber in subscribers:
                 subscriber.running = False
@@ -186,17 +188,9 @@ class Consumer:
 
     async def _take_fresh(self, message: Any) -> None:
         held = {message["message_ids"][0].decode(): message["data"]}
-        # Only a message in hand has a heartbeat. Any that is not begun by this time is left to be taken over.
-        deadline = time.monotonic() + self._timing.reclaim_seconds / 2
-        finished: list[str] = []
         if self._handle_together and self._was_quick:
             held |= await self._read_more()
-            finished = await self._handle_together(held, self._timing.reclaim_seconds / 4)
-            self._finish_soon(finished)
-        for id, fields in held.items():
-            if id not in finished and not self._fatal and (started := time.monotonic()) < deadline:
-                await self._take(id, fields, deliveries=1)
-                self._was_quick = time.monotonic() - started < QUICK_SECONDS
+        await self._take(held, deliveries=1)
 
     async def _read_more(self) -> dict[str, Fields]:
         with suppress(redis.RedisError):
@@ -207,22 +201,34 @@ class Consumer:
     async def _take_abandoned(self, message: Any) -> None:
         id = message["message_ids"][0].decode()
         for pending in await self._redis.xpending_range(self._stream, self._group, id, id, 1):
-            await self._take(id, message["data"], pending["times_delivered"])
+            await self._take({id: message["data"]}, pending["times_delivered"])
 
-    async def _take(self, id: str, fields: Fields, deliveries: int) -> None:
-        heartbeat = asyncio.create_task(self._keep(id))
+    async def _take(self, held: dict[str, Fields], deliveries: int) -> None:
+        """Whatever is still held at the end is left to be taken over."""
+        heartbeat = asyncio.create_task(self._keep(held))
         try:
             try:
-                if await self._attempt(id, fields, deliveries):
-                    self._finish_soon([id])
+                await self._work_through(held, deliveries)
             except _LetGo as error:
                 heartbeat.cancel()
-                log.warning("let go", extra={"stream": self._stream, "id": id, "cause": str(error)})
+                log.warning("let go", extra={"stream": self._stream, "id": next(iter(held)), "cause": str(error)})
                 await self._wait_until_able()
         except Exception as error:
             self._fail(error)
         finally:
             heartbeat.cancel()
+
+    async def _work_through(self, held: dict[str, Fields], deliveries: int) -> None:
+        if self._handle_together and len(held) > 1:
+            self._finish_soon(finished := await self._handle_together(held))
+            for id in finished:
+                del held[id]
+        while held and not self._leaving:
+            id, started = next(iter(held)), time.monotonic()
+            if await self._attempt(id, held[id], deliveries):
+                self._finish_soon([id])
+            del held[id]
+            self._was_quick = time.monotonic() - started < QUICK_SECONDS
 
     def _fail(self, error: Exception) -> None:
         self._fatal = error
@@ -264,12 +270,12 @@ class Consumer:
             await asyncio.sleep(ROTATION_SECONDS)
             await patiently(attempt)
 
-    async def _keep(self, id: str) -> None:
+    async def _keep(self, held: dict[str, Fields]) -> None:
         """JUSTID resets the idle time without counting a delivery."""
         while True:
             await asyncio.sleep(self._timing.reclaim_seconds / 4)
             with suppress(redis.RedisError):
-                await self._redis.xclaim(self._stream, self._group, self.name, 0, [id], justid=True)
+                await self._redis.xclaim(self._stream, self._group, self.name, 0, list(held), justid=True)
 
     def _finish_soon(self, ids: list[str]) -> None:
         """The next message is read meanwhile, and the two share Redis's wait for its disk."""

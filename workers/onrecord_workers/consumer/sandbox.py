@@ -65,16 +65,11 @@ class Sandbox:
 
     async def call(self, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs a module-level function in a subprocess. Errors of onrecord's own are raised again here."""
-        return await self.call_within(self._limits.seconds, job, *args, **kwargs)
-
-    async def call_within(self, seconds: float, job: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """The same, for a job that may have less time than the limit."""
-        seconds = min(seconds, self._limits.seconds)
         async with self._slots:
             self._idle = [process for process in self._idle if process.returncode is None]
             process = self._idle.pop() if self._idle else await self._start()
             try:
-                error, result = await self._exchange(process, (seconds, job, args, kwargs))
+                error, result = await self._exchange(process, (self._limits.seconds, job, args, kwargs))
             except BaseException:
                 await _kill(process)
                 raise

@@ -14,7 +14,7 @@ from onrecord_ledger.stores.redis import QUEUE, RedisStore, UnsafeRedis
 from onrecord_schemas.errors import NotAuthorized, NotFound, OnrecordError, Refused, Tampered, Unreachable
 from onrecord_workers.consumer.groups import Consumer, Fields, Timing, patiently
 from onrecord_workers.consumer.jobs import fail_run, judge_run, judge_runs
-from onrecord_workers.consumer.sandbox import Crashed, JobLimits, Sandbox
+from onrecord_workers.consumer.sandbox import JobLimits, Sandbox
 from onrecord_workers.consumer.upkeep import WORKERS_GROUP, Upkeep
 
 UPKEEP_SECONDS = 2
@@ -47,16 +47,19 @@ class RunHandler:
             level, event = (logging.INFO, "judged") if judged else (logging.ERROR, "failed")
             log.log(level, event, extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
 
-    async def handle_together(self, messages: dict[str, Fields], seconds: float) -> list[str]:
-        # Whatever goes wrong here is met again by `handle`, which knows whose fault it is.
-        with suppress(OnrecordError, Crashed):
-            started, runs = time.monotonic(), {id: _run_in(fields) for id, fields in messages.items()}
-            secret, seqs = self._key().secret, list(dict.fromkeys(runs.values()))
-            judged = await self._sandbox.call_within(seconds, judge_runs, self._url, secret, seqs)
-            for run in judged:
-                log.info("judged", extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
-            return [id for id, run in runs.items() if run in judged]
-        return []
+    async def handle_together(self, messages: dict[str, Fields]) -> list[str]:
+        started = time.monotonic()
+        try:
+            runs = {id: _run_in(fields) for id, fields in messages.items()}
+            seqs = list(dict.fromkeys(runs.values()))
+            judged = await self._sandbox.call(judge_runs, self._url, self._key().secret, seqs)
+        except Exception as error:
+            # `handle` meets it again, and knows whose fault it is.
+            log.warning("one at a time", extra={"cause": type(error).__name__})
+            return []
+        for run in judged:
+            log.info("judged", extra={"run": run, "seconds": round(time.monotonic() - started, 4)})
+        return [id for id, run in runs.items() if run in judged]
 
     async def give_up(self, id: str, fields: Fields, cause: str) -> None:
         with suppress(NotFound):
