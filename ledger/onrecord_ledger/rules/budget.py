@@ -36,8 +36,8 @@ def next_try(budget: Budget, trials: Collection[Trial]) -> Try:
     """
     own = max((own_tries(budget, trial) + len(trial.pending) for trial in trials), default=0)
     unsettled = len(budget.pending) + len(without_draws(budget, (trial.draw for trial in trials)).open_draws)
-    failed, spent = budget.tries + unsettled, budget.tenths + WHOLE_TRY * unsettled
-    return Try(1 + max(failed, own), WHOLE_TRY + max(spent, WHOLE_TRY * own))
+    tries, spent = budget.tries + unsettled, budget.tenths + WHOLE_TRY * unsettled
+    return Try(1 + max(tries, own), WHOLE_TRY + max(spent, WHOLE_TRY * own))
 
 
 def cost_of(finding: Finding, report: TrialReport, *, goes_on: bool) -> int:
@@ -51,6 +51,26 @@ def charged(budget: Budget, attempt: Try, costs: Sequence[int], *, top_up: bool)
     """A top-up shares its data with the try before it, so both cost in full."""
     tenths = max(budget.tenths + WHOLE_TRY, attempt.tenths) if top_up else budget.tenths + max(costs)
     return replace(budget, tries=budget.tries + 1, tenths=tenths)
+
+
+def failed(budget: Budget, seq: int, attempt: Try, costs: Sequence[int], *, top_up: bool) -> Budget:
+    """An earlier run's adoption does not pay for this one, in whichever order workers judge the two."""
+    overtaken = dict(budget.overtaken)
+    for earlier in budget.pending:
+        if earlier < seq:
+            left = charged(Budget(budget.id, *overtaken.get(earlier, (0, 0))), attempt, costs, top_up=top_up)
+            overtaken[earlier] = left.tries, left.tenths
+    return replace(charged(budget, attempt, costs, top_up=top_up), overtaken=overtaken)
+
+
+def adopted(state: State, run: Run) -> Budget:
+    """The streak ends at the run's request, so only the failures of later runs are left."""
+    budget = without_pending(state, run)
+    overtaken = {seq: left for seq, left in budget.overtaken.items() if seq > run.seq}
+    if left := budget_of(state, run.experiment, run.line).overtaken.get(run.seq):
+        overtaken |= {seq: left for seq in budget.pending if seq < run.seq}
+    tries, tenths = left or (0, 0)
+    return replace(budget, tries=tries, tenths=tenths, open_orders=(), open_draws=(), overtaken=overtaken)
 
 
 def after_left(budget: Budget, draws: Iterable[int]) -> Budget:
@@ -79,7 +99,8 @@ def without_draws(budget: Budget, draws: Iterable[Draw | None]) -> Budget:
 
 def without_pending(state: State, run: Run) -> Budget:
     budget = budget_of(state, run.experiment, run.line)
-    return replace(budget, pending=tuple(seq for seq in budget.pending if seq != run.seq))
+    overtaken = {seq: left for seq, left in budget.overtaken.items() if seq != run.seq}
+    return replace(budget, pending=tuple(seq for seq in budget.pending if seq != run.seq), overtaken=overtaken)
 
 
 def reset(state: State, context: CommandContext, command: ResetBudget) -> BudgetReset:

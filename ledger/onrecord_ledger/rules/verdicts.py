@@ -215,7 +215,7 @@ def _budget_after(
     if run.attempt is None or run.same_results_as or not tried:
         return budget
     if any(map(is_adopted, tried)):
-        return replace(budget, tries=0, tenths=0, open_orders=(), open_draws=())
+        return budgets.adopted(state, run)
     ending = [arm for arm in tried if arm in run.seeds and event.steps[arm].effect != "kept"]
     if ending and not any(reports[arm].more_batches for arm in ending) and (order := before[ending[0]].order):
         costs = [budgets.cost_of(findings[arm], reports[arm], goes_on=False) for arm in ending]
@@ -224,7 +224,7 @@ def _budget_after(
         return budget
     looks = len(version.plan.looks)
     costs = [budgets.cost_of(findings[arm], reports[arm], goes_on=reports[arm].has_later_look(looks)) for arm in tried]
-    return budgets.charged(budget, run.attempt, costs, top_up=any(before[arm].tries for arm in tried))
+    return budgets.failed(budget, run.seq, run.attempt, costs, top_up=any(before[arm].tries for arm in tried))
 
 
 def _is_whole_first_run(

@@ -1,5 +1,7 @@
 """What each try costs, and what restores the budget."""
 
+from itertools import permutations
+
 import pytest
 
 import onrecord
@@ -69,6 +71,26 @@ def test_runs_sent_at_once_pay_as_if_each_had_failed(client, commit):
     for run in reversed(runs):
         judge(client.sender(), run)
     assert [client.verdict("trial", run).try_number for run in runs] == [1, 2, 3]
+
+
+def level_after(client, sent, order):
+    client.preregister(STANDING)
+    runs = [queue(client, tables, commit=f"c{number}") for number, tables in enumerate(sent)]
+    for place in order:
+        judge(client.sender(), runs[place])
+    return client.run("trial", **results(4, 4, prefix="next"), identity={"commit": "next"}).alpha
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_an_adoption_does_not_pay_for_later_runs_that_were_judged_before_it(client, order):
+    sent = [win(), results(4, 4, prefix="b"), results(4, 4, prefix="c")]
+    assert level_after(client, sent, order) == pytest.approx(0.05 / 9)
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (3, 1, 2, 0), (1, 2, 3, 0), (1, 3, 0, 2)])
+def test_the_later_of_two_adoptions_ends_the_streak_whichever_is_judged_last(client, order):
+    sent = [win(), results(4, 4, prefix="b"), win(prefix="c"), results(4, 4, prefix="d")]
+    assert level_after(client, sent, order) == pytest.approx(0.05 / 4)
 
 
 def test_a_commit_with_anothers_results_gets_its_outcome_for_nothing(commit):
