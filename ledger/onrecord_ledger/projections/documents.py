@@ -399,7 +399,7 @@ class Budget(Document, frozen=True):
     open_orders: tuple[int, ...] = ()
     # The draws of cases to label by which nothing has been judged yet.
     open_draws: tuple[int, ...] = ()
-    # The `tries` and `tenths` that a pending run's adoption would leave, where later runs have failed before it.
+    # The `tries` and `tenths` that a waiting run's adoption would leave. A pending run is absent until it is overtaken.
     overtaken: dict[int, tuple[int, int]] = {}
 
 

@@ -53,10 +53,21 @@ def charged(budget: Budget, attempt: Try, costs: Sequence[int], *, top_up: bool)
     return replace(budget, tries=budget.tries + 1, tenths=tenths)
 
 
+def with_waiting(budget: Budget, seq: int, attempt: Try) -> Budget:
+    """A free run is not pending, since its try is paid for, but it can be overtaken."""
+    if attempt.free:
+        return replace(budget, overtaken=budget.overtaken | {seq: (0, 0)})
+    return replace(budget, pending=(*budget.pending, seq))
+
+
+def _waiting(budget: Budget) -> list[int]:
+    return sorted({*budget.pending, *budget.overtaken})
+
+
 def failed(budget: Budget, seq: int, attempt: Try, costs: Sequence[int], *, top_up: bool) -> Budget:
     """An earlier run's adoption does not pay for this one, in whichever order workers judge the two."""
     overtaken = dict(budget.overtaken)
-    for earlier in budget.pending:
+    for earlier in _waiting(budget):
         if earlier < seq:
             left = charged(Budget(budget.id, *overtaken.get(earlier, (0, 0))), attempt, costs, top_up=top_up)
             overtaken[earlier] = left.tries, left.tenths
@@ -64,12 +75,10 @@ def failed(budget: Budget, seq: int, attempt: Try, costs: Sequence[int], *, top_
 
 
 def adopted(state: State, run: Run) -> Budget:
-    """The streak ends at the run's request, so only the failures of later runs are left."""
+    """Of the failures so far, only those of later runs are left. An earlier run's adoption will leave the same."""
+    tries, tenths = budget_of(state, run.experiment, run.line).overtaken.get(run.seq, (0, 0))
     budget = without_pending(state, run)
-    overtaken = {seq: left for seq, left in budget.overtaken.items() if seq > run.seq}
-    if left := budget_of(state, run.experiment, run.line).overtaken.get(run.seq):
-        overtaken |= {seq: left for seq in budget.pending if seq < run.seq}
-    tries, tenths = left or (0, 0)
+    overtaken = budget.overtaken | {seq: (tries, tenths) for seq in _waiting(budget) if seq < run.seq}
     return replace(budget, tries=tries, tenths=tenths, open_orders=(), open_draws=(), overtaken=overtaken)
 
 
@@ -115,5 +124,6 @@ def reset(state: State, context: CommandContext, command: ResetBudget) -> Budget
 
 def was_reset(state: State, record: Record, command: ResetBudget, event: BudgetReset) -> Iterator[Effect]:
     budget = budget_of(state, command.experiment, command.line)
-    yield Budget(budget.id, pending=budget.pending, reset_at_seq=record.seq)
+    overtaken = dict.fromkeys(budget.overtaken, (0, 0))
+    yield Budget(budget.id, pending=budget.pending, reset_at_seq=record.seq, overtaken=overtaken)
     yield history_topic(command.experiment)

@@ -20,7 +20,7 @@ from onrecord_ledger.projections.state import Effect, Queue, State
 from onrecord_ledger.rules import predictions
 from onrecord_ledger.rules.attempts import attempt_of, is_answered, trials_in
 from onrecord_ledger.rules.baselines import require_promoted_identity
-from onrecord_ledger.rules.budget import budget_of, without_pending
+from onrecord_ledger.rules.budget import budget_of, with_waiting, without_pending
 from onrecord_ledger.rules.candidates import candidates, checked_identity, remember_spellings
 from onrecord_ledger.rules.comparisons import newly_used, remember_comparisons
 from onrecord_ledger.rules.context import CommandContext, Unchanged, history_topic, live_experiment, run_of
@@ -197,9 +197,8 @@ def _wait(state: State, plan: Plan, run: Run) -> Iterator[Effect]:
         plan_seqs = tuple(sorted({*trial.plan_seqs, run.plan_seq}))
         yield replace(trial, pending=(*trial.pending, run.seq), plan_seqs=plan_seqs)
     yield from remember_comparisons(state, plan, run)
-    if run.attempt and not run.attempt.free:
-        budget = budget_of(state, run.experiment, run.line)
-        yield replace(budget, pending=(*budget.pending, run.seq))
+    if run.attempt:
+        yield with_waiting(budget_of(state, run.experiment, run.line), run.seq, run.attempt)
     yield Queue(run.seq, waiting=True)
 
 

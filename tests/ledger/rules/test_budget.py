@@ -93,6 +93,19 @@ def test_the_later_of_two_adoptions_ends_the_streak_whichever_is_judged_last(cli
     assert level_after(client, sent, order) == pytest.approx(0.05 / 4)
 
 
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_an_adoption_at_a_later_look_does_not_pay_for_a_later_run(client, order):
+    client.preregister(STANDING | {"looks": [0.5, 1], "horizon": 80})
+    tables = results(40, 0)
+    first_look = {arm: rows[38:78] for arm, rows in tables.items()}
+    assert client.run("trial", **first_look, identity={"commit": "a"}).outcome == "INCONCLUSIVE"
+    runs = [queue(client, tables, commit="a"), queue(client, results(4, 4, prefix="b"), commit="b")]
+    for place in order:
+        judge(client.sender(), runs[place])
+    assert client.gate("trial", {"commit": "a"}).open
+    assert client.run("trial", **results(4, 4, prefix="c"), identity={"commit": "c"}).try_number == 2
+
+
 def test_a_commit_with_anothers_results_gets_its_outcome_for_nothing(commit):
     first = commit("a", results(4, 4))
     commit("b")
