@@ -75,7 +75,7 @@ def failed(budget: Budget, seq: int, attempt: Try, costs: Sequence[int], *, top_
 
 
 def adopted(state: State, run: Run) -> Budget:
-    """Of the failures so far, only those of later runs are left. An earlier run's adoption will leave the same."""
+    """Of the failures so far, only those of later runs are left. An earlier run's adoption starts from the same."""
     tries, tenths = budget_of(state, run.experiment, run.line).overtaken.get(run.seq, (0, 0))
     budget = without_pending(state, run)
     overtaken = budget.overtaken | {seq: (tries, tenths) for seq in _waiting(budget) if seq < run.seq}

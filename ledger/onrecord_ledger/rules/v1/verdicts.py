@@ -8,6 +8,7 @@ from onrecord_ledger.log.chain import Record
 from onrecord_ledger.projections.documents import ChallengerVerdict, PlanVersion, Run
 from onrecord_ledger.projections.state import Effect, State
 from onrecord_ledger.rules.breaches import with_breach
+from onrecord_ledger.rules.budget import without_pending
 from onrecord_ledger.rules.context import CommandContext, Unchanged, run_of
 from onrecord_ledger.rules.tasks import trial_before
 from onrecord_ledger.rules.usage import usage_after
@@ -65,5 +66,6 @@ def recorded(state: State, record: Record, command: RecordVerdict, event: Verdic
             id = candidate_id(run.arms[arm])
             known = state.get(ExactBreach, id) or ExactBreach(id, record.seq)
             yield with_breach(known, record.seq, breached, run.experiment)
+    yield without_pending(state, run)
     yield from remember(state, run, result, event)
     yield from record_verdicts(state, run, command, event, verdicts)
